@@ -1,0 +1,3 @@
+//! The `aftertrace` command.
+
+fn main() {}

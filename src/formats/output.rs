@@ -1,0 +1,82 @@
+//! Starting a trace in any format.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::{fmt, io};
+
+use super::{Format, UnknownFormat};
+use crate::trace::Writer;
+
+/// Where a trace goes, and in which format.
+///
+/// As text it is a path, whose ending picks the format, or `FORMAT=DESTINATION`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Output {
+    /// The format.
+    pub format: Format,
+    /// The place.
+    pub destination: Destination,
+}
+
+/// Where an [`Output`] goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Destination {
+    /// A file; for CTF, a folder.
+    Path(PathBuf),
+    /// `tcp://HOST:PORT`, for Heph.
+    Tcp(String),
+    /// `udp://HOST:PORT`, for Heph.
+    Udp(String),
+}
+
+impl Output {
+    /// Creates the destination, replacing a trace that is there, and any companion files beside it.
+    ///
+    /// # Errors
+    /// When it cannot be created, or the format cannot go there.
+    pub fn create(&self) -> io::Result<Box<dyn Writer>> {
+        Err(io::Error::other(format!("this build cannot write {}", self.format)))
+    }
+}
+
+impl FromStr for Output {
+    type Err = UnknownFormat;
+
+    fn from_str(text: &str) -> Result<Output, UnknownFormat> {
+        let text = text.trim();
+        let named = text.split_once('=').map(|(name, place)| (name.parse::<Format>(), place.trim()));
+        if let Some((Ok(format), place)) = named {
+            return Ok(Output { format, destination: place.into() });
+        }
+        let destination = Destination::from(text);
+        let format = match &destination {
+            // A path may hold `=`, so a bad name is the error only if the ending is no help either.
+            Destination::Path(path) => {
+                Format::of_path(path).or_else(|error| named.map_or(Err(error), |(bad, _)| bad))?
+            }
+            Destination::Tcp(_) | Destination::Udp(_) => Format::Heph,
+        };
+        Ok(Output { format, destination })
+    }
+}
+
+impl From<&str> for Destination {
+    fn from(text: &str) -> Destination {
+        match text.split_once("://") {
+            Some((scheme, address)) if scheme.eq_ignore_ascii_case("tcp") => Destination::Tcp(address.to_owned()),
+            Some((scheme, address)) if scheme.eq_ignore_ascii_case("udp") => Destination::Udp(address.to_owned()),
+            _ => Destination::Path(text.into()),
+        }
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Destination::Path(path) => path.display().fmt(f),
+            Destination::Tcp(address) => write!(f, "tcp://{address}"),
+            Destination::Udp(address) => write!(f, "udp://{address}"),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! The cacheray format.

@@ -1,0 +1,14 @@
+//! Each format against its own reader, its specification and the real tools.
+#![cfg(feature = "formats")]
+
+mod apitrace;
+mod cacheray;
+mod chrome;
+mod ctf;
+mod generate;
+mod heph;
+mod outside;
+mod perfetto;
+#[path = "../support/traces.rs"]
+mod traces;
+mod xray;
