@@ -1,0 +1,269 @@
+//! Each thread's recording state, and the one way that a record gets into its ring.
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, compiler_fence};
+
+use super::member::Member;
+use super::mirror::Spares;
+use super::shared;
+use super::stack::Stack;
+use crate::ring::{Producer, RingIndex, store_all};
+use crate::sys::{clock, keeping_errno, thread};
+use crate::wire::chunk::Dropped;
+use crate::wire::record::{cpu, wrap};
+use crate::wire::{ThreadNumber, Ticks};
+
+/// How long a thread that got no chunk or slot counts its records as lost before it looks again.
+const RETRY_NS: u64 = 50_000;
+/// The most words that go before a record to say when and where it is.
+const PREAMBLE_WORDS: usize = 4;
+
+thread_local! {
+    // It is constant and has no destructor, so it is there at any point of a thread's life, at the cost of one add.
+    static LOCAL: Local = const { Local::new() };
+}
+const _: () = assert!(!std::mem::needs_drop::<Local>());
+
+/// One thread's state. Its members are used only inside [`with`], but for the atomic ones.
+#[repr(C)]
+pub(super) struct Local {
+    /// A record is being written. A signal handler that finds this set must keep out.
+    busy: AtomicBool,
+    /// The time of the last record.
+    ticks: Cell<Ticks>,
+    /// A record within this many ticks of the last needs no word on time or processor.
+    window: Cell<u64>,
+    producer: Producer<'static>,
+    pub(super) stack: Stack,
+    pub(super) spares: Spares,
+    /// The last serial number of a scope.
+    pub(super) scopes: Cell<u64>,
+    /// The last id of a span.
+    pub(super) last_span: Cell<u64>,
+    cpu: Cell<Option<u32>>,
+    role: Cell<Role>,
+    /// The ring's index plus one, or 0.
+    ring: AtomicU32,
+    number: AtomicU64,
+    /// Why the thread last got no room, and when.
+    refused: Cell<Option<(Dropped, Ticks)>>,
+    member: RefCell<Option<Member>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Recording,
+    Ended,
+    /// A thread of the recorder's own.
+    Silent,
+}
+
+/// The size and kind of what is about to be written.
+#[derive(Clone, Copy)]
+pub(super) struct Plan {
+    pub(super) words: usize,
+    /// How many records the words make.
+    pub(super) records: u8,
+    /// How many are lost if they are not written: with an opening record goes its closing one.
+    pub(super) at_stake: u8,
+    pub(super) timed: bool,
+    /// Whether the caller is outside the allocator.
+    pub(super) may_allocate: bool,
+}
+
+impl Plan {
+    /// One timed record.
+    #[inline(always)]
+    pub(super) const fn of(words: usize) -> Plan {
+        Plan { words, records: 1, at_stake: 1, timed: true, may_allocate: true }
+    }
+}
+
+/// When and where a record is being written.
+#[derive(Clone, Copy)]
+pub(super) struct Stamp {
+    pub(super) ticks: Ticks,
+    pub(super) delta: u32,
+    pub(super) place: usize,
+}
+
+/// Runs `work` on this thread's state. If that is in use, by code that a signal interrupted, counts `at_stake` records
+/// as lost instead.
+#[inline(always)]
+pub(super) fn with<R: Default>(at_stake: u8, work: impl FnOnce(&Local) -> R) -> R {
+    LOCAL.with(
+        #[inline(always)]
+        |local| {
+            if local.busy.load(Relaxed) {
+                local.count_dropped(Dropped::Reentered, at_stake);
+                return R::default();
+            }
+            // The fences pair with the load above, as made by a signal handler on this same thread.
+            local.busy.store(true, Relaxed);
+            compiler_fence(SeqCst);
+            let result = work(local);
+            compiler_fence(SeqCst);
+            local.busy.store(false, Relaxed);
+            result
+        },
+    )
+}
+
+/// The calling thread's number, if it has recorded. A signal handler may call it.
+pub(crate) fn thread_number() -> Option<ThreadNumber> {
+    Some(LOCAL.with(|local| local.number.load(Relaxed))).filter(|&number| number != 0).map(ThreadNumber)
+}
+
+/// Makes the calling thread one of the recorder's own, whose records are neither written nor counted.
+pub(crate) fn never_record_here() {
+    LOCAL.with(|local| local.role.set(Role::Silent));
+}
+
+impl Local {
+    const fn new() -> Local {
+        Local {
+            busy: AtomicBool::new(false),
+            ticks: Cell::new(Ticks(0)),
+            window: Cell::new(0),
+            producer: Producer::new(),
+            stack: Stack::new(),
+            spares: Spares::new(),
+            scopes: Cell::new(0),
+            last_span: Cell::new(0),
+            cpu: Cell::new(None),
+            role: Cell::new(Role::Recording),
+            ring: AtomicU32::new(0),
+            number: AtomicU64::new(0),
+            refused: Cell::new(None),
+            member: RefCell::new(None),
+        }
+    }
+
+    /// Lets `fill` store the words of `plan`, and commits them. Says `false` if they were counted as lost instead.
+    #[inline(always)]
+    pub(super) fn append(&self, plan: Plan, fill: impl Fn(&[AtomicU64], Stamp) + Copy) -> bool {
+        let ticks = if plan.timed { clock::counter() } else { self.ticks.get() };
+        // One comparison rules out a clock that went back, a delta too large and a move to another processor.
+        let plain = !plan.timed || ticks.0.wrapping_sub(self.ticks.get().0) < self.window.get();
+        plain && self.append_at(ticks, plan, fill) || self.append_slowly(ticks, plan, fill)
+    }
+
+    #[inline(always)]
+    fn append_at(&self, ticks: Ticks, plan: Plan, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
+        self.producer.append(
+            plan.words,
+            plan.records.into(),
+            #[inline(always)]
+            |room, place| {
+                let delta = ticks.0.wrapping_sub(self.ticks.replace(ticks).0) as u32;
+                fill(room, Stamp { ticks, delta, place });
+            },
+        )
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn append_slowly(&self, counter: Ticks, plan: Plan, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
+        self.prepare(counter, plan).is_some_and(|ticks| self.append_at(ticks, plan, fill))
+    }
+
+    /// Makes room for `plan`, writes what must come before it, and gives its time.
+    #[inline(never)]
+    fn prepare(&self, counter: Ticks, plan: Plan) -> Option<Ticks> {
+        let mut reading = Some(counter).filter(|_| self.window.get() != 0);
+        if !self.producer.has_room(plan.words + PREAMBLE_WORDS) {
+            if let Err(cause) = keeping_errno(|| self.next_chunk(plan))? {
+                self.count_dropped(cause, plan.at_stake);
+                return None;
+            }
+            reading = Some(self.ticks.get());
+        }
+        if !plan.timed {
+            return Some(self.ticks.get());
+        }
+        let ticks = reading.unwrap_or_else(clock::now);
+        let put = |words: [u64; 2]| self.producer.append(2, 0, |room, _| store_all(room, words));
+        let moved_to = thread::cpu().filter(|&now| self.cpu.replace(Some(now)) != Some(now));
+        if moved_to.is_some() || ticks.0.wrapping_sub(self.ticks.get().0) > u32::MAX.into() {
+            self.ticks.set(ticks);
+            put(wrap(ticks));
+        }
+        moved_to.map(cpu).map(put);
+        Some(ticks)
+    }
+
+    /// Moves on to a new chunk, joining the recording first if need be. Gives `None` if this thread does not record.
+    fn next_chunk(&self, plan: Plan) -> Option<Result<(), Dropped>> {
+        let shared = shared::get()?;
+        match (self.role.get(), self.refused.get()) {
+            (Role::Silent, _) => return None,
+            (Role::Ended, _) => return Some(Err(Dropped::ThreadEnded)),
+            (_, Some((cause, then))) if (1..RETRY_NS).contains(&shared.nanoseconds(then, clock::now())) => {
+                return Some(Err(cause));
+            }
+            _ => {}
+        }
+        let mut member = self.member.try_borrow_mut().ok()?;
+        if member.is_none() {
+            *member = Member::join(shared, plan.may_allocate).inspect(|member| {
+                self.ring.store(member.ring.0 + 1, Relaxed);
+                self.number.store(member.header.thread.0, Relaxed);
+                self.window.set(clock::window());
+                thread::call_at_end(leave);
+            });
+        }
+        let moved = member.as_mut().ok_or(Dropped::NoRoom).and_then(|member| {
+            member.next_chunk(&self.producer, &self.stack)?;
+            self.ticks.set(member.header.ticks);
+            self.cpu.set(member.header.cpu);
+            Ok(())
+        });
+        self.refused.set(moved.err().map(|cause| (cause, clock::now())));
+        if moved.is_err() {
+            // Losses then lie between chunks, and the next checkpoint makes up for them.
+            self.producer.close();
+        }
+        Some(moved)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn count_dropped(&self, cause: Dropped, records: u8) {
+        let Some(shared) = shared::get() else { return };
+        match self.ring.load(Relaxed).checked_sub(1).and_then(|ring| shared.live.thread_slot(RingIndex(ring))) {
+            Some(slot) => slot.count_dropped(cause, records.into()),
+            None => shared.live.count_dropped(cause, records.into()),
+        }
+    }
+
+    /// The time of the last record.
+    #[inline(always)]
+    pub(super) fn ticks(&self) -> Ticks {
+        self.ticks.get()
+    }
+
+    /// The thread's number, which is 0 until it has recorded.
+    #[inline(always)]
+    pub(super) fn number(&self) -> ThreadNumber {
+        ThreadNumber(self.number.load(Relaxed))
+    }
+
+    /// The current chunk's words from `place` on.
+    #[inline(always)]
+    pub(super) fn written(&self, place: usize) -> &'static [AtomicU64] {
+        self.producer.chunk().get(place..).unwrap_or(&[])
+    }
+}
+
+/// Hands back what a thread holds, at its end.
+fn leave() {
+    with(0, |local| {
+        local.role.set(Role::Ended);
+        local.ring.store(0, Relaxed);
+        if let Some(member) = local.member.try_borrow_mut().ok().and_then(|mut member| member.take()) {
+            local.spares.give_back(member.shared);
+            member.leave(&local.producer);
+        }
+    });
+}

@@ -1,0 +1,28 @@
+//! The hot path: from a callsite to words in the thread's ring.
+//!
+//! Nothing here takes a lock or panics. Within a chunk, nothing allocates or makes a system call either.
+#![forbid(unsafe_code)]
+
+mod call;
+mod callsite;
+mod event;
+mod filter;
+mod local;
+mod member;
+mod meta;
+mod mirror;
+pub(crate) mod shared;
+mod span;
+mod stack;
+mod supply;
+mod trigger;
+
+pub use call::{Call, Mode, Scope, Timed, Untimed, Watched};
+pub use callsite::{Active, Callsite};
+pub use event::event;
+pub use meta::{FieldMeta, Meta, Name};
+pub use span::Span;
+
+pub(crate) use callsite::install_filter;
+pub(crate) use filter::Filter;
+pub(crate) use local::{never_record_here, thread_number};

@@ -1,0 +1,13 @@
+//! The operating system and the processor: all use of libc, and the clock.
+
+mod bell;
+pub(crate) mod clock;
+mod errno;
+mod leaked;
+pub(crate) mod memory;
+pub(crate) mod process;
+pub(crate) mod thread;
+
+pub(crate) use bell::Bell;
+pub(crate) use errno::keeping_errno;
+pub(crate) use leaked::Leaked;

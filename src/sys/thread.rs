@@ -1,0 +1,91 @@
+//! What the system knows of the calling thread, and a call at its very end.
+
+pub(crate) use platform::{call_at_end, cpu, tid, with_name};
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use std::ffi::{CStr, c_void};
+    use std::sync::atomic::AtomicU64;
+    use std::sync::atomic::Ordering::{AcqRel, Acquire};
+
+    pub(crate) fn tid() -> u64 {
+        // SAFETY: it has no preconditions.
+        unsafe { libc::syscall(libc::SYS_gettid) as u64 }
+    }
+
+    #[inline]
+    pub(crate) fn cpu() -> Option<u32> {
+        // SAFETY: it has no preconditions.
+        u32::try_from(unsafe { libc::sched_getcpu() }).ok()
+    }
+
+    /// Gives `take` the thread's name. The kernel keeps 15 bytes of it; the standard library is asked for the rest
+    /// only if `may_allocate`.
+    pub(crate) fn with_name<R>(may_allocate: bool, take: impl FnOnce(&str) -> R) -> R {
+        if tid() == u64::from(std::process::id()) {
+            return take("main");
+        }
+        let mut bytes = [0u8; 16];
+        // SAFETY: the kernel writes at most 16 bytes, the last of them 0.
+        unsafe { libc::prctl(libc::PR_GET_NAME, bytes.as_mut_ptr()) };
+        let short = CStr::from_bytes_until_nul(&bytes).map_or(&[][..], CStr::to_bytes);
+        let thread = (may_allocate && short.len() == 15).then(|| std::panic::catch_unwind(std::thread::current));
+        let full = thread.as_ref().and_then(|thread| thread.as_ref().ok()?.name());
+        take(full.unwrap_or_else(|| short.utf8_chunks().next().map_or("", |text| text.valid())))
+    }
+
+    /// Has `hook` called when this thread ends, after the destructors of Rust's thread-locals. It replaces an earlier
+    /// hook, and neither locks nor allocates.
+    pub(crate) fn call_at_end(hook: fn()) {
+        const NO_KEY: u64 = u64::MAX;
+        static KEY: AtomicU64 = AtomicU64::new(NO_KEY);
+        extern "C" fn run(hook: *mut c_void) {
+            // SAFETY: the key's only values are the `fn()` pointers that are stored below.
+            let hook = unsafe { std::mem::transmute::<*mut c_void, fn()>(hook) };
+            hook();
+        }
+        // Acquire: pairs with the exchange below.
+        if KEY.load(Acquire) == NO_KEY {
+            let mut key = 0;
+            // SAFETY: the pointer is to a key of ours.
+            let created = unsafe { libc::pthread_key_create(&raw mut key, Some(run)) } == 0;
+            if created && KEY.compare_exchange(NO_KEY, key.into(), AcqRel, Acquire).is_err() {
+                // SAFETY: the key was just created, and nobody else has seen it.
+                unsafe { libc::pthread_key_delete(key) };
+            }
+        }
+        if let Ok(key) = libc::pthread_key_t::try_from(KEY.load(Acquire)) {
+            // SAFETY: the key was created above and is never deleted.
+            unsafe { libc::pthread_setspecific(key, hook as *const c_void) };
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    use std::cell::Cell;
+
+    pub(crate) fn tid() -> u64 {
+        0
+    }
+
+    pub(crate) fn cpu() -> Option<u32> {
+        None
+    }
+
+    pub(crate) fn with_name<R>(may_allocate: bool, take: impl FnOnce(&str) -> R) -> R {
+        let thread = may_allocate.then(|| std::panic::catch_unwind(std::thread::current).ok()).flatten();
+        take(thread.as_ref().and_then(|thread| thread.name()).unwrap_or(""))
+    }
+
+    pub(crate) fn call_at_end(hook: fn()) {
+        struct AtEnd(Cell<fn()>);
+        impl Drop for AtEnd {
+            fn drop(&mut self) {
+                self.0.get()();
+            }
+        }
+        thread_local!(static AT_END: AtEnd = const { AtEnd(Cell::new(|| ())) });
+        let _already_ending = AT_END.try_with(|at_end| at_end.0.set(hook));
+    }
+}
