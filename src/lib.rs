@@ -1,5 +1,8 @@
 //! An always-on flight recorder for Rust programs.
 
+#[doc(hidden)]
+#[path = "expansion/mod.rs"]
+pub mod __private;
 pub mod formats;
 mod record;
 mod ring;
@@ -7,9 +10,19 @@ mod sync;
 mod sys;
 pub mod trace;
 mod units;
+mod value;
 mod wire;
 
 pub use record::Scope;
+pub use value::{Encoder, Value};
+
+/// Implements [`Value`](trait@Value) for a struct, an enum or a bit mask.
+pub use aftertrace_macros::Value;
+/// Records each call of a function, or of every function in an impl block, a trait or an inline module.
+#[cfg(not(aftertrace_off))]
+pub use aftertrace_macros::traced;
+#[cfg(aftertrace_off)]
+pub use aftertrace_macros::traced_off as traced;
 
 /// What the `aftertrace` command needs of the library. It is no part of the API, and changes without notice.
 #[doc(hidden)]

@@ -1,0 +1,62 @@
+//! The bounds of a derived impl.
+
+use quote::quote;
+use syn::visit_mut::{self, VisitMut};
+use syn::{Generics, Ident, Type, TypePath, parse_quote};
+
+use super::Part;
+use super::attributes::Treatment;
+use crate::fields::Style;
+
+/// Bounds each type parameter, or associated type of one, that a recorded field holds. Bounding the field's whole type
+/// would not do, since that never ends for a recursive one.
+pub(super) fn added_to(generics: &Generics, parts: &[Part<'_>]) -> Generics {
+    let parameters: Vec<&Ident> = generics.type_params().map(|parameter| &parameter.ident).collect();
+    let mut bounded = generics.clone();
+    let mut seen = Vec::new();
+    for part in parts {
+        let bound = match part.treatment {
+            Treatment::Styled(Style::Value) => quote!(::aftertrace::Value),
+            Treatment::Styled(Style::Debug) => quote!(::core::fmt::Debug),
+            Treatment::Styled(Style::Display) => quote!(::core::fmt::Display),
+            Treatment::Flags(_) => continue,
+        };
+        let mut held = Held { parameters: &parameters, found: Vec::new() };
+        held.visit_type_mut(&mut part.ty.clone());
+        for found in held.found {
+            let predicate = quote!(#found: #bound);
+            if !seen.contains(&predicate.to_string()) {
+                seen.push(predicate.to_string());
+                bounded.make_where_clause().predicates.push(parse_quote!(#predicate));
+            }
+        }
+    }
+    bounded
+}
+
+struct Held<'a> {
+    parameters: &'a [&'a Ident],
+    found: Vec<TypePath>,
+}
+
+impl Held<'_> {
+    fn starts_with_parameter(&self, named: &TypePath) -> bool {
+        match &named.qself {
+            Some(inner) => matches!(&*inner.ty, Type::Path(inner) if self.starts_with_parameter(inner)),
+            None => named.path.segments.first().is_some_and(|first| self.parameters.contains(&&first.ident)),
+        }
+    }
+}
+
+impl VisitMut for Held<'_> {
+    fn visit_type_mut(&mut self, part: &mut Type) {
+        // Only the address of these is recorded, or nothing.
+        let is_opaque = |name: &Ident| name == "PhantomData" || name == "NonNull";
+        match part {
+            Type::Ptr(_) => {}
+            Type::Path(named) if named.path.segments.last().is_some_and(|last| is_opaque(&last.ident)) => {}
+            Type::Path(named) if self.starts_with_parameter(named) => self.found.push(named.clone()),
+            _ => visit_mut::visit_type_mut(self, part),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! `#[derive(Value)]`.
+
+mod attributes;
+mod bounds;
+
+use proc_macro2::{Ident, Literal, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{Data, DataEnum, DeriveInput, Error, Fields, Member, Result, Type};
+
+use self::attributes::{Flag, Repr, Treatment};
+use crate::fields::Style;
+use crate::site::Site;
+use crate::tokens::{generated_at, local, private, rename};
+
+/// How many slots a site has.
+const MAX_FIELDS: usize = 1024;
+
+/// A field that is recorded.
+struct Part<'a> {
+    member: Member,
+    ty: &'a Type,
+    treatment: Treatment,
+}
+
+pub(crate) fn expand(item: &DeriveInput) -> Result<TokenStream> {
+    let out = local("out");
+    let mut parts = Vec::new();
+    let body = match (&item.data, attributes::of_type(&item.attrs)?) {
+        (Data::Struct(data), Some(mask)) => {
+            let bits = match (mask.bits, data.fields.members().collect::<Vec<_>>().as_slice()) {
+                (Some(method), _) => quote!(self.#method()),
+                (None, [only]) => quote!(self.#only),
+                (None, _) => return Err(Error::new(item.ident.span(), "a bit mask has one field, or `bits = method`")),
+            };
+            let flags = flags(&item.ident, &item.ident, &mask.flags, &bits);
+            quote!(::aftertrace::Value::encode(&#flags, #out))
+        }
+        (Data::Struct(data), None) => {
+            parts = recorded(&data.fields)?;
+            encode_struct(item, &parts)
+        }
+        (Data::Enum(data), None) => encode_enum(item, data, &mut parts)?,
+        (Data::Enum(_), Some(_)) => return Err(Error::new(item.ident.span(), "`flags` goes on a struct or a field")),
+        (Data::Union(_), _) => {
+            return Err(Error::new(item.ident.span(), "a union does not say which field is set: implement `Value`"));
+        }
+    };
+    let generics = bounds::added_to(&item.generics, &parts);
+    let (parameters, arguments, conditions) = generics.split_for_impl();
+    let name = &item.ident;
+    Ok(quote! {
+        #[automatically_derived]
+        impl #parameters ::aftertrace::Value for #name #arguments #conditions {
+            fn encode(&self, #out: ::aftertrace::Encoder<'_>) {
+                #body
+            }
+        }
+    })
+}
+
+fn recorded(fields: &Fields) -> Result<Vec<Part<'_>>> {
+    let mut parts = Vec::new();
+    for (field, member) in fields.iter().zip(fields.members()) {
+        if let Some(treatment) = attributes::of_field(&field.attrs)? {
+            parts.push(Part { member, ty: &field.ty, treatment });
+        }
+    }
+    match parts.get(MAX_FIELDS) {
+        Some(extra) => Err(Error::new(extra.ty.span(), format!("at most {MAX_FIELDS} fields can be recorded"))),
+        None => Ok(parts),
+    }
+}
+
+fn encode_struct(item: &DeriveInput, parts: &[Part<'_>]) -> TokenStream {
+    let packed = Repr::of(&item.attrs).packed;
+    let references = parts.iter().map(|Part { member, ty, .. }| {
+        let this = quote!(self);
+        let span = Span::call_site().located_at(ty.span());
+        // A field of a packed struct may be misaligned, so it is copied.
+        if packed { quote_spanned!(span=> &{ #this.#member }) } else { quote_spanned!(span=> &#this.#member) }
+    });
+    encode_parts(item, &quote!(encode_struct), &shape("Struct", &item.ident, parts), parts, references)
+}
+
+fn encode_enum<'a>(item: &DeriveInput, data: &'a DataEnum, all_parts: &mut Vec<Part<'a>>) -> Result<TokenStream> {
+    let integer = Repr::of(&item.attrs).integer;
+    let enum_name = item.ident.unraw().to_string();
+    let (mut last_explicit, mut since) = (quote!(0), 0u64);
+    let mut arms = Vec::new();
+    for variant in &data.variants {
+        attributes::refuse_on_variant(&variant.attrs)?;
+        if let Some((_, explicit)) = &variant.discriminant {
+            (last_explicit, since) = (rename(explicit.to_token_stream(), "Self", &item.ident), 0);
+        }
+        let parts = recorded(&variant.fields)?;
+        let site = Site {
+            target: Some(enum_name.to_token_stream()),
+            rest: quote!(number: (::core::convert::identity::<#integer>(#last_explicit) as u64).wrapping_add(#since),),
+            ..shape("Variant", &variant.ident, &parts)
+        };
+        since += 1;
+        let (name, members) = (&variant.ident, parts.iter().map(|part| &part.member));
+        let variable =
+            |(slot, part): (usize, &Part<'_>)| Ident::new(&format!("part{slot}"), generated_at(part.ty.span()));
+        let variables: Vec<Ident> = parts.iter().enumerate().map(variable).collect();
+        let references = variables.iter().map(ToTokens::to_token_stream);
+        let encode = encode_parts(item, &quote!(encode_variant), &site, &parts, references);
+        arms.push(quote!(Self::#name { #(#members: #variables,)* .. } => #encode,));
+        all_parts.extend(parts);
+    }
+    Ok(if arms.is_empty() { quote!(match *self {}) } else { quote!(match self { #(#arms)* }) })
+}
+
+fn shape(kind: &'static str, name: &Ident, parts: &[Part<'_>]) -> Site {
+    let fields = parts.iter().map(|part| match &part.member {
+        Member::Named(name) => name.unraw().to_string(),
+        Member::Unnamed(index) => index.index.to_string(),
+    });
+    Site { name: Some(name.unraw().to_string().into_token_stream()), ..Site::new(kind, name.span(), fields) }
+}
+
+fn encode_parts(
+    item: &DeriveInput,
+    function: &TokenStream,
+    site: &Site,
+    parts: &[Part<'_>],
+    references: impl Iterator<Item = TokenStream>,
+) -> TokenStream {
+    let (private, out, values) = (private(), local("out"), local("_values"));
+    let pushes = parts.iter().zip(references).enumerate().map(|(slot, (part, reference))| {
+        let value = match (&part.treatment, &part.member) {
+            (Treatment::Styled(style), _) => Style::wrap(*style, &private, &reference, part.ty.span()),
+            (Treatment::Flags(list), Member::Named(name)) => flags(&item.ident, name, list, &quote!(*#reference)),
+            (Treatment::Flags(list), Member::Unnamed(_)) => flags(&item.ident, &item.ident, list, &quote!(*#reference)),
+        };
+        let slot = Literal::usize_unsuffixed(slot);
+        quote!(#values.push(#slot, &#value);)
+    });
+    let (site, count) = (site.reference(&private), parts.len());
+    quote!(#private::#function(#out, #site, #count, |#values| { #(#pushes)* }))
+}
+
+/// A `Value` that shows the integer `bits` as flags. Their constants go in a static, where `Self` must be `owner`.
+fn flags(owner: &Ident, name: &Ident, list: &[Flag], bits: &TokenStream) -> TokenStream {
+    let private = private();
+    let fields = list.iter().map(|Flag { name, bits }| {
+        let bits = rename(bits.clone(), "Self", owner);
+        (name.unraw().to_string(), Some(quote!((#bits) as u64)))
+    });
+    let site = Site { fields: fields.collect(), ..shape("Flags", name, &[]) }.reference(&private);
+    quote!(#private::Flags(#site, (#bits) as u64))
+}

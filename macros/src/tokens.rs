@@ -1,0 +1,45 @@
+//! Small tools for generated code.
+//!
+//! Generated tokens carry the macro's span, which lints pass over; the user's tokens keep theirs. So no `allow` is
+//! emitted, which would hide the user's lints and clash with a `forbid`.
+
+use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
+use quote::quote;
+
+/// The path of the module that expansions use.
+pub(crate) fn private() -> TokenStream {
+    quote!(::aftertrace::__private)
+}
+
+/// A variable that the user's code cannot name.
+pub(crate) fn local(name: &str) -> Ident {
+    Ident::new(name, Span::mixed_site())
+}
+
+/// A span that counts as generated, but shows errors at `place`.
+pub(crate) fn generated_at(place: Span) -> Span {
+    Span::mixed_site().located_at(place)
+}
+
+/// Replaces each identifier `from`.
+pub(crate) fn rename(tokens: TokenStream, from: &str, to: &Ident) -> TokenStream {
+    let rename_one = |tree| match tree {
+        TokenTree::Ident(ident) if ident == from => TokenTree::Ident(to.clone()),
+        TokenTree::Group(group) => {
+            let mut renamed = Group::new(group.delimiter(), rename(group.stream(), from, to));
+            renamed.set_span(group.span());
+            TokenTree::Group(renamed)
+        }
+        other => other,
+    };
+    tokens.into_iter().map(rename_one).collect()
+}
+
+/// Whether the identifier `name` occurs anywhere in `tokens`.
+pub(crate) fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+    tokens.into_iter().any(|tree| match tree {
+        TokenTree::Ident(ident) => ident == *name,
+        TokenTree::Group(group) => mentions(group.stream(), name),
+        _ => false,
+    })
+}

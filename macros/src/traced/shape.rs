@@ -1,0 +1,158 @@
+//! Tells from a function's syntax whether it is a call or a future, and what it gives back.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::visit_mut::{self, VisitMut};
+use syn::{
+    Block, Expr, GenericArgument, ItemFn, PathArguments, PathSegment, ReturnType, Signature, Stmt, Type,
+    TypeParamBound, parse_quote,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    Plain,
+    AsyncFn,
+    /// What `async_trait` makes of an async method.
+    AsyncTrait,
+    /// The body ends in `async {}` or `Box::pin(async {})`.
+    EndsInAsync,
+    /// Returns `impl Future`, made in some other way.
+    ImplFuture,
+}
+
+impl Shape {
+    pub(super) fn of(function: &mut ItemFn) -> Shape {
+        let signature = &function.sig;
+        if signature.asyncness.is_some() {
+            Shape::AsyncFn
+        } else if final_async(&mut function.block).is_some() {
+            let expanded = signature.generics.lifetimes().any(|parameter| parameter.lifetime.ident == "async_trait");
+            if expanded { Shape::AsyncTrait } else { Shape::EndsInAsync }
+        } else if returned(signature).is_some_and(is_only_a_future) {
+            Shape::ImplFuture
+        } else {
+            Shape::Plain
+        }
+    }
+}
+
+/// The async block that a body ends in, boxed or not.
+pub(super) fn final_async(body: &mut Block) -> Option<&mut Expr> {
+    fn find(expression: &mut Expr) -> Option<&mut Expr> {
+        match expression {
+            Expr::Async(_) => Some(expression),
+            Expr::Group(group) => find(&mut group.expr),
+            Expr::Call(call) if is_box_pin(&call.func) => call.args.first_mut().and_then(find),
+            _ => None,
+        }
+    }
+    match body.stmts.last_mut()? {
+        Stmt::Expr(last, None) => find(last),
+        _ => None,
+    }
+}
+
+fn is_box_pin(function: &Expr) -> bool {
+    let Expr::Path(function) = function else { return false };
+    function.path.segments.iter().rev().take(2).map(|segment| &segment.ident).eq(["pin", "Box"].iter())
+}
+
+/// Whether this is `impl Future` with no bound that a wrapper would fail to meet.
+fn is_only_a_future(returned: &Type) -> bool {
+    let Type::ImplTrait(opaque) = returned else { return false };
+    let traits = opaque.bounds.iter().filter_map(|bound| match bound {
+        TypeParamBound::Trait(bound) => bound.path.segments.last().map(|segment| &segment.ident),
+        _ => None,
+    });
+    traits.filter(|name| !["Send", "Sync", "Unpin"].iter().any(|auto| name == auto)).eq(["Future"].iter())
+}
+
+/// The declared return type, out of the invisible group that `macro_rules!` puts round it.
+fn returned(signature: &Signature) -> Option<&Type> {
+    match &signature.output {
+        ReturnType::Default => None,
+        ReturnType::Type(_, returned) => Some(ungrouped(returned)),
+    }
+}
+
+pub(super) fn ungrouped(mut outer: &Type) -> &Type {
+    while let Type::Group(group) = outer {
+        outer = &group.elem;
+    }
+    outer
+}
+
+/// What a function gives back: for one that returns a future, that future's output.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Output {
+    Unit,
+    Never,
+    /// A type whose name ends in `Result`.
+    Result,
+    Other,
+}
+
+impl Output {
+    pub(super) fn of(signature: &Signature, shape: Shape) -> Output {
+        let Some(mut output) = returned(signature) else { return Output::Unit };
+        if !matches!(shape, Shape::Plain | Shape::AsyncFn) {
+            output = future_output(output).unwrap_or(output);
+        }
+        match ungrouped(output) {
+            Type::Never(_) => Output::Never,
+            Type::Tuple(tuple) if tuple.elems.is_empty() => Output::Unit,
+            Type::Path(named) if named.path.segments.last().is_some_and(is_result) => Output::Result,
+            _ => Output::Other,
+        }
+    }
+}
+
+fn is_result(name: &PathSegment) -> bool {
+    name.ident.to_string().ends_with("Result")
+}
+
+/// The `T` of `impl Future<Output = T>`, `Pin<Box<dyn Future<Output = T>>>` or `BoxFuture<'_, T>`.
+fn future_output(future: &Type) -> Option<&Type> {
+    fn inside(segment: &PathSegment) -> Option<&Type> {
+        let PathArguments::AngleBracketed(arguments) = &segment.arguments else { return None };
+        arguments.args.iter().find_map(|argument| match argument {
+            GenericArgument::AssocType(output) if output.ident == "Output" => Some(&output.ty),
+            GenericArgument::Type(inner) if segment.ident == "Pin" || segment.ident == "Box" => future_output(inner),
+            GenericArgument::Type(output) => Some(output),
+            _ => None,
+        })
+    }
+    let bounds = match ungrouped(future) {
+        Type::Path(named) => return inside(named.path.segments.last()?),
+        Type::ImplTrait(opaque) => &opaque.bounds,
+        Type::TraitObject(object) => &object.bounds,
+        _ => return None,
+    };
+    bounds.iter().find_map(|bound| match bound {
+        TypeParamBound::Trait(bound) => inside(bound.path.segments.last()?),
+        _ => None,
+    })
+}
+
+/// The return type as an expression may name it: with `_` for each `impl Trait`, and for `!`.
+pub(super) fn nameable_return_type(signature: &Signature) -> TokenStream {
+    struct Erase;
+    impl VisitMut for Erase {
+        fn visit_type_mut(&mut self, part: &mut Type) {
+            match part {
+                Type::ImplTrait(_) => *part = parse_quote!(_),
+                // The parentheses of `&(impl A + B)` would draw a lint round `_`.
+                Type::Paren(inner) if matches!(*inner.elem, Type::ImplTrait(_)) => *part = parse_quote!(_),
+                _ => visit_mut::visit_type_mut(self, part),
+            }
+        }
+    }
+    match returned(signature).cloned() {
+        None => quote!(()),
+        Some(Type::Never(_)) => quote!(_),
+        Some(mut returned) => {
+            Erase.visit_type_mut(&mut returned);
+            returned.into_token_stream()
+        }
+    }
+}

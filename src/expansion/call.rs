@@ -1,0 +1,48 @@
+//! Calls, scopes and events with values.
+//!
+//! A function that holds the encoder's buffer is never inlined: a recursive traced function would otherwise take
+//! 2 KiB more stack at each level.
+
+use super::fields::{List, Report, report};
+use crate::record::{self, Active, Call, Mode, Scope};
+
+/// Records the entry of a call with its arguments.
+#[inline(never)]
+pub fn enter<M: Mode>(site: Active, arguments: impl List) -> Call<M> {
+    arguments.encoded(|words| Call::enter_with(site, words))
+}
+
+/// Records the start of a scope.
+#[inline(never)]
+pub fn enter_scope(site: Active, fields: impl List) -> Scope {
+    fields.encoded(|words| Scope::enter(site, words))
+}
+
+/// Records an event.
+#[inline(never)]
+pub fn record_event(site: Active, fields: impl List) {
+    fields.encoded(|words| record::event(site, words));
+}
+
+/// Runs a function's body, which enters the call that it is given, and records the result at the exit.
+#[inline(always)]
+pub fn reporting<M: Mode, X: Report<R>, R>(body: impl FnOnce(&mut Call<M>) -> R) -> R {
+    let mut call = Call::NONE;
+    let result = body(&mut call);
+    if call.is_recording() && X::applies(&result) {
+        report::<R, X>(&result, |words| call.exit_with(words));
+    }
+    result
+}
+
+/// Makes a closure `FnOnce`, so that it can return what it borrows mutably.
+#[inline(always)]
+pub fn call_once<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
+/// Stands in `if false`, so that fields which are compiled out are still checked and count as used. It diverges so
+/// that an async function does not keep what they borrow.
+pub fn compiled_out(_: impl List) -> ! {
+    unreachable!("only called in `if false`")
+}

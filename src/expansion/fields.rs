@@ -1,0 +1,165 @@
+//! The values of a record, as types: sites whose fields have the same types share their encoding code.
+
+use std::fmt::{Debug, Display};
+use std::marker::PhantomData;
+
+use crate::value::{Encoder, Value, Values, with_buffer};
+
+/// The fields of a site in slot order, as `(first, (second, ()))`.
+pub trait List: Sized {
+    /// How many there are.
+    const LEN: usize;
+
+    /// Adds them, from `slot` on.
+    fn push_to(self, values: &mut Values<'_>, slot: u16);
+
+    /// Gives their words to `record`.
+    #[inline(always)]
+    fn encoded<R>(self, record: impl FnOnce(&[u64]) -> R) -> R {
+        with_buffer(Self::LEN, |values| {
+            self.push_to(values, 0);
+            record(values.words())
+        })
+    }
+}
+
+impl List for () {
+    const LEN: usize = 0;
+
+    #[inline(always)]
+    fn push_to(self, _: &mut Values<'_>, _: u16) {}
+}
+
+impl<First: Value, Rest: List> List for (First, Rest) {
+    const LEN: usize = 1 + Rest::LEN;
+
+    #[inline(always)]
+    fn push_to(self, values: &mut Values<'_>, slot: u16) {
+        values.push(slot, &self.0);
+        self.1.push_to(values, slot + 1);
+    }
+}
+
+/// A field recorded as a [`Value`]. The opaque result makes a missing impl one error, at the field.
+#[inline(always)]
+pub fn by_value<T: Value + ?Sized>(value: &T) -> impl Value {
+    value
+}
+
+/// A field recorded by `Debug`.
+#[inline(always)]
+pub fn by_debug<T: Debug + ?Sized>(value: &T) -> impl Value {
+    Styled(value, PhantomData::<ByDebug>)
+}
+
+/// A field recorded by `Display`.
+#[inline(always)]
+pub fn by_display<T: Display + ?Sized>(value: &T) -> impl Value {
+    Styled(value, PhantomData::<ByDisplay>)
+}
+
+struct Styled<'a, T: ?Sized, S>(&'a T, PhantomData<S>);
+
+impl<T: ?Sized, S: Style<T>> Value for Styled<'_, T, S> {
+    #[inline(always)]
+    fn encode(&self, out: Encoder<'_>) {
+        S::encode(self.0, out);
+    }
+}
+
+/// A way to record a `T`.
+pub trait Style<T: ?Sized> {
+    /// Describes `value` to `out`.
+    fn encode(value: &T, out: Encoder<'_>);
+}
+
+/// Records by [`Value`].
+pub struct ByValue;
+/// Records by `Debug`.
+pub struct ByDebug;
+/// Records by `Display`.
+pub struct ByDisplay;
+
+impl<T: Value + ?Sized> Style<T> for ByValue {
+    #[inline(always)]
+    fn encode(value: &T, out: Encoder<'_>) {
+        value.encode(out);
+    }
+}
+
+impl<T: Debug + ?Sized> Style<T> for ByDebug {
+    #[inline]
+    fn encode(value: &T, out: Encoder<'_>) {
+        out.debug(value);
+    }
+}
+
+impl<T: Display + ?Sized> Style<T> for ByDisplay {
+    #[inline]
+    fn encode(value: &T, out: Encoder<'_>) {
+        out.display(value);
+    }
+}
+
+/// What an exit says about a result of type `R`.
+#[diagnostic::on_unimplemented(message = "`err` needs a function that returns a `Result`, not `{R}`", label = "here")]
+pub trait Report<R> {
+    /// Whether there is a value to record.
+    fn applies(result: &R) -> bool;
+
+    /// Adds that value.
+    fn push_to(result: &R, values: &mut Values<'_>);
+}
+
+/// Reports nothing.
+pub struct Omit;
+/// Reports the whole result in `SLOT`, in style `S`.
+pub struct Returned<S, const SLOT: u16>(PhantomData<S>);
+/// Reports the two sides of a `Result` each in its own way.
+pub struct Split<OnOk, OnErr>(PhantomData<(OnOk, OnErr)>);
+
+impl<R> Report<R> for Omit {
+    #[inline(always)]
+    fn applies(_: &R) -> bool {
+        false
+    }
+
+    #[inline(always)]
+    fn push_to(_: &R, _: &mut Values<'_>) {}
+}
+
+impl<R, S: Style<R>, const SLOT: u16> Report<R> for Returned<S, SLOT> {
+    #[inline(always)]
+    fn applies(_: &R) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn push_to(result: &R, values: &mut Values<'_>) {
+        values.push(SLOT, &Styled(result, PhantomData::<S>));
+    }
+}
+
+impl<T, E, OnOk: Report<T>, OnErr: Report<E>> Report<Result<T, E>> for Split<OnOk, OnErr> {
+    #[inline(always)]
+    fn applies(result: &Result<T, E>) -> bool {
+        result.as_ref().map_or_else(OnErr::applies, OnOk::applies)
+    }
+
+    #[inline(always)]
+    fn push_to(result: &Result<T, E>, values: &mut Values<'_>) {
+        match result {
+            Ok(value) => OnOk::push_to(value, values),
+            Err(error) => OnErr::push_to(error, values),
+        }
+    }
+}
+
+/// Gives the words of `X`'s report to `record`, in a stack frame of its own.
+#[inline(never)]
+pub(super) fn report<R, X: Report<R>>(result: &R, record: impl FnOnce(&[u64])) {
+    with_buffer(1, |values| {
+        X::push_to(result, values);
+        record(values.words());
+    });
+}

@@ -1,0 +1,27 @@
+//! What `#[derive(Value)]` calls.
+
+use crate::record::Callsite;
+use crate::value::{Encoder, Value, Values};
+use crate::wire::value::Tag;
+
+/// Writes a struct, whose `count` fields `fill` adds.
+#[inline]
+pub fn encode_struct(out: Encoder<'_>, shape: &'static Callsite, count: usize, fill: impl FnOnce(&mut Values<'_>)) {
+    out.shaped(Tag::Struct, shape, count, fill);
+}
+
+/// Writes a variant, whose `count` fields `fill` adds.
+#[inline]
+pub fn encode_variant(out: Encoder<'_>, shape: &'static Callsite, count: usize, fill: impl FnOnce(&mut Values<'_>)) {
+    out.shaped(Tag::Variant, shape, count, fill);
+}
+
+/// A bit mask: the site that names its flags, and its bits.
+pub struct Flags(pub &'static Callsite, pub u64);
+
+impl Value for Flags {
+    #[inline]
+    fn encode(&self, out: Encoder<'_>) {
+        out.flags(self.0, self.1);
+    }
+}

@@ -1,0 +1,253 @@
+//! Writes one value.
+
+use std::fmt::{self, Debug, Display};
+use std::time::Duration;
+
+use super::{Value, Values, Word, formatted};
+use crate::record::Callsite;
+use crate::wire::value::{Head, MAX_PAYLOAD, Tag, is_small_int};
+
+/// The most bytes kept of one string.
+pub(super) const MAX_TEXT_BYTES: usize = 1024;
+/// The most items kept of one array.
+const MAX_ITEMS: usize = 64;
+/// How deep values nest.
+const MAX_DEPTH: u8 = 16;
+
+/// Takes one value from [`Value::encode`]. No method fails or allocates: what does not fit is cut, and marked so.
+pub struct Encoder<'a> {
+    /// The value's first word, which says `Elided` until a method replaces it.
+    head: &'a mut u64,
+    body: &'a mut [Word],
+    /// The count of written words, which `Values::words` trusts. It includes `head`.
+    written: &'a mut usize,
+    slot: u16,
+    depth: u8,
+}
+
+impl<'a> Encoder<'a> {
+    /// Adds one to `written`, and later the length of the body. `None` if `room` is empty.
+    #[inline(always)]
+    pub(super) fn new(room: &'a mut [Word], written: &'a mut usize, slot: u16, depth: u8) -> Option<Encoder<'a>> {
+        let (head, body) = room.split_first_mut()?;
+        let head = head.write(Head::new(Tag::Elided, slot, 0).0);
+        *written += 1;
+        Some(Encoder { head, body, written, slot, depth })
+    }
+
+    /// Nothing, which shows as `None`.
+    #[inline(always)]
+    pub fn null(self) {
+        self.scalar(Tag::Null, 0, []);
+    }
+
+    /// A truth value.
+    #[inline(always)]
+    pub fn bool(self, truth: bool) {
+        self.scalar(Tag::Bool, truth.into(), []);
+    }
+
+    /// An unsigned integer.
+    #[inline(always)]
+    pub fn u64(self, number: u64) {
+        if number <= MAX_PAYLOAD {
+            self.scalar(Tag::SmallUint, number, [])
+        } else {
+            self.scalar(Tag::Uint, 0, [number])
+        }
+    }
+
+    /// A signed integer.
+    #[inline(always)]
+    pub fn i64(self, number: i64) {
+        let bits = number as u64;
+        if is_small_int(number) { self.scalar(Tag::SmallInt, bits, []) } else { self.scalar(Tag::Int, 0, [bits]) }
+    }
+
+    /// A wide unsigned integer.
+    #[inline]
+    pub fn u128(self, number: u128) {
+        self.scalar(Tag::Uint128, 0, [number as u64, (number >> 64) as u64]);
+    }
+
+    /// A wide signed integer.
+    #[inline]
+    pub fn i128(self, number: i128) {
+        self.scalar(Tag::Int128, 0, [number as u64, (number >> 64) as u64]);
+    }
+
+    /// A single-precision number.
+    #[inline(always)]
+    pub fn f32(self, number: f32) {
+        self.scalar(Tag::F32, number.to_bits().into(), []);
+    }
+
+    /// A double-precision number.
+    #[inline(always)]
+    pub fn f64(self, number: f64) {
+        self.scalar(Tag::F64, 0, [number.to_bits()]);
+    }
+
+    /// A character.
+    #[inline(always)]
+    pub fn char(self, character: char) {
+        self.scalar(Tag::Char, character.into(), []);
+    }
+
+    /// An address. What it points to is not read.
+    #[inline(always)]
+    pub fn pointer<T: ?Sized>(self, pointer: *const T) {
+        self.scalar(Tag::Pointer, 0, [pointer.addr() as u64]);
+    }
+
+    /// A length of time.
+    #[inline]
+    pub fn duration(self, time: Duration) {
+        self.scalar(Tag::Duration, time.subsec_nanos().into(), [time.as_secs()]);
+    }
+
+    /// A string, of which at most 1024 bytes are kept.
+    #[inline(always)]
+    pub fn str(self, text: &str) {
+        let room = self.text_room();
+        let kept = if text.len() <= room { text.as_bytes() } else { formatted::prefix(text, room) };
+        self.text(Tag::Str, kept, kept.len() < text.len());
+    }
+
+    /// Bytes that need not be text, of which at most 1024 are kept.
+    #[inline]
+    pub fn bytes(self, bytes: &[u8]) {
+        let kept = &bytes[..bytes.len().min(self.text_room())];
+        self.text(Tag::Bytes, kept, kept.len() < bytes.len());
+    }
+
+    /// What `Debug` prints. The formatter returns an error after 1024 bytes, which stops the rest.
+    #[inline]
+    pub fn debug(self, value: impl Debug) {
+        self.format(Tag::Formatted, format_args!("{value:?}"));
+    }
+
+    /// What `Display` prints. The formatter returns an error after 1024 bytes, which stops the rest.
+    #[inline]
+    pub fn display(self, value: impl Display) {
+        self.format(Tag::Formatted, format_args!("{value}"));
+    }
+
+    /// A sequence, of which at most 64 items are kept. The iterator may be endless.
+    #[inline]
+    pub fn array(self, items: impl IntoIterator<Item: Value>) {
+        self.group(Tag::Array, 0, |parts| {
+            for (index, item) in items.into_iter().enumerate() {
+                if index == MAX_ITEMS {
+                    parts.cut();
+                } else {
+                    parts.push(0, &item);
+                }
+                if parts.is_cut() {
+                    break;
+                }
+            }
+        });
+    }
+
+    /// What `arguments` print, as a `Str` or as `Formatted`.
+    pub(crate) fn format(self, tag: Tag, arguments: fmt::Arguments<'_>) {
+        let words = self.text_room() / 8;
+        if let Some(printed) = formatted::print(&mut self.body[..words], arguments) {
+            *self.head = Head::new(tag, self.slot, printed.bytes as u64).cut_if(printed.cut).0;
+            *self.written += printed.bytes.div_ceil(8);
+        }
+    }
+
+    /// An array, a tuple or `Some`, with room kept for `count` parts.
+    #[inline]
+    pub(super) fn group(self, tag: Tag, count: usize, fill: impl FnOnce(&mut Values<'_>)) {
+        self.nest(count, fill, |slot, words| Head::new(tag, slot, words as u64));
+    }
+
+    /// A struct or a variant with `count` fields, which `shape` names.
+    #[inline]
+    pub(crate) fn shaped(self, tag: Tag, shape: &'static Callsite, count: usize, fill: impl FnOnce(&mut Values<'_>)) {
+        if let Some(shape) = shape.active() {
+            self.nest(count, fill, |slot, words| Head::shaped(tag, slot, shape.id(), words));
+        }
+    }
+
+    /// A bit mask, whose flags `shape` names.
+    #[inline]
+    pub(crate) fn flags(self, shape: &'static Callsite, bits: u64) {
+        match shape.active() {
+            Some(shape) => self.scalar(Tag::Flags, shape.id().into(), [bits]),
+            None => self.u64(bits),
+        }
+    }
+
+    #[inline(always)]
+    fn nest(self, count: usize, fill: impl FnOnce(&mut Values<'_>), head: impl FnOnce(u16, usize) -> Head) {
+        if self.depth < MAX_DEPTH {
+            let mut parts = Values::new(self.body, count, self.depth + 1);
+            fill(&mut parts);
+            let words = parts.words().len();
+            *self.head = head(self.slot, words).cut_if(parts.is_cut()).0;
+            *self.written += words;
+        }
+    }
+
+    #[inline(always)]
+    fn scalar<const N: usize>(self, tag: Tag, payload: u64, body: [u64; N]) {
+        if let Some(room) = self.body.first_chunk_mut() {
+            *room = body.map(Word::new);
+            *self.head = Head::new(tag, self.slot, payload).0;
+            *self.written += N;
+        }
+    }
+
+    #[inline(always)]
+    fn text_room(&self) -> usize {
+        self.body.len().min(MAX_TEXT_BYTES / 8) * 8
+    }
+
+    #[inline(always)]
+    fn text(self, tag: Tag, bytes: &[u8], cut: bool) {
+        let words = bytes.len().div_ceil(8);
+        let Some(room) = self.body.get_mut(..words) else { return };
+        pack(bytes, room);
+        *self.head = Head::new(tag, self.slot, bytes.len() as u64).cut_if(cut).0;
+        *self.written += words;
+    }
+}
+
+impl Debug for Encoder<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Encoder").finish_non_exhaustive()
+    }
+}
+
+/// Fills `room`, which has a word for every eight bytes or part of eight. Whole words are stored, because loading a
+/// word that was stored in pieces stalls, and short texts avoid the call to `memcpy`.
+#[inline(always)]
+fn pack(bytes: &[u8], room: &mut [Word]) {
+    let Some((last, before)) = room.split_last_mut() else { return };
+    let Some(tail) = bytes.last_chunk() else {
+        last.write(short_word(bytes));
+        return;
+    };
+    last.write(u64::from_le_bytes(*tail) >> (bytes.len().wrapping_neg() % 8 * 8));
+    match (before, bytes.as_chunks().0) {
+        ([], _) => {}
+        ([only], [first, ..]) => *only = Word::new(u64::from_le_bytes(*first)),
+        (before, chunks) => {
+            before.iter_mut().zip(chunks).for_each(|(word, chunk)| *word = Word::new(u64::from_le_bytes(*chunk)));
+        }
+    }
+}
+
+/// Fewer than eight bytes as one word, from loads that overlap.
+#[inline(always)]
+fn short_word(bytes: &[u8]) -> u64 {
+    if let (Some(low), Some(high)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        return u64::from(u32::from_le_bytes(*low)) | u64::from(u32::from_le_bytes(*high)) << ((bytes.len() - 4) * 8);
+    }
+    let placed = |at: usize| bytes.get(at).map_or(0, |&byte| u64::from(byte) << (at * 8));
+    placed(0) | placed(1) | placed(2)
+}
