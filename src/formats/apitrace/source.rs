@@ -1,0 +1,270 @@
+//! The bytes inside a file's snappy or gzip container, a bounded piece at a time.
+
+use std::io::{self, ErrorKind, Read};
+
+use flate2::read::MultiGzDecoder;
+
+use super::codes::{CHUNK_BYTES, GZIP_MAGIC, SNAPPY_MAGIC, VERSION};
+
+/// Leaves room for other writers' chunks to be larger than apitrace's.
+const MAX_CHUNK: usize = 16 * CHUNK_BYTES;
+/// No string, blob or array is longer.
+const MAX_LENGTH: u64 = 1 << 30;
+const GZIP_PIECE: usize = 1 << 15;
+/// Past its first bytes, gzip may inflate by half of what deflate can reach.
+const FREE_INFLATION: u64 = 64 << 20;
+const MAX_INFLATION: u64 = 500;
+
+/// Why reading cannot just go on.
+#[derive(Debug)]
+pub(super) enum Stop {
+    /// What a cut or a changed byte would cause.
+    Damaged(String),
+    /// The file asks for more memory or time than any trace needs.
+    Excessive(String),
+    Io(io::Error),
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Stop {
+        Stop::Io(error)
+    }
+}
+
+/// Whether a file that starts with `head` is apitrace's.
+#[allow(dead_code, reason = "for telling formats by their content")]
+pub(crate) fn recognises(head: &[u8]) -> bool {
+    match head.split_first_chunk() {
+        Some((&SNAPPY_MAGIC, rest)) => rest.split_first_chunk().is_some_and(|(&length, block)| {
+            (1..=MAX_CHUNK).contains(&(u32::from_le_bytes(length) as usize))
+                && snap::raw::decompress_len(block).is_ok_and(|inflated| inflated <= MAX_CHUNK)
+        }),
+        Some((&GZIP_MAGIC, _)) => {
+            // A short head may end before the first inflated byte.
+            let mut version = [0];
+            let inflated = MultiGzDecoder::new(head).read_exact(&mut version);
+            inflated
+                .map_or_else(|error| error.kind() == ErrorKind::UnexpectedEof, |()| u64::from(version[0]) <= VERSION)
+        }
+        _ => false,
+    }
+}
+
+#[derive(Debug)]
+struct Counted<R> {
+    stream: R,
+    count: u64,
+}
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.stream.read(buffer).inspect(|&count| self.count += count as u64)
+    }
+}
+
+#[derive(Debug)]
+enum Container<R> {
+    Snappy { stream: Counted<R>, block: Vec<u8> },
+    Gzip { stream: Box<MultiGzDecoder<io::Chain<&'static [u8], Counted<R>>>>, inflated: u64 },
+    Ended,
+}
+
+#[derive(Debug)]
+pub(super) struct Source<R> {
+    container: Container<R>,
+    piece: Vec<u8>,
+    at: usize,
+    /// Where in the file the piece comes from.
+    pub(super) offset: u64,
+    /// What is wrong after the piece.
+    problem: Option<String>,
+}
+
+impl<R: Read> Source<R> {
+    pub(super) fn new(stream: R) -> Result<Source<R>, Stop> {
+        let (mut stream, mut magic) = (Counted { stream, count: 0 }, Vec::new());
+        stream.by_ref().take(2).read_to_end(&mut magic)?;
+        let container = if magic == SNAPPY_MAGIC {
+            Container::Snappy { stream, block: Vec::new() }
+        } else if magic == GZIP_MAGIC {
+            let magic: &'static [u8] = &GZIP_MAGIC;
+            Container::Gzip { stream: Box::new(MultiGzDecoder::new(magic.chain(stream))), inflated: 0 }
+        } else {
+            let problem = "it is compressed with neither snappy nor gzip; `apitrace repack` converts Brotli and zstd";
+            return Err(Stop::Damaged(problem.into()));
+        };
+        Ok(Source { container, piece: Vec::new(), at: 0, offset: 0, problem: None })
+    }
+
+    /// Whether another byte follows. After damage to the container, the next call goes on beyond it.
+    #[inline]
+    pub(super) fn has_more(&mut self) -> Result<bool, Stop> {
+        while self.at == self.piece.len() {
+            if let Some(problem) = self.problem.take() {
+                return Err(Stop::Damaged(problem));
+            }
+            if matches!(self.container, Container::Ended) {
+                return Ok(false);
+            }
+            self.refill()?;
+        }
+        Ok(true)
+    }
+
+    fn refill(&mut self) -> Result<(), Stop> {
+        self.piece.clear();
+        self.at = 0;
+        let more = match &mut self.container {
+            Container::Snappy { stream, block } => {
+                let offset = stream.count;
+                let (more, problem) = read_chunk(stream, block, &mut self.piece)?;
+                (self.offset, self.problem) = (offset, problem);
+                more
+            }
+            Container::Gzip { stream, inflated } => {
+                let read = stream.by_ref().take(GZIP_PIECE as u64).read_to_end(&mut self.piece);
+                self.offset = stream.get_ref().get_ref().1.count;
+                *inflated += self.piece.len() as u64;
+                if *inflated > FREE_INFLATION.max(self.offset.saturating_mul(MAX_INFLATION)) {
+                    return Err(Stop::Excessive(format!("the gzip stream inflates more than {MAX_INFLATION} times")));
+                }
+                self.problem = match read {
+                    Ok(_) => None,
+                    Err(error) if error.raw_os_error().is_some() => return Err(error.into()),
+                    Err(error) if error.kind() == ErrorKind::UnexpectedEof => Some("the gzip stream is cut".into()),
+                    Err(error) => Some(format!("the gzip stream is damaged: {error}")),
+                };
+                self.problem.is_none() && !self.piece.is_empty()
+            }
+            Container::Ended => false,
+        };
+        if !more {
+            self.container = Container::Ended;
+        }
+        Ok(())
+    }
+
+    /// The bytes at hand, at least one.
+    #[inline]
+    fn available(&mut self) -> Result<&[u8], Stop> {
+        if self.has_more()? { Ok(&self.piece[self.at..]) } else { Err(Stop::Damaged("the file is cut".into())) }
+    }
+
+    #[inline]
+    pub(super) fn byte(&mut self) -> Result<u8, Stop> {
+        let byte = self.available()?[0];
+        self.at += 1;
+        Ok(byte)
+    }
+
+    pub(super) fn array<const N: usize>(&mut self) -> Result<[u8; N], Stop> {
+        let mut bytes = [0; N];
+        for byte in &mut bytes {
+            *byte = self.byte()?;
+        }
+        Ok(bytes)
+    }
+
+    #[inline]
+    pub(super) fn uint(&mut self) -> Result<u64, Stop> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(number);
+            }
+        }
+        Err(Stop::Damaged("a number has more than 64 bits".into()))
+    }
+
+    pub(super) fn length(&mut self) -> Result<usize, Stop> {
+        self.length_up_to(MAX_LENGTH as usize)
+    }
+
+    pub(super) fn length_up_to(&mut self, limit: usize) -> Result<usize, Stop> {
+        match self.uint()? {
+            length if length <= limit as u64 => Ok(length as usize),
+            length => Err(Stop::Damaged(format!("a length of {length} is over the limit of {limit}"))),
+        }
+    }
+
+    /// Passes `length` bytes, and leaves the first `keep` of them in `kept`.
+    pub(super) fn bytes(&mut self, mut length: usize, keep: usize, kept: &mut Vec<u8>) -> Result<(), Stop> {
+        kept.clear();
+        while length > 0 {
+            let available = self.available()?;
+            let passed = available.len().min(length);
+            kept.extend_from_slice(&available[..passed.min(keep - kept.len())]);
+            self.at += passed;
+            length -= passed;
+        }
+        Ok(())
+    }
+
+    /// Moves past the next `marker`, whose first byte must not recur in it, and says whether there was one.
+    pub(super) fn find(&mut self, marker: &[u8]) -> Result<bool, Stop> {
+        let mut matched = 0;
+        while matched < marker.len() && self.has_more()? {
+            let byte = self.byte()?;
+            matched = if byte == marker[matched] { matched + 1 } else { usize::from(byte == marker[0]) };
+        }
+        Ok(matched == marker.len())
+    }
+}
+
+/// Inflates what it can of the next chunk. Says whether another may follow, and what was wrong with this one.
+fn read_chunk(stream: &mut impl Read, block: &mut Vec<u8>, piece: &mut Vec<u8>) -> io::Result<(bool, Option<String>)> {
+    const CUT: &str = "the file is cut within a chunk";
+    block.clear();
+    stream.by_ref().take(4).read_to_end(block)?;
+    let Ok(length) = block[..].try_into().map(u32::from_le_bytes) else {
+        return Ok((false, (!block.is_empty()).then(|| CUT.into())));
+    };
+    if length as usize > MAX_CHUNK {
+        return Ok((false, Some(format!("a chunk of {length} bytes is over the limit of {MAX_CHUNK}"))));
+    }
+    block.clear();
+    let whole = stream.by_ref().take(length.into()).read_to_end(block)? == length as usize;
+    let problem = match snap::raw::decompress_len(block) {
+        Ok(inflated) if inflated > MAX_CHUNK => {
+            Some(format!("a chunk inflates to {inflated} bytes, over the limit of {MAX_CHUNK}"))
+        }
+        Ok(inflated) => {
+            // Three bytes of snappy make 64 at most, so a short block never costs the memory that it claims.
+            piece.resize(inflated.min(block.len() * 22), 0);
+            let damage = snap::raw::Decoder::new().decompress(block, piece).err();
+            if damage.is_some() {
+                piece.clear();
+                salvage(block, inflated, piece);
+            }
+            damage.map(|_| "a chunk is not valid snappy".into())
+        }
+        Err(_) => Some("a chunk does not start with its inflated length".into()),
+    };
+    Ok((whole, if whole { problem } else { Some(CUT.into()) }))
+}
+
+/// Inflates a snappy block as far as it makes sense, which the library's decoder does not report.
+fn salvage(block: &[u8], limit: usize, out: &mut Vec<u8>) -> Option<()> {
+    fn number(rest: &mut &[u8], bytes: usize) -> Option<usize> {
+        Some(rest.split_off(..bytes)?.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte)))
+    }
+    let mut rest = &block[block.iter().position(|&byte| byte < 0x80)? + 1..];
+    while out.len() < limit {
+        let tag = number(&mut rest, 1)?;
+        let (length, distance) = match (tag & 3, tag >> 2) {
+            (0, size) => {
+                let length = if size < 60 { size } else { number(&mut rest, size - 59)? }.saturating_add(1);
+                out.extend_from_slice(rest.split_off(..length.min(rest.len()))?);
+                continue;
+            }
+            (1, size) => (4 + (size & 7), (size >> 3) << 8 | number(&mut rest, 1)?),
+            (2, size) => (size + 1, number(&mut rest, 2)?),
+            (_, size) => (size + 1, number(&mut rest, 4)?),
+        };
+        let from = out.len().checked_sub(distance).filter(|_| distance > 0)?;
+        (from..from + length).for_each(|at| out.push(out[at]));
+    }
+    Some(())
+}

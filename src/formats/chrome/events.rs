@@ -1,0 +1,148 @@
+//! The timeline as Chrome's trace events.
+
+use std::fmt::Write;
+
+use crate::formats::perfetto::timeline::{Canvas, Mark, Phase, Task, Track};
+use crate::trace::{Catalog, SiteId, ThreadId, write_json_string};
+
+/// Viewers drop the events of a span that has no category.
+const DEFAULT_CATEGORY: &str = "aftertrace";
+
+/// Text that has not been put out yet. Writing to a `String` cannot fail, so those results are dropped.
+#[derive(Debug, Default)]
+pub(super) struct Events {
+    pub(super) text: String,
+    /// The members that place an event, and those that name it, each escaped once.
+    process: String,
+    threads: Vec<String>,
+    sites: Vec<String>,
+}
+
+impl Events {
+    fn metadata(text: &mut String, place: &str, what: &str, name: &str) {
+        let _ = write!(text, r#"{{"ph":"M"{place},"name":"{what}","args":{{"name":"#);
+        let _ = write_json_string(text, name);
+        text.push_str("}}");
+    }
+
+    #[inline]
+    fn name(&mut self, catalog: &Catalog, id: SiteId) {
+        if self.sites.len() <= id.index() {
+            self.sites.resize_with(id.index() + 1, String::new);
+        }
+        let members = &mut self.sites[id.index()];
+        if members.is_empty() {
+            let site = catalog.site(id);
+            push_name(members, &site.name, &site.target);
+        }
+        self.text.push_str(members);
+    }
+
+    fn arguments(&mut self, catalog: &Catalog, mark: &Mark<'_>) {
+        let text = &mut self.text;
+        text.push_str(r#","args":"#);
+        if mark.fields.is_empty() {
+            text.push('{');
+        } else {
+            let _ = write!(text, "{}", mark.fields.json(catalog, mark.site));
+            text.pop();
+            text.push(',');
+        }
+        for (name, datum) in mark.notes.iter().flatten() {
+            let _ = write!(text, r#""{name}":{},"#, datum.json(catalog));
+        }
+        text.pop();
+        text.push('}');
+    }
+}
+
+impl Canvas for Events {
+    fn process(&mut self, _: &Catalog, pid: u32, name: &str) {
+        self.process = format!(r#","pid":{pid}"#);
+        self.text.push_str("[\n");
+        Events::metadata(&mut self.text, &self.process, "process_name", name);
+        // Some viewers want a thread in every event.
+        let _ = write!(self.process, r#","tid":{pid}"#);
+    }
+
+    fn thread(&mut self, thread: ThreadId, pid: u32, tid: u32, name: &str) {
+        let place = thread.entry(&mut self.threads);
+        *place = format!(r#","pid":{pid},"tid":{tid}"#);
+        self.text.push_str(",\n");
+        Events::metadata(&mut self.text, place, "thread_name", name);
+    }
+
+    /// The format has no tracks to describe: viewers group spans by name.
+    fn span_track(&mut self, _: &Catalog, _: u64, _: Task) {}
+
+    #[inline]
+    fn mark(&mut self, catalog: &Catalog, mark: &Mark<'_>) {
+        let text = &mut self.text;
+        text.push_str(",\n{\"ph\":");
+        text.push_str(match (mark.track, mark.phase) {
+            (Track::Span(_), Phase::Begin) => r#""b""#,
+            (Track::Span(_), Phase::End) => r#""e""#,
+            (Track::Span(_), Phase::Instant) => r#""n""#,
+            (_, Phase::Begin) => r#""B""#,
+            (_, Phase::End) => r#""E""#,
+            (Track::Thread(_), Phase::Instant) => r#""i","s":"t""#,
+            (Track::Process, Phase::Instant) => r#""i","s":"p""#,
+        });
+        match mark.track {
+            Track::Thread(thread) => text.push_str(thread.entry(&mut self.threads)),
+            Track::Process => text.push_str(&self.process),
+            Track::Span(number) => {
+                text.push_str(&self.process);
+                text.push_str(r#","id2":{"local":""#);
+                push_decimal(text, number + 1);
+                text.push_str("\"}");
+            }
+        }
+        text.push_str(r#","ts":"#);
+        push_decimal(text, mark.time.0 / 1000);
+        text.push('.');
+        text.push_str(three_digits(mark.time.0 % 1000));
+        match mark.label {
+            Some(label) => push_name(text, label, ""),
+            None => self.name(catalog, mark.site),
+        }
+        if !mark.fields.is_empty() || mark.notes.iter().any(Option::is_some) {
+            self.arguments(catalog, mark);
+        }
+        self.text.push('}');
+    }
+}
+
+fn push_name(text: &mut String, name: &str, category: &str) {
+    text.push_str(r#","name":"#);
+    let _ = write_json_string(text, name);
+    text.push_str(r#","cat":"#);
+    let _ = write_json_string(text, if category.is_empty() { DEFAULT_CATEGORY } else { category });
+}
+
+/// Every event has a time, and `write!` would cost more than all the rest of it.
+fn push_decimal(text: &mut String, number: u64) {
+    if number >= 1000 {
+        push_decimal(text, number / 1000);
+        text.push_str(three_digits(number % 1000));
+    } else {
+        text.push_str(&three_digits(number)[usize::from(number < 100) + usize::from(number < 10)..]);
+    }
+}
+
+#[inline(always)]
+fn three_digits(below_thousand: u64) -> &'static str {
+    const BYTES: [u8; 3000] = {
+        let (mut bytes, mut at) = ([0; 3000], 0);
+        while at < 3000 {
+            bytes[at] = b'0' + (at / 3 / [100, 10, 1][at % 3] % 10) as u8;
+            at += 1;
+        }
+        bytes
+    };
+    const TABLE: &str = match str::from_utf8(&BYTES) {
+        Ok(table) => table,
+        Err(_) => unreachable!(),
+    };
+    &TABLE[below_thousand as usize * 3..][..3]
+}

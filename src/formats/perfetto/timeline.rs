@@ -1,0 +1,284 @@
+//! Records as a timeline viewer wants them: slices that nest strictly, and instants, on named tracks.
+//!
+//! Perfetto's UI opens both its own protobuf and Chrome's JSON, so the two are encodings of this one picture.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::trace::{
+    Catalog, Cause, Datum, Fields, Kind, Level, Nanos, Nested, Omissions, Outcome, Record, SiteId, SpanId, Start,
+    ThreadId,
+};
+
+/// Above every id that Linux gives a thread.
+const FIRST_SPARE_TID: u32 = 1 << 22;
+
+/// Where a [`Mark`] is drawn.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Track {
+    Thread(ThreadId),
+    /// Spans overlap freely, so each has a track to itself. The number counts them from 0.
+    Span(u64),
+    Process,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Begin,
+    End,
+    Instant,
+}
+
+/// An argument that is ours rather than the program's. Its name starts with `@`, and needs no escaping.
+pub(crate) type Note<'a> = Option<(&'static str, Datum<'a>)>;
+
+/// An instant, or one end of a slice.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mark<'a> {
+    pub(crate) phase: Phase,
+    pub(crate) time: Nanos,
+    pub(crate) track: Track,
+    /// Names the fields, and the mark itself unless it has a label. It is in the catalog, or is the unknown site.
+    pub(crate) site: SiteId,
+    pub(crate) label: Option<&'a str>,
+    pub(crate) fields: Fields<'a>,
+    pub(crate) notes: &'a [Note<'a>],
+    /// Marks with the same span here are joined by arrows.
+    pub(crate) flow: Option<SpanId>,
+}
+
+/// A root span with all that descends from it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Task {
+    pub(crate) site: SiteId,
+    pub(crate) root: SpanId,
+}
+
+/// An encoding of the timeline. A track is described before its first mark, and again if it gets another name.
+pub(crate) trait Canvas {
+    fn process(&mut self, catalog: &Catalog, pid: u32, name: &str);
+    fn thread(&mut self, thread: ThreadId, pid: u32, tid: u32, name: &str);
+    fn span_track(&mut self, catalog: &Catalog, number: u64, task: Task);
+    fn mark(&mut self, catalog: &Catalog, mark: &Mark<'_>);
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Timeline {
+    nested: Nested,
+    tracks: Tracks,
+}
+
+#[derive(Debug, Default)]
+struct Tracks {
+    now: Nanos,
+    pid: u32,
+    /// Counts batches, so that a thread's name is looked at once in each.
+    round: u64,
+    threads: Vec<ThreadTrack>,
+    tids: HashSet<u32>,
+    spare_tids: u32,
+    spans: HashMap<SpanId, SpanTrack>,
+    span_count: u64,
+    memory_records: u64,
+    cpu_records: u64,
+}
+
+#[derive(Debug, Default)]
+struct ThreadTrack {
+    round: u64,
+    /// 0 until the thread is described.
+    tid: u32,
+    name: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct SpanTrack {
+    number: u64,
+    site: SiteId,
+    task: Task,
+}
+
+impl Timeline {
+    /// Comes before the records of each batch.
+    pub(crate) fn prepare(&mut self, catalog: &Catalog, canvas: &mut impl Canvas) {
+        let tracks = &mut self.tracks;
+        if tracks.round == 0 {
+            let process = &catalog.process;
+            // Viewers take process 0 for the kernel's idle task.
+            tracks.pid = viewable_id(process.pid.into()).unwrap_or(1);
+            canvas.process(catalog, tracks.pid, if process.program.is_empty() { "process" } else { &process.program });
+        }
+        tracks.round += 1;
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, catalog: &Catalog, record: Record<'_>, canvas: &mut impl Canvas) {
+        self.tracks.describe_thread(catalog, record.thread, canvas);
+        self.nested.push(record, |record| self.tracks.draw(catalog, record, canvas));
+    }
+
+    /// Marks the ending, and says what was not drawn.
+    pub(crate) fn finish(&mut self, catalog: &Catalog, canvas: &mut impl Canvas) -> Omissions {
+        self.prepare(catalog, canvas);
+        catalog.threads().for_each(|(thread, _)| self.tracks.describe_thread(catalog, thread, canvas));
+        self.tracks.draw_ending(catalog, canvas);
+        let mut omissions = Omissions::default();
+        omissions.add("memory records left out", self.tracks.memory_records);
+        omissions.add("processor numbers left out", self.tracks.cpu_records);
+        omissions
+    }
+
+    /// Ends every open slice as unfinished, after everything else.
+    pub(crate) fn close_slices(&mut self, catalog: &Catalog, canvas: &mut impl Canvas) {
+        let (tracks, time) = (&mut self.tracks, catalog.ending.time.unwrap_or_default());
+        let time = time.max(tracks.now);
+        self.nested.finish(|record| tracks.draw(catalog, Record { time, ..record }, canvas));
+        let mut open: Vec<_> = tracks.spans.iter().map(|(&span, track)| (span, track.site)).collect();
+        open.sort_unstable();
+        for (span, site) in open.into_iter().rev() {
+            let end = Kind::End { site, span, outcome: Outcome::Unfinished };
+            tracks.draw(catalog, Record::new(time, ThreadId::default(), end), canvas);
+        }
+    }
+}
+
+impl Tracks {
+    #[inline]
+    fn describe_thread(&mut self, catalog: &Catalog, id: ThreadId, canvas: &mut impl Canvas) {
+        if std::mem::replace(&mut id.entry(&mut self.threads).round, self.round) != self.round {
+            self.name_thread(catalog, id, canvas);
+        }
+    }
+
+    fn name_thread(&mut self, catalog: &Catalog, id: ThreadId, canvas: &mut impl Canvas) {
+        let (thread, track) = (catalog.thread(id), &mut self.threads[id.index()]);
+        if track.tid != 0 && track.name == thread.name {
+            return;
+        }
+        // The system reuses its ids, and viewers would draw two threads that share one as the same thread.
+        let mut wanted = viewable_id(thread.tid);
+        while track.tid == 0 {
+            let tid = wanted.take().unwrap_or_else(|| {
+                self.spare_tids += 1;
+                FIRST_SPARE_TID + self.spare_tids
+            });
+            track.tid = if self.tids.insert(tid) { tid } else { 0 };
+        }
+        track.name.clone_from(&thread.name);
+        let name = if thread.name.is_empty() { &format!("thread {}", thread.number) } else { &thread.name };
+        canvas.thread(id, self.pid, track.tid, name);
+    }
+
+    #[inline]
+    fn draw(&mut self, catalog: &Catalog, record: Record<'_>, canvas: &mut impl Canvas) {
+        let Record { time, thread, kind, fields } = record;
+        self.now = time;
+        let site = kind.site().filter(|&site| catalog.has_site(site)).unwrap_or(SiteId::UNKNOWN);
+        let track = Track::Thread(thread);
+        let instant = Mark { phase: Phase::Instant, time, track, site, label: None, fields, notes: &[], flow: None };
+        let (begin, end) = (Mark { phase: Phase::Begin, ..instant }, Mark { phase: Phase::End, ..instant });
+        match kind {
+            Kind::Enter { start, .. } => canvas.mark(catalog, &Mark { notes: &[start_note(start)], ..begin }),
+            Kind::Exit { outcome, .. } | Kind::Suspend { outcome, .. } => {
+                canvas.mark(catalog, &Mark { notes: &[outcome_note(outcome)], ..end });
+            }
+            Kind::Resume { span, start, .. } => {
+                let notes = &[span_note("@span", Some(span)), start_note(start)];
+                canvas.mark(catalog, &Mark { notes, flow: Some(span), ..begin });
+            }
+            Kind::Begin { span, parent, start, .. } => {
+                let inherited = parent.and_then(|parent| self.spans.get(&parent)).map(|track| track.task);
+                let (number, task) = (self.span_count, inherited.unwrap_or(Task { site, root: span }));
+                self.span_count += 1;
+                self.spans.insert(span, SpanTrack { number, site, task });
+                canvas.span_track(catalog, number, task);
+                let notes = &[span_note("@span", Some(span)), span_note("@parent", parent), start_note(start)];
+                canvas.mark(catalog, &Mark { track: Track::Span(number), notes, flow: Some(span), ..begin });
+            }
+            Kind::End { span, outcome, .. } => {
+                let Some(SpanTrack { number, .. }) = self.spans.remove(&span) else { return };
+                canvas.mark(catalog, &Mark { track: Track::Span(number), notes: &[outcome_note(outcome)], ..end });
+            }
+            Kind::Update { span, .. } | Kind::Follows { span, .. } => {
+                let track = self.spans.get(&span).map_or(track, |track| Track::Span(track.number));
+                let cause = if let Kind::Follows { cause, .. } = kind { Some(cause) } else { None };
+                let notes = &[span_note("@span", Some(span)), span_note("@cause", cause)];
+                canvas.mark(catalog, &Mark { track, label: Some(kind.name()), notes, ..instant });
+            }
+            Kind::Event { parent, .. } => {
+                let level = catalog.site(site).level;
+                let level = text_note("@level", if level == Level::Info { "" } else { level.name() });
+                canvas.mark(catalog, &Mark { notes: &[span_note("@parent", parent), level], ..instant });
+            }
+            Kind::Lost { count, cause } => {
+                let notes = &[(count > 0).then_some(("@count", Datum::Uint(count))), text_note("@cause", cause.name())];
+                canvas.mark(catalog, &Mark { label: Some("lost records"), notes, ..instant });
+            }
+            Kind::Read(_) | Kind::Write(_) | Kind::Annotate(_) | Kind::Release { .. } => self.memory_records += 1,
+            Kind::Cpu { .. } => self.cpu_records += 1,
+        }
+    }
+
+    /// Marks the ending on the process, where it is easy to find, and on its thread, under the calls that were open.
+    fn draw_ending(&mut self, catalog: &Catalog, canvas: &mut impl Canvas) {
+        let ending = &catalog.ending;
+        let (label, detail) = match ending.cause {
+            Cause::Unrecorded if ending.time.is_none() => return,
+            Cause::Unrecorded => ("last sign of life".into(), None),
+            Cause::Running => ("still running".into(), None),
+            Cause::Exit { status } => ("exit".into(), status.map(|status| ("@status", Datum::Int(status.into())))),
+            Cause::Shutdown => ("shutdown".into(), None),
+            Cause::Panic => ("crash: panic".into(), None),
+            Cause::Signal { signal, address } => {
+                (format!("crash: signal {signal}"), address.map(|address| ("@address", Datum::Pointer(address))))
+            }
+            Cause::StackOverflow => ("crash: stack overflow".into(), None),
+            Cause::Requested => ("dump: requested".into(), None),
+            Cause::Slow { site, duration } | Cause::Stuck { site, duration } => (
+                format!("dump: {} {}", ending.cause.name(), catalog.site(site).name),
+                Some(("@duration_ns", Datum::Uint(duration.0))),
+            ),
+        };
+        let mark = Mark {
+            phase: Phase::Instant,
+            time: ending.time.unwrap_or(self.now),
+            track: Track::Process,
+            site: SiteId::UNKNOWN,
+            label: Some(&label),
+            fields: Fields::EMPTY,
+            notes: &[text_note("@message", &ending.message), text_note("@location", &ending.location), detail],
+            flow: None,
+        };
+        canvas.mark(catalog, &mark);
+        if let Some(thread) = ending.thread.filter(|thread| thread.index() < self.threads.len()) {
+            self.describe_thread(catalog, thread, canvas);
+            canvas.mark(catalog, &Mark { track: Track::Thread(thread), ..mark });
+        }
+    }
+}
+
+/// Viewers keep the ids of processes and threads as positive 32-bit numbers.
+fn viewable_id(id: u64) -> Option<u32> {
+    (1..=i32::MAX as u64).contains(&id).then_some(id as u32)
+}
+
+fn text_note<'a>(name: &'static str, text: &'a str) -> Note<'a> {
+    (!text.is_empty()).then(|| (name, Datum::Str(text.into())))
+}
+
+fn span_note(name: &'static str, span: Option<SpanId>) -> Note<'static> {
+    span.map(|span| (name, Datum::Uint(span.get())))
+}
+
+fn start_note(start: Start) -> Note<'static> {
+    let word = match start {
+        Start::Recorded => return None,
+        Start::Restored => "restored",
+        Start::Unknown => "unknown",
+        Start::Continued => "continued",
+    };
+    text_note("@start", word)
+}
+
+fn outcome_note(outcome: Outcome) -> Note<'static> {
+    if outcome == Outcome::Returned { None } else { text_note("@outcome", outcome.name()) }
+}
