@@ -1,0 +1,62 @@
+//! Reading here and there in a file, mostly near where it was last read.
+
+use std::io::{self, Read, Seek, SeekFrom};
+
+use super::packet::{self, PREFIX};
+
+/// A packet that claims more is damage.
+pub(super) const MAX_PACKET: usize = 1 << 20;
+const PAGE: u64 = 16 << 10;
+const PAGES: u64 = 128;
+/// Read beyond a page, so that a packet that starts in it seldom needs a second read.
+const OVERLAP: usize = 1 << 10;
+
+/// A file behind a small cache.
+#[derive(Debug)]
+pub(super) struct Pages<R> {
+    file: R,
+    length: u64,
+    /// Where each page starts, and its bytes.
+    pages: Vec<(u64, Vec<u8>)>,
+    /// A packet too large for a page.
+    large: Vec<u8>,
+}
+
+impl<R: Read + Seek> Pages<R> {
+    pub(super) fn new(mut file: R) -> io::Result<Pages<R>> {
+        let length = file.seek(SeekFrom::End(0))?;
+        Ok(Pages { file, length, pages: vec![(u64::MAX, Vec::new()); PAGES as usize], large: Vec::new() })
+    }
+
+    pub(super) fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// `count` bytes from `offset`, or as many as the file has.
+    pub(super) fn get(&mut self, offset: u64, count: usize) -> io::Result<&[u8]> {
+        let mut load = |bytes: &mut Vec<u8>, from: u64, count: usize| {
+            bytes.clear();
+            bytes.reserve_exact(count);
+            self.file.seek(SeekFrom::Start(from))?;
+            (&mut self.file).take(self.length.saturating_sub(from).min(count as u64)).read_to_end(bytes)
+        };
+        let (within, size) = ((offset % PAGE) as usize, PAGE as usize + OVERLAP);
+        if within + count > size {
+            load(&mut self.large, offset, count)?;
+            return Ok(&self.large);
+        }
+        let (start, bytes) = &mut self.pages[(offset / PAGE % PAGES) as usize];
+        if *start != offset - offset % PAGE {
+            *start = offset - offset % PAGE;
+            load(bytes, *start, size)?;
+        }
+        Ok(bytes.get(within..bytes.len().min(within + count)).unwrap_or_default())
+    }
+
+    /// The packet at `offset`, which was found sound before.
+    pub(super) fn packet(&mut self, offset: u64) -> io::Result<&[u8]> {
+        let size = packet::size(self.get(offset, PREFIX)?).filter(|size| (PREFIX..=MAX_PACKET).contains(size));
+        let bytes = self.get(offset, size.unwrap_or(0))?;
+        if Some(bytes.len()) == size { Ok(bytes) } else { Err(io::Error::other("the file changed while it was read")) }
+    }
+}
