@@ -1,0 +1,84 @@
+//! The cut by time.
+
+use std::collections::{BTreeMap, HashMap};
+
+use aftertrace::trace::{FieldsBuf, Kind, Nanos, Open, Origin, Record, Region, Start, ThreadId};
+
+/// Drops the records before a time, and restores what is open then.
+pub struct Window {
+    since: Nanos,
+    pub until: Nanos,
+    /// `None` once the window has been reached.
+    before: Option<Before>,
+}
+
+#[derive(Default)]
+struct Before {
+    open: Open,
+    regions: HashMap<(u64, Origin), (Nanos, ThreadId, Region, FieldsBuf)>,
+    cpus: BTreeMap<ThreadId, u32>,
+}
+
+impl Window {
+    pub fn new(since: Nanos, until: Nanos) -> Window {
+        Window { since, until, before: Some(Before::default()) }
+    }
+
+    pub fn reaches(&self, time: Nanos) -> bool {
+        time >= self.since
+    }
+
+    pub fn push(&mut self, record: Record<'_>, emit: &mut impl FnMut(Record<'_>)) {
+        match &mut self.before {
+            None => emit(record),
+            Some(before) if record.time < self.since => before.push(record),
+            Some(_) => {
+                self.restore(emit);
+                emit(record);
+            }
+        }
+    }
+
+    /// Gives the opening records of all that is open, with their own times, unless that has been done.
+    pub fn restore(&mut self, emit: &mut impl FnMut(Record<'_>)) {
+        let Some(before) = self.before.take() else { return };
+        let restored = |start| if start == Start::Recorded { Start::Restored } else { start };
+        let mut records = Vec::new();
+        for open in before.open.spans() {
+            let kind =
+                Kind::Begin { site: open.site, span: open.span, parent: open.parent, start: restored(open.start) };
+            records.push(Record { time: open.since, thread: open.thread, kind, fields: open.fields.as_fields() });
+        }
+        for (thread, stack) in before.open.stacks() {
+            records.extend(stack.iter().map(|frame| {
+                let (site, start) = (frame.site, restored(frame.start));
+                let kind = frame.span.map_or(Kind::Enter { site, start }, |span| Kind::Resume { site, span, start });
+                Record { time: frame.since, thread, kind, fields: frame.fields.as_fields() }
+            }));
+        }
+        let mut regions: Vec<_> = before.regions.values().collect();
+        regions.sort_by_key(|(_, _, region, _)| (region.address, region.origin != Origin::Heap));
+        records.extend(regions.into_iter().map(|&(time, thread, region, ref fields)| {
+            let kind = Kind::Annotate(Region { start: restored(region.start), ..region });
+            Record { time, thread, kind, fields: fields.as_fields() }
+        }));
+        records.extend(before.cpus.iter().map(|(&thread, &cpu)| Record::new(self.since, thread, Kind::Cpu { cpu })));
+        // Stable, so that a span begins before it resumes, and a stack keeps its order.
+        records.sort_by_key(|record| record.time);
+        records.into_iter().for_each(emit);
+    }
+}
+
+impl Before {
+    fn push(&mut self, record: Record<'_>) {
+        match record.kind {
+            Kind::Annotate(region) => {
+                let kept = (record.time, record.thread, region, record.fields.into());
+                self.regions.insert((region.address, region.origin), kept);
+            }
+            Kind::Release { address, origin } => drop(self.regions.remove(&(address, origin))),
+            Kind::Cpu { cpu } => drop(self.cpus.insert(record.thread, cpu)),
+            _ => drop(self.open.push(record)),
+        }
+    }
+}

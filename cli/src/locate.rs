@@ -1,0 +1,92 @@
+//! Choosing the recording that a command reads.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use aftertrace::formats::{Format, Input};
+use anyhow::{Context, Result, bail};
+
+use crate::cut::Cuts;
+use crate::failure::Failure;
+use crate::overwrite::xray_names;
+use crate::print::{path_text, shell_word};
+use crate::source::Source;
+
+const NO_RECORDING: &str =
+    "no recording found: perhaps the program ran with AFTERTRACE=off, or never called aftertrace::init()";
+
+/// The arguments that say what to read.
+#[derive(Clone, Debug, clap::Args)]
+pub struct SourceArgs {
+    /// A trace file, a CTF folder, or a folder of dumps (its newest)
+    pub source: PathBuf,
+    /// The source's format, where its content and ending do not tell
+    #[arg(long, value_name = "FORMAT")]
+    pub from: Option<Format>,
+    /// For XRay: the names file or the instrumented binary
+    #[arg(long, value_name = "FILE")]
+    pub names: Option<PathBuf>,
+    #[command(flatten)]
+    pub cuts: Cuts,
+}
+
+impl SourceArgs {
+    /// The recording, with the cuts applied.
+    pub fn open(&self) -> Result<Source<'static>> {
+        self.cuts.apply(self.whole()?)
+    }
+
+    /// The recording, uncut.
+    pub fn whole(&self) -> Result<Source<'static>> {
+        let mut input = Input::new(self.choose()?);
+        (input.format, input.names) = (self.from, self.names.clone());
+        let mut arguments = shell_word(&input.path.to_string_lossy());
+        if let Some(format) = input.format {
+            arguments += &format!(" --from {format}");
+        }
+        if let Some(names) = &input.names {
+            arguments += &format!(" --names {}", shell_word(&names.to_string_lossy()));
+        }
+        let files = vec![input.path.clone(), input.names.clone().unwrap_or_else(|| xray_names(&input.path))];
+        let mut source = Source::new(input.path.to_string_lossy().into_owned(), move || input.open());
+        (source.arguments, source.files) = (arguments, files);
+        Ok(source)
+    }
+
+    fn choose(&self) -> Result<PathBuf> {
+        let (path, shown) = (&self.source, path_text(&self.source));
+        let metadata = match fs::metadata(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                bail!(Failure::NotFound(format!("{shown} does not exist; {NO_RECORDING}")))
+            }
+            other => other.with_context(|| format!("cannot read {shown}"))?,
+        };
+        if metadata.is_file() {
+            return Ok(path.clone());
+        }
+        if !metadata.is_dir() {
+            bail!("{shown} is not a file or folder; a trace is read more than once, so save it to a file first");
+        }
+        if self.from == Some(Format::Ctf) || path.join("metadata").is_file() {
+            return Ok(path.clone());
+        }
+        match newest_dump(path).with_context(|| format!("cannot read {shown}"))? {
+            Some(dump) => Ok(dump),
+            None if holds_ctf(path, 6) => Ok(path.clone()),
+            None => bail!(Failure::NotFound(format!("{shown} holds no trace; {NO_RECORDING}"))),
+        }
+    }
+}
+
+fn newest_dump(folder: &Path) -> io::Result<Option<PathBuf>> {
+    let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+    let dumps = paths.filter(|path| Format::of_path(path) == Ok(Format::Native) && path.is_file());
+    Ok(dumps.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path))).max().map(|(_, path)| path))
+}
+
+/// LTTng saves its traces several folders down.
+fn holds_ctf(folder: &Path, depth: u8) -> bool {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folder.join("metadata").is_file() || depth > 0 && folders.any(|entry| holds_ctf(&entry.path(), depth - 1))
+}

@@ -1,0 +1,73 @@
+//! How wide the output may be, and whether it may have colour.
+
+use std::env;
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use unicode_width::UnicodeWidthStr;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Screen {
+    /// In columns. A pipe or file has no limit, so that names and sentences stay whole for `grep`.
+    pub width: usize,
+    pub colour: bool,
+    pub is_terminal: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Style {
+    Strong,
+    Faint,
+    Alarm,
+}
+
+impl Screen {
+    pub fn of(stream: &impl IsTerminal) -> Screen {
+        let is_terminal = stream.is_terminal();
+        let asked = env::var("COLUMNS").ok().and_then(|columns| columns.trim().parse().ok());
+        let measured = || terminal_size::terminal_size().map_or(80, |(width, _)| usize::from(width.0));
+        let width = asked.filter(|&width| width > 0).or_else(|| is_terminal.then(measured));
+        let refused = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || env::var_os("TERM").is_some_and(|term| term == "dumb");
+        Screen { width: width.unwrap_or(usize::MAX).max(40), colour: is_terminal && !refused, is_terminal }
+    }
+
+    pub fn paint(self, style: Style, text: impl Display) -> String {
+        let code = match style {
+            _ if !self.colour => return text.to_string(),
+            Style::Strong => "1",
+            Style::Faint => "2",
+            Style::Alarm => "1;31",
+        };
+        format!("\x1b[{code}m{text}\x1b[0m")
+    }
+
+    /// Starts a section.
+    pub fn heading(self, out: &mut dyn Write, text: impl Display) -> io::Result<()> {
+        writeln!(out, "\n{}", self.paint(Style::Strong, text))
+    }
+
+    /// Writes indented text, broken at spaces to fit.
+    pub fn paragraph(self, out: &mut dyn Write, indent: usize, text: &str) -> io::Result<()> {
+        self.hanging(out, &" ".repeat(indent), text)
+    }
+
+    /// Writes `lead` and then `text`, whose further lines start where its first did.
+    pub fn hanging(self, out: &mut dyn Write, lead: &str, text: &str) -> io::Result<()> {
+        let indent = lead.width();
+        let mut used = indent;
+        out.write_all(lead.as_bytes())?;
+        for (index, word) in text.split(' ').enumerate() {
+            if index > 0 && used + 1 + word.width() > self.width {
+                write!(out, "\n{:indent$}", "")?;
+                used = indent;
+            } else if index > 0 {
+                out.write_all(b" ")?;
+                used += 1;
+            }
+            out.write_all(word.as_bytes())?;
+            used += word.width();
+        }
+        writeln!(out)
+    }
+}

@@ -1,0 +1,67 @@
+//! An ending in plain words.
+
+use aftertrace::trace::{Catalog, Cause, Nanos, Printable, SiteId};
+
+use crate::print::{Lasting, Timestamp, thread_text};
+
+/// `until` is where a cut ends the trace.
+pub fn explain(catalog: &Catalog, until: Option<Nanos>) -> String {
+    let ending = &catalog.ending;
+    let at = ending.time.map(|time| format!(" at {}s", Timestamp(time))).unwrap_or_default();
+    let on = ending.thread.map(|thread| format!(" on {}", thread_text(catalog, thread))).unwrap_or_default();
+    let name = |site: SiteId| Printable(&catalog.site(site).name);
+    let limit =
+        |limit: Option<Nanos>| limit.map(|it| format!(", over its limit of {}", Lasting(it))).unwrap_or_default();
+    match ending.cause {
+        Cause::Unrecorded if until.is_some() && until == ending.time => {
+            format!("The trace goes on after --until. This is how things stood{at}.")
+        }
+        Cause::Unrecorded if at.is_empty() => "No ending was recorded.".to_owned(),
+        Cause::Unrecorded => format!("No ending was recorded. The last sign of life was{at}."),
+        Cause::Running => format!("The process was still running when it was read{at}."),
+        Cause::Exit { status: Some(status) } => format!("The process exited with status {status}{at}."),
+        Cause::Exit { status: None } => format!("The process exited{at}."),
+        Cause::Shutdown => format!("The program ended the recording with shutdown(){at}."),
+        Cause::Panic if ending.location.is_empty() => format!("The program panicked{on}{at}."),
+        Cause::Panic => format!("The program panicked{on}{at}, in {}:", Printable(&ending.location)),
+        Cause::Signal { signal, address } => {
+            let known = signal_name(signal).map(|(name, meaning)| format!("{name} (signal {signal}, {meaning})"));
+            let fault = address.map(|address| format!(" The faulting address was {address:#x}.")).unwrap_or_default();
+            format!("The process was ended by {}{on}{at}.{fault}", known.unwrap_or(format!("signal {signal}")))
+        }
+        Cause::StackOverflow => format!("The process died of a stack overflow{on}{at}."),
+        Cause::Requested => format!("A dump was requested{on}{at}."),
+        Cause::Slow { site, duration } => {
+            let over = limit(catalog.site(site).slow);
+            format!("A slow call triggered this dump{at}: {} took {}{on}{over}.", name(site), Lasting(duration))
+        }
+        Cause::Stuck { site, duration } => {
+            let (name, over) = (name(site), limit(catalog.site(site).stuck));
+            format!("A stuck call triggered this dump{at}: {name} had been open for {}{on}{over}.", Lasting(duration))
+        }
+        other => format!("The recording ended{at}: {}.", other.name()),
+    }
+}
+
+/// By Linux's numbers.
+pub fn signal_name(signal: i32) -> Option<(&'static str, &'static str)> {
+    Some(match signal {
+        1 => ("SIGHUP", "its terminal closed"),
+        2 => ("SIGINT", "an interrupt"),
+        3 => ("SIGQUIT", "a request to quit"),
+        4 => ("SIGILL", "an illegal instruction"),
+        5 => ("SIGTRAP", "a trap"),
+        6 => ("SIGABRT", "an abort"),
+        7 => ("SIGBUS", "a bus error"),
+        8 => ("SIGFPE", "an arithmetic fault"),
+        9 => ("SIGKILL", "a kill by someone, or for lack of memory"),
+        11 => ("SIGSEGV", "a segmentation fault"),
+        13 => ("SIGPIPE", "a write to a closed pipe"),
+        14 => ("SIGALRM", "an alarm"),
+        15 => ("SIGTERM", "a request to terminate"),
+        24 => ("SIGXCPU", "its limit on processor time"),
+        25 => ("SIGXFSZ", "its limit on file size"),
+        31 => ("SIGSYS", "a forbidden system call"),
+        _ => return None,
+    })
+}
