@@ -55,7 +55,8 @@ impl Foreign {
                 if fields.clone().count() > FieldsBuf::MAX_SLOTS {
                     event.stream.note_damage(&mut sink.catalog, "an event has over 1024 fields; the rest are left out");
                 }
-                sink.catalog.add_site(site.with_fields(fields.clone().take(FieldsBuf::MAX_SLOTS).map(Node::name)))
+                let names = fields.clone().take(FieldsBuf::MAX_SLOTS).map(Node::name);
+                sites.add(&mut sink.catalog, || site.with_fields(names))
             });
             let mut converter = Converter { catalog: &mut sink.catalog, sites, out: &mut sink.fields };
             (0..FieldsBuf::MAX_SLOTS as u16).zip(fields).for_each(|(slot, field)| converter.push(slot, field));

@@ -15,7 +15,7 @@ const MAX_EVENT_BYTES: usize = 64 << 20;
 /// Every stream holds the headers of its next event at once, so they must be small.
 const MAX_HEADER_VALUES: usize = 1 << 12;
 /// Values that take no bits could repeat without end, so work is limited by the size of the file.
-const FUEL_PER_BYTE: u64 = 32;
+const FUEL_PER_BYTE: u64 = 64;
 const BASE_FUEL: u64 = 1 << 17;
 /// Some LTTng releases end a packet a little before its last event. More ticks than this is a damaged time.
 const LATE_EVENT_TICKS: u64 = 1 << 30;
@@ -238,6 +238,8 @@ impl Stream {
     fn event_header(&mut self) -> Result<Item, Stop> {
         self.item_start = self.cursor.at;
         self.decode_header(Scope::EventHeader, self.class.event_header)?;
+        // The packet's fields are searched for each event.
+        self.cursor.spend(self.values.len() / STEPS_PER_VALUE)?;
         let (mut id, mut time) = (0, None);
         // The fields of an extended header come later, and replace those of the compact one.
         for field in self.view().root(Scope::EventHeader).into_iter().flat_map(Node::descendants) {

@@ -8,6 +8,9 @@ use super::super::tsdl::{Label, Layout, TypeId, find_label};
 use super::decode::Node;
 use crate::trace::{Catalog, Datum, Fields, FieldsBuf, Site, SiteId, SiteKind, Text};
 
+/// Each use of a type copies its names, so a little metadata could otherwise ask for any amount of memory.
+const MAX_SITE_BYTES: usize = 64 << 20;
+
 /// The sites that one trace's values have in the catalog.
 #[derive(Debug, Default)]
 pub(super) struct Sites {
@@ -15,9 +18,23 @@ pub(super) struct Sites {
     pub(super) described: HashMap<u32, SiteId>,
     /// Those made for a struct, or for a label of an enum.
     made: HashMap<(TypeId, usize), SiteId>,
+    bytes: usize,
 }
 
 impl Sites {
+    /// Adds a site whose names come from the metadata's types, while there is room.
+    pub(super) fn add(&mut self, catalog: &mut Catalog, make: impl FnOnce() -> Site) -> SiteId {
+        if self.bytes > MAX_SITE_BYTES {
+            return SiteId::UNKNOWN;
+        }
+        let site = make();
+        self.bytes += site.name.len() + site.fields.iter().map(|it| size_of_val(it) + it.name.len()).sum::<usize>();
+        if self.bytes > MAX_SITE_BYTES {
+            catalog.add_damage(0, "metadata: its names expand to over 64 MiB; the rest are left out");
+        }
+        catalog.add_site(site)
+    }
+
     pub(super) fn get(&self, id: u32) -> SiteId {
         self.described.get(&id).copied().unwrap_or(SiteId::UNKNOWN)
     }
@@ -96,7 +113,12 @@ impl Converter<'_> {
     }
 
     fn site(&mut self, node: Node<'_>, part: usize, make: impl FnOnce() -> Site) -> SiteId {
-        *self.sites.made.entry((node.type_id(), part)).or_insert_with(|| self.catalog.add_site(make()))
+        let key = (node.type_id(), part);
+        self.sites.made.get(&key).copied().unwrap_or_else(|| {
+            let site = self.sites.add(self.catalog, make);
+            self.sites.made.insert(key, site);
+            site
+        })
     }
 
     /// Adds a value as our writer's note says. `None`, with nothing added, if the note does not fit it.

@@ -119,10 +119,11 @@ fn members(catalog: &Catalog, mut note: Note, site: Option<&Site>, count: usize,
     for position in 0..count {
         let Some(step) = steps.next() else { break };
         let mut name = site.map_or_else(|| format!("_{position}"), |site| identifier(site.field_name(step.slot)));
-        // Two members of one name abort babeltrace2.
-        while !taken.insert(name.clone()) {
+        // babeltrace2 refuses two members of one name, and compares each name with the earlier ones stripped.
+        while taken.contains(&name) {
             name += &format!("_{position}");
         }
+        taken.extend([name[1..].to_owned(), name.clone()]);
         note.slots.push(step.slot);
         body += &format!(" {} {name};", value(catalog, *step, steps));
     }
