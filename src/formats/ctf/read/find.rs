@@ -79,3 +79,22 @@ fn about(path: &Path, error: &io::Error) -> io::Error {
 fn too_many(folder: &Path) -> io::Error {
     io::Error::other(format!("{} has too many files to search for CTF traces", folder.display()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_folder_with_ctf_metadata_in_or_under_it_is_recognised() {
+        let root = tempfile::tempdir().unwrap();
+        let trace = root.path().join("ust/uid/0/64-bit");
+        fs::create_dir_all(&trace).unwrap();
+        for (metadata, expected) in
+            [(&b"title: notes"[..], false), (b"/* CTF 1.8 */", true), (b"\x57\x1d\xd1\x75", true)]
+        {
+            fs::write(trace.join(METADATA_FILE), metadata).unwrap();
+            assert_eq!([recognises(root.path()), recognises(&trace)], [expected; 2]);
+        }
+        assert!(!recognises(&trace.join(METADATA_FILE)) && !recognises(&trace.join("missing")));
+    }
+}
