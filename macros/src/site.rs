@@ -61,7 +61,7 @@ impl Site {
         });
         quote!({
             #finder
-            static __AFTERTRACE_SITE: #private::Callsite = #private::Callsite::new(&#private::Meta {
+            static __AFTERTRACE_META: #private::Meta<'static> = #private::Meta {
                 kind: #private::SiteKind::#kind,
                 name: #private::Name::#name,
                 target: #target,
@@ -71,7 +71,8 @@ impl Site {
                 fields: &[#(#fields),*],
                 #rest
                 ..#private::Meta::BLANK
-            });
+            };
+            static __AFTERTRACE_SITE: #private::Callsite = #private::Callsite::new(&__AFTERTRACE_META);
             &__AFTERTRACE_SITE
         })
     }

@@ -11,9 +11,9 @@ pub(crate) fn private() -> TokenStream {
     quote!(::aftertrace::__private)
 }
 
-/// A variable that the user's code cannot name.
+/// A variable that the user's code cannot name. The prefix keeps it from items, and from renamed parameters.
 pub(crate) fn local(name: &str) -> Ident {
-    Ident::new(name, Span::mixed_site())
+    Ident::new(&format!("__aftertrace_{name}"), Span::mixed_site())
 }
 
 /// A span that counts as generated, but shows errors at `place`.

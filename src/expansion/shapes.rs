@@ -25,3 +25,9 @@ impl Value for Flags {
         out.flags(self.0, self.1);
     }
 }
+
+/// The lowest `count` bytes of `bits`, which undoes the sign extension of a cast.
+#[inline(always)]
+pub const fn low_bytes(count: usize, bits: u64) -> u64 {
+    if count < 8 { bits & ((1 << (8 * count)) - 1) } else { bits }
+}

@@ -43,8 +43,10 @@ macro_rules! values {
 values! {
     [] bool => |truth, out| out.bool(*truth);
     [] char => |character, out| out.char(*character);
-    [] u16, u32, u64, usize => |number, out| out.u64(*number as u64);
-    [] i8, i16, i32, i64, isize => |number, out| out.i64(*number as i64);
+    [] u64 => |number, out| out.u64(*number);
+    [] i64 => |number, out| out.i64(*number);
+    [] u16, u32, usize => |number, out| out.u64(*number as u64);
+    [] i8, i16, i32, isize => |number, out| out.i64(*number as i64);
     [] u128 => |number, out| out.u128(*number);
     [] i128 => |number, out| out.i128(*number);
     [] f32 => |number, out| out.f32(*number);

@@ -3,11 +3,11 @@
 mod attributes;
 mod bounds;
 
-use proc_macro2::{Ident, Literal, Span, TokenStream};
+use proc_macro2::{Ident, Literal, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Data, DataEnum, DeriveInput, Error, Fields, Member, Result, Type};
+use syn::{Data, DataEnum, DeriveInput, Error, Fields, Lit, Member, Result, Type};
 
 use self::attributes::{Flag, Repr, Treatment};
 use crate::fields::Style;
@@ -128,7 +128,7 @@ fn encode_parts(
     parts: &[Part<'_>],
     references: impl Iterator<Item = TokenStream>,
 ) -> TokenStream {
-    let (private, out, values) = (private(), local("out"), local("_values"));
+    let (private, out, values) = (private(), local("out"), local("values"));
     let pushes = parts.iter().zip(references).enumerate().map(|(slot, (part, reference))| {
         let value = match (&part.treatment, &part.member) {
             (Treatment::Styled(style), _) => Style::wrap(*style, &private, &reference, part.ty.span()),
@@ -147,8 +147,30 @@ fn flags(owner: &Ident, name: &Ident, list: &[Flag], bits: &TokenStream) -> Toke
     let private = private();
     let fields = list.iter().map(|Flag { name, bits }| {
         let bits = rename(bits.clone(), "Self", owner);
-        (name.unraw().to_string(), Some(quote!((#bits) as u64)))
+        // Left alone, `1 << 31` would be a negative `i32`.
+        let bits = if is_untyped(bits.clone()) { quote!(::core::convert::identity::<i128>(#bits)) } else { bits };
+        (name.unraw().to_string(), Some(widened(&bits)))
     });
     let site = Site { fields: fields.collect(), ..shape("Flags", name, &[]) }.reference(&private);
-    quote!(#private::Flags(#site, (#bits) as u64))
+    let bits = widened(bits);
+    quote!(#private::Flags(#site, #bits))
+}
+
+/// An integer of any type as a `u64`, with no more bits set than it had.
+fn widened(integer: &TokenStream) -> TokenStream {
+    let (private, bits) = (private(), local("bits"));
+    quote!({
+        let #bits = #integer;
+        #private::low_bytes(::core::mem::size_of_val(&#bits), #bits as u64)
+    })
+}
+
+/// Whether an expression has only operators and literals without a suffix.
+fn is_untyped(expression: TokenStream) -> bool {
+    expression.into_iter().all(|tree| match tree {
+        TokenTree::Literal(literal) => matches!(Lit::new(literal), Lit::Int(number) if number.suffix().is_empty()),
+        TokenTree::Group(group) => is_untyped(group.stream()),
+        TokenTree::Punct(_) => true,
+        TokenTree::Ident(_) => false,
+    })
 }

@@ -2,10 +2,10 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
-use syn::{Block, Expr, ItemFn, Local, Stmt};
+use syn::{Block, Expr, ItemFn, Local, ReturnType, Stmt, parse_quote};
 
 use super::parameters::{bound_by, move_inside};
-use super::shape::{Shape, final_async, nameable_return_type};
+use super::shape::{Shape, can_drop_async_keyword, final_async, nameable_return_type};
 use crate::fields::{self, Field};
 use crate::tokens::{local, mentions, private};
 
@@ -38,7 +38,7 @@ impl Plan {
 
     fn plain(&self, function: &mut ItemFn) {
         let Plan { site, mode, .. } = self;
-        let (private, active, call) = (private(), local("active"), local("_call"));
+        let (private, active, call) = (private(), local("active"), local("call"));
         let guard = quote!(#private::Call::<#private::#mode>);
         let enter = if self.arguments.is_empty() {
             quote!(#guard::enter(#active))
@@ -60,14 +60,26 @@ impl Plan {
         let (returned, value) = (nameable_return_type(&function.sig), local("value"));
         let (begin, begin_inside) = self.begin_inside();
         // An async block has no declared type. A first `return` gives it one, which `?` and coercions need.
+        // The semicolon keeps an empty body from drawing the lint about needless braces.
         let declare_type = quote!(
             if let ::core::option::Option::Some(#value) = ::core::option::Option::None::<#returned> {
                 return #value;
-            }
+            };
         );
         let body = enclose(function, quote!(#declare_type #begin_inside));
         let traced = self.traced(&begin, &quote!(async move #body));
-        replace(function, quote!(#traced.await));
+        if !can_drop_async_keyword(function) {
+            return replace(function, quote!(#traced.await));
+        }
+        // Awaiting it would nest two state machines: a further copy of the parameters, and so deep a type that the
+        // compiler gives up on a chain of 15 functions. This `impl` has our edition, so it captures every lifetime.
+        let output = match &function.sig.output {
+            ReturnType::Default => quote!(()),
+            ReturnType::Type(_, output) => output.to_token_stream(),
+        };
+        function.sig.asyncness = None;
+        function.sig.output = parse_quote!(-> impl ::core::future::Future<Output = #output>);
+        replace(function, traced);
     }
 
     fn async_trait(&self, function: &mut ItemFn) {

@@ -13,31 +13,42 @@ use crate::fields::{self, Field};
 use crate::site::Site;
 use crate::tokens::{generated_at, private, rename};
 
-pub(super) fn trace(function: &mut ItemFn, mut options: Options, origin: Origin, recording: Recording) -> Result<()> {
-    if let Some(refusal) = untraceable(function) {
-        return if origin == Origin::Own { Err(refusal) } else { Ok(()) };
+pub(super) fn trace(
+    mut function: ItemFn,
+    mut options: Options,
+    origin: Origin,
+    recording: Recording,
+) -> Result<TokenStream> {
+    if let Some(refusal) = untraceable(&function) {
+        return if origin == Origin::Own { Err(refusal) } else { Ok(function.into_token_stream()) };
     }
-    let shape = Shape::of(function);
+    let shape = Shape::of(&mut function);
     let track_caller = function.attrs.iter().any(|attribute| attribute.path().is_ident("track_caller"));
     fit_reports(&mut options, origin, Output::of(&function.sig, shape), track_caller && shape == Shape::Plain)?;
     let reported = [options.ret.map(|_| "return"), options.err.map(|_| "error")];
     let reported: Vec<&str> = reported.into_iter().flatten().collect();
-    let arguments = arguments(function, shape, options.args.take());
+    let arguments = arguments(&mut function, shape, options.args.take());
     fields::check(&arguments, &reported)?;
+    let mut as_written = function.clone();
+    body::compile_out(&mut as_written, shape, &arguments);
     if recording == Recording::CompiledOut {
-        body::compile_out(function, shape, &arguments);
-        return Ok(());
+        return Ok(as_written.into_token_stream());
     }
     let names = arguments.iter().map(|field| field.name.as_str()).chain(reported).map(String::from);
-    let site = site(function, shape, &options, names);
+    let site = site(&function, shape, &options, names);
     let mode = match options {
         Options { untimed: true, .. } => quote!(Untimed),
         Options { slow_ns: Some(_), .. } => quote!(Watched),
         _ => quote!(Timed),
     };
     let report = report(&options, arguments.len());
-    Plan { site, mode, arguments, report, track_caller }.rewrite(function, shape);
-    Ok(())
+    let moves_body = matches!(shape, Shape::AsyncFn | Shape::ImplFuture) || shape == Shape::Plain && report.is_some();
+    Plan { site, mode, arguments, report, track_caller }.rewrite(&mut function, shape);
+    if !moves_body {
+        return Ok(function.into_token_stream());
+    }
+    // Moving the body changes how the signature is spelt. Rustdoc and clippy, which run nothing, get the user's own.
+    Ok(quote!(#[cfg(any(doc, clippy))] #as_written #[cfg(not(any(doc, clippy)))] #function))
 }
 
 fn untraceable(function: &ItemFn) -> Option<Error> {

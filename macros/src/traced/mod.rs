@@ -52,15 +52,14 @@ fn try_expand(written: TokenStream, item: TokenStream, origin: Origin, recording
     if options.skip {
         return Ok(item.into_token_stream());
     }
-    if let Item::Fn(function) = &mut item {
+    if let Item::Fn(function) = item {
         options.level = options.level.or(inherited_level);
-        function::trace(function, options, origin, recording)?;
-    } else {
-        options.check_for_block()?;
-        if recording == Recording::On {
-            let (private, level) = (private(), inherited_level.iter().map(ToString::to_string));
-            mark_items(&mut item, &parse_quote!(#[#private::inherited(#(level = #level,)* #written)]));
-        }
+        return function::trace(function, options, origin, recording);
+    }
+    options.check_for_block()?;
+    if recording == Recording::On {
+        let (private, level) = (private(), inherited_level.iter().map(ToString::to_string));
+        mark_items(&mut item, &parse_quote!(#[#private::inherited(#(level = #level,)* #written)]));
     }
     Ok(item.into_token_stream())
 }

@@ -2,6 +2,7 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, FnArg, Pat, PatIdent, Signature, Type, parse_quote};
 
@@ -46,13 +47,12 @@ pub(super) fn move_inside(signature: &mut Signature) -> TokenStream {
                 let this = receiver.self_token;
                 statements.extend(quote!(let _ = &#this;));
             }
-            // A reference has no destructor, and lints see more of a parameter that stays where it is.
+            // A reference has no destructor, and a second binding would only make a future larger.
             FnArg::Typed(parameter) if matches!(ungrouped(&parameter.ty), Type::Reference(_)) => {}
             FnArg::Typed(parameter) => {
-                let (outer, whole) = match &*parameter.pat {
-                    Pat::Ident(PatIdent { ident, by_ref: None, subpat: None, .. }) => (hidden_twin(ident), true),
-                    _ => (local(&format!("arg{index}")), false),
-                };
+                let whole = matches!(*parameter.pat, Pat::Ident(PatIdent { by_ref: None, subpat: None, .. }));
+                let mut outer = local(&format!("parameter_{index}"));
+                outer.set_span(generated_at(parameter.pat.span()));
                 let pattern = std::mem::replace(&mut *parameter.pat, parse_quote!(#outer));
                 let attributes = parameter.attrs.clone();
                 parameter.attrs.retain(|attribute| !attribute.path().is_ident("expect"));
@@ -66,11 +66,4 @@ pub(super) fn move_inside(signature: &mut Signature) -> TokenStream {
         }
     }
     statements
-}
-
-/// The same name, as rustdoc shows it, for a variable that the user's code cannot reach.
-fn hidden_twin(variable: &Ident) -> Ident {
-    let mut twin = variable.clone();
-    twin.set_span(generated_at(variable.span()));
-    twin
 }

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Block, Expr, GenericArgument, ItemFn, PathArguments, PathSegment, ReturnType, Signature, Stmt, Type,
+    Attribute, Block, Expr, GenericArgument, ItemFn, PathArguments, PathSegment, ReturnType, Signature, Stmt, Type,
     TypeParamBound, parse_quote,
 };
 
@@ -34,6 +34,30 @@ impl Shape {
             Shape::Plain
         }
     }
+}
+
+/// Whether an `async fn` can become a `fn` that returns `impl Future`. Another macro, such as `tokio::main`, may need
+/// the keyword, and `Output = !` cannot be written.
+pub(super) fn can_drop_async_keyword(function: &ItemFn) -> bool {
+    const INERT: &[&str] = &[
+        "allow",
+        "cfg",
+        "clippy",
+        "cold",
+        "deny",
+        "deprecated",
+        "doc",
+        "expect",
+        "forbid",
+        "inline",
+        "must_use",
+        "rustfmt",
+        "warn",
+    ];
+    let is_inert = |attribute: &Attribute| {
+        attribute.path().segments.first().is_some_and(|first| INERT.iter().any(|name| first.ident == name))
+    };
+    function.attrs.iter().all(is_inert) && Output::of(&function.sig, Shape::AsyncFn) != Output::Never
 }
 
 /// The async block that a body ends in, boxed or not.
