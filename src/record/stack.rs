@@ -16,8 +16,9 @@ use crate::wire::value::{Head, Tag};
 const KEPT: usize = 64;
 /// The words of a checkpoint that values may take. Beyond that, each frame with values gets an even share.
 const VALUE_WORDS: usize = 640;
-/// The most words of a checkpoint: each frame has its ticks and four words, and may follow a gap of four words.
-pub(super) const CHECKPOINT_WORDS: usize = 2 * KEPT * 5 + KEPT * 4 + VALUE_WORDS;
+/// The most words of a checkpoint. Each frame at the ends has its ticks and four words, or is in a gap of four words;
+/// one more gap may lie between the ends.
+pub(super) const CHECKPOINT_WORDS: usize = 2 * KEPT * 5 + 4 + VALUE_WORDS;
 
 /// What tells a frame from others: a function's site, a scope's serial number or a span's id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +41,10 @@ impl Key {
     pub(super) const fn span(id: u64) -> Key {
         Key(Self::SPAN | id)
     }
+
+    const fn is_function(self) -> bool {
+        self.0 < Self::SCOPE
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -59,6 +64,8 @@ pub(super) struct Stack {
 
 impl Stack {
     const VACANT: Frame = Frame { key: Key(0), ticks: Ticks(0), depth: 0, place: 0 };
+    /// No frame has this depth.
+    const NOT_KEPT: Frame = Frame { depth: u32::MAX, ..Self::VACANT };
 
     pub(super) const fn new() -> Stack {
         Stack { depth: Cell::new(0), frames: [const { Cell::new(Self::VACANT) }; 2 * KEPT] }
@@ -93,14 +100,23 @@ impl Stack {
         self.depth.set(self.depth.get().wrapping_sub(1));
     }
 
-    /// How many frames are above the one with `key`. A frame that was not kept is taken to be it.
+    /// How many frames are above the one with `key`.
     #[inline]
     pub(super) fn find(&self, key: Key) -> Option<u32> {
-        let from_top = (0..self.depth.get()).rev();
-        from_top
-            .map(|depth| self.kept(depth))
-            .position(|frame| frame.is_none_or(|frame| frame.key == key))
-            .map(|at| at as u32)
+        let from_top = (0..self.depth.get()).rev().map(|depth| self.kept(depth));
+        match (0..).zip(from_top).find(|(_, frame)| frame.is_none_or(|frame| frame.key == key))? {
+            (above, Some(_)) => Some(above),
+            (above, None) => Some(self.find_past_gap(key, above).unwrap_or(above)),
+        }
+    }
+
+    /// The same, if it is beyond a frame that was not kept and has `above` frames above it. That frame is the better
+    /// guess for a function that returns in order, and for any key that recurs.
+    #[cold]
+    fn find_past_gap(&self, key: Key, above: u32) -> Option<u32> {
+        let mut found = self.ends().filter(|&depth| self.kept(depth).is_some_and(|frame| frame.key == key));
+        let depth = found.next().filter(|_| found.next().is_none() && (above > 0 || !key.is_function()))?;
+        Some(self.depth.get() - 1 - depth)
     }
 
     /// The frame that has `above` frames above it, if it was kept.
@@ -109,12 +125,24 @@ impl Stack {
         self.kept(self.depth.get().checked_sub(above + 1)?)
     }
 
-    /// Removes the frame that has `above` frames above it, all of which were kept.
+    /// Removes the frame that has `above` frames above it.
     #[inline]
     pub(super) fn remove(&self, above: u32) {
         self.pop();
-        for depth in self.depth.get().saturating_sub(above)..self.depth.get() {
-            self.cell(depth).set(Frame { depth, ..self.cell(depth + 1).get() });
+        if above > 0 {
+            self.move_down(above);
+        }
+    }
+
+    /// Moves the top `count` frames one down, once the depth no longer counts the last of them.
+    #[cold]
+    fn move_down(&self, count: u32) {
+        let end = self.depth.get();
+        // The first of the innermost frames may move into the last one's cell.
+        let last = self.kept(end);
+        for depth in self.ends().filter(|&depth| end - depth <= count) {
+            let moved = if depth + 1 == end { last } else { self.kept(depth + 1) };
+            self.cell(depth).set(moved.map_or(Self::NOT_KEPT, |frame| Frame { depth, ..frame }));
         }
     }
 
@@ -167,3 +195,6 @@ fn even_share(wanted: impl Iterator<Item = usize> + Clone) -> usize {
     let fits = |&share: &usize| wanted.clone().map(|words| words.min(share)).sum::<usize>() <= VALUE_WORDS;
     [VALUE_WORDS, 128, 64, 32, 16, 8].into_iter().find(fits).unwrap_or(VALUE_WORDS / (2 * KEPT))
 }
+
+#[cfg(test)]
+mod tests;

@@ -184,3 +184,6 @@ impl Supply {
         self.frozen.fetch_sub(1, Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -139,7 +139,8 @@ impl<'a> Live<'a> {
     /// Frees the slot of a thread whose ring is empty, and adds what it wrote and dropped to the totals.
     pub(crate) fn retire_thread(&self, slot: ThreadSlot<'_>, records: u64) {
         let drops: Drops = std::array::from_fn(|cause| slot.0[thread::DROPS + cause].swap(0, Relaxed));
-        // Release: pairs with the acquire in `claim_thread`.
+        slot.0[thread::TID].store(0, Relaxed);
+        // Release: pairs with the acquires of the number in `claim_thread` and `Snapshot::status`.
         slot.0[thread::NUMBER].store(0, Release);
         let totals = &self.status()[status::at::RETIRED_RECORDS..];
         for (total, count) in totals.iter().zip([records].into_iter().chain(drops)) {

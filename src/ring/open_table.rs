@@ -115,3 +115,8 @@ pub(super) fn read(entry: &[AtomicU64], into: &mut [Word]) -> Option<usize> {
     let steady = version % 2 == 0 && entry[VERSION].load(Relaxed) == version;
     steady.then_some(if word_at(into, 0) == 0 { 0 } else { words.min(entry.len() - THREAD) })
 }
+
+/// Whether an entry that could not be read may be of something that began before `ticks`.
+pub(super) fn may_predate(entry: &[AtomicU64], ticks: Ticks) -> bool {
+    entry[THREAD].load(Relaxed) != 0 && entry[TICKS].load(Relaxed) < ticks.0
+}

@@ -3,13 +3,17 @@
 //! A thread owns only its current chunk. Sealed ones go to whoever needs one, in an order that keeps a busy thread
 //! from erasing a quiet one.
 
+use std::iter::once_with;
+
 use super::chunk::Chunk;
 use super::queue::{Graveyard, Ring};
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{AtomicU32, AtomicU64};
 
-/// How many other chunks' owners a claim looks at, to find a ring longer than its own.
+/// How many other chunks' owners a claim looks at, to learn whether some ring is longer than its own.
 const SAMPLES: usize = 3;
+/// How often a claim with no other way out goes for the longest ring, which others may empty first.
+const TRIES: usize = 3;
 /// Ended threads keep this fraction of the pool for their last chunks, and as much again for earlier ones.
 const DEAD_SHARE: usize = 16;
 
@@ -40,7 +44,7 @@ pub(crate) enum Reuse {
 pub(crate) enum Refusal {
     /// Every chunk is some thread's current one.
     Exhausted,
-    /// There is one, once the writer thread has saved it.
+    /// There is one, once the writer thread has saved it or another thread has handed it on.
     Unsaved,
 }
 
@@ -51,6 +55,10 @@ pub(crate) struct Pool<'a> {
     /// How many chunks have ever been used.
     used: &'a AtomicU64,
     rings: Box<[Ring]>,
+    /// How many rings have a current chunk.
+    running: AtomicU32,
+    /// No ring from this one on has ever had a chunk.
+    rings_used: AtomicU32,
     links: Box<[AtomicU32]>,
     /// The ring that each chunk was last in: a hint.
     owners: Box<[AtomicU32]>,
@@ -69,6 +77,8 @@ impl<'a> Pool<'a> {
             stride,
             used,
             rings: (0..rings).map(|_| Ring::new()).collect(),
+            running: AtomicU32::new(0),
+            rings_used: AtomicU32::new(0),
             links: per_chunk(),
             owners: per_chunk(),
             saved: per_chunk(),
@@ -101,8 +111,8 @@ impl<'a> Pool<'a> {
         claimed.ok().map(|index| ChunkIndex(index as u32))
     }
 
-    /// Claims a sealed chunk for `ring`: an ended thread's beyond their quota; else one of a longer ring; else its own
-    /// oldest; else any. `seed` varies which rings are looked at.
+    /// Claims a sealed chunk for `ring`: an ended thread's beyond their quota; else one of the longest ring, if that
+    /// evens them out; else its own oldest; else any. `seed` varies which rings are looked at.
     pub(crate) fn claim_sealed(&self, ring: RingIndex, reuse: Reuse, seed: u64) -> Result<ChunkIndex, Refusal> {
         let reusable = |chunk: ChunkIndex| {
             // Acquire: pairs with the release in `mark_saved`, so that the copy is over before the chunk changes.
@@ -117,29 +127,38 @@ impl<'a> Pool<'a> {
             let scattered = seed.wrapping_mul(SAMPLES as u64).wrapping_add(sample).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             &self.rings[self.owners[(scattered >> 32) as usize % used].load(Relaxed) as usize]
         });
-        let longer = sampled.filter(|other| other.len() > own_len + 1);
+        let is_longer = |other: &&Ring| other.len() > own_len + 1;
+        // The samples only say when to look: taking from them would wear down a quiet ring beside a far longer one.
+        let longest = || self.rings.iter().take(self.rings_used.load(Relaxed) as usize).max_by_key(|ring| ring.len());
+        let uneven = || own_len == 0 || sampled.into_iter().any(|other| is_longer(&other));
+        let longer = once_with(|| uneven().then(longest)?.filter(is_longer)).flatten();
         let pop = |ring: &Ring| ring.pop(&self.links, reusable);
         let fair = over_quota.map(|dead| dead.pop(reusable)).chain(longer.chain([own]).map(pop));
-        match first_claimed(fair) {
-            Err(Refusal::Exhausted) => {
-                let longest = (0..SAMPLES).filter_map(|_| self.rings.iter().max_by_key(|ring| ring.len()));
-                let earlier = std::iter::once_with(|| self.dead_earlier.pop(reusable));
-                first_claimed(
-                    earlier.chain(longest.map(pop)).chain(std::iter::once_with(|| self.dead_last.pop(reusable))),
-                )
-            }
+        let any = once_with(|| self.dead_earlier.pop(reusable))
+            .chain((0..TRIES).filter_map(|_| longest()).map(pop))
+            .chain(once_with(|| self.dead_last.pop(reusable)));
+        let claimed = match first_claimed(fair) {
+            Err(Refusal::Exhausted) => first_claimed(any),
             claimed => claimed,
-        }
+        };
+        // A thread that is between chunks holds two, and one who may wait must not lose records over that.
+        let in_transit = || reuse == Reuse::Saved && (self.running.load(Relaxed) as usize) < self.used();
+        claimed.map_err(|refusal| if in_transit() { Refusal::Unsaved } else { refusal })
     }
 
     /// Makes `next` the ring's current chunk. `sealed`, which was, may be claimed from now on.
     pub(crate) fn advance(&self, ring: RingIndex, sealed: Option<ChunkIndex>, next: ChunkIndex) {
+        if sealed.is_none() {
+            self.running.fetch_add(1, Relaxed);
+            self.rings_used.fetch_max(ring.0 + 1, Relaxed);
+        }
         self.owners[next.index()].store(ring.0, Relaxed);
         self.rings[ring.0 as usize].push(&self.links, sealed, next);
     }
 
     /// Empties the ring of a thread that ends with `last`, which it has sealed.
     pub(crate) fn retire(&self, ring: RingIndex, last: ChunkIndex) {
+        self.running.fetch_sub(1, Relaxed);
         while let Ok(earlier) = self.rings[ring.0 as usize].pop(&self.links, |_| true) {
             self.dead_earlier.push(earlier);
         }

@@ -1,12 +1,15 @@
 //! The two queues that sealed chunks wait in until they are reused.
 //!
-//! Both hand a chunk to exactly one taker, by a compare-and-swap on a position that only grows.
+//! Both hand a chunk to exactly one taker, by a compare-and-swap on a position that counts up.
 
 use super::pool::{ChunkIndex, Refusal};
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::{AtomicU32, AtomicU64};
 
-/// A position in a queue (40 bits, which last centuries), and the chunk there (24 bits).
+/// Where queues start. A busy ring can use up its positions in weeks, so they wrap at once, where every test sees it.
+const FIRST: u64 = (1 << 40) - 1;
+
+/// The low 40 bits of a position in a queue, and the chunk there (24 bits).
 #[derive(Clone, Copy)]
 struct Place(u64);
 
@@ -15,8 +18,14 @@ impl Place {
         Place(position << 24 | u64::from(chunk.0))
     }
 
-    fn position(self) -> u64 {
-        self.0 >> 24
+    /// The place after this one, with `chunk` there.
+    fn next(self, chunk: ChunkIndex) -> Place {
+        Place::new((self.0 >> 24) + 1, chunk)
+    }
+
+    /// How far `position` is ahead of this place.
+    fn distance_to(self, position: u64) -> i64 {
+        (position.wrapping_sub(self.0 >> 24) << 24) as i64 >> 24
     }
 
     fn chunk(self) -> ChunkIndex {
@@ -33,12 +42,13 @@ pub(super) struct Ring {
 
 impl Ring {
     pub(super) fn new() -> Ring {
-        Ring { oldest: AtomicU64::new(0), current: AtomicU64::new(0) }
+        Ring { oldest: AtomicU64::new(Place::new(FIRST, ChunkIndex(0)).0), current: AtomicU64::new(FIRST) }
     }
 
     /// About how many chunks are sealed.
     pub(super) fn len(&self) -> u64 {
-        self.current.load(Relaxed).saturating_sub(Place(self.oldest.load(Relaxed)).position())
+        let current = self.current.load(Relaxed);
+        Place(self.oldest.load(Relaxed)).distance_to(current).max(0) as u64
     }
 
     /// Makes `next` the current chunk, after `sealed` if the ring has one. For the owner only.
@@ -64,13 +74,17 @@ impl Ring {
         loop {
             let oldest = Place(self.oldest.load(Relaxed));
             // Acquire: pairs with the release in `push`.
-            if oldest.position() >= self.current.load(Acquire) {
+            if oldest.distance_to(self.current.load(Acquire)) <= 0 {
                 return Err(Refusal::Exhausted);
             }
             if !reusable(oldest.chunk()) {
+                // A chunk that another taker has already reused says nothing about the next.
+                if self.oldest.load(Relaxed) != oldest.0 {
+                    continue;
+                }
                 return Err(Refusal::Unsaved);
             }
-            let next = Place::new(oldest.position() + 1, ChunkIndex(links[oldest.chunk().index()].load(Relaxed)));
+            let next = oldest.next(ChunkIndex(links[oldest.chunk().index()].load(Relaxed)));
             // Release keeps the link's load before the chunk changes hands; acquire pairs with the last taker's.
             if self.oldest.compare_exchange(oldest.0, next.0, AcqRel, Relaxed).is_ok() {
                 return Ok(oldest.chunk());
@@ -90,9 +104,9 @@ pub(super) struct Graveyard {
 
 impl Graveyard {
     pub(super) fn new(chunks: usize) -> Graveyard {
-        // Positions count from 1, so that a cell of zeros is at none.
-        let cells = (0..chunks.max(1)).map(|_| AtomicU64::new(0)).collect();
-        Graveyard { cells, head: AtomicU64::new(1), tail: AtomicU64::new(1) }
+        let passed = Place::new(FIRST - 1, ChunkIndex(0));
+        let cells = (0..chunks.max(1)).map(|_| AtomicU64::new(passed.0)).collect();
+        Graveyard { cells, head: AtomicU64::new(FIRST), tail: AtomicU64::new(FIRST) }
     }
 
     /// About how many chunks there are.
@@ -117,11 +131,13 @@ impl Graveyard {
             let head = self.head.load(Relaxed);
             // Acquire: pairs with the release in `push`.
             let place = Place(self.cell(head).load(Acquire));
-            if place.position() != head {
-                return Err(Refusal::Exhausted);
-            }
-            if !reusable(place.chunk()) {
-                return Err(Refusal::Unsaved);
+            let pushed = place.distance_to(head) == 0;
+            if !pushed || !reusable(place.chunk()) {
+                // A cell that another taker has already passed says nothing about the next.
+                if self.head.load(Relaxed) != head {
+                    continue;
+                }
+                return Err(if pushed { Refusal::Unsaved } else { Refusal::Exhausted });
             }
             // AcqRel: pairs with the other pops, so that all earlier cells are free once this chunk is pushed again.
             if self.head.compare_exchange(head, head + 1, AcqRel, Relaxed).is_ok() {

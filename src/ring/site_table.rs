@@ -30,7 +30,8 @@ impl<'a> SiteTable<'a> {
         body: impl Iterator<Item = u64>,
         back: impl Fn(&[AtomicU64]) -> bool,
     ) -> Option<u32> {
-        let tail = self.tail.load(Relaxed);
+        // Acquire: pairs with the release below. Whoever sees this entry must see the leads on the way to it.
+        let tail = self.tail.load(Acquire);
         let (mut place, mut id) = ((tail >> 32) as usize, tail as u32);
         loop {
             // One word more, for the lead of 0 that ends the table.
@@ -40,7 +41,8 @@ impl<'a> SiteTable<'a> {
             let taken = room[0].compare_exchange(0, lead.0, Relaxed, Relaxed).err();
             (place, id) = (place + taken.map_or(lead, Lead).words(), id + 1);
             if taken.is_none() {
-                self.tail.fetch_max((place as u64) << 32 | u64::from(id), Relaxed);
+                // Release: pairs with the acquire above.
+                self.tail.fetch_max((place as u64) << 32 | u64::from(id), Release);
                 store_all(&room[1..=body_words], body);
                 // Release: pairs with the acquire in `entries`.
                 room[0].store(lead.ready().0, Release);

@@ -9,7 +9,7 @@ use crate::sync::fence;
 use crate::wire::frame::FrameKind;
 use crate::wire::live::{MAX_THREADS, thread};
 use crate::wire::status::{self, EndingBlock, SyncPoint};
-use crate::wire::{Ticks, Word, word_at};
+use crate::wire::{Ticks, Word};
 
 /// The scratch space that a snapshot needs.
 pub(crate) const SCRATCH_WORDS: usize = 1 << 15;
@@ -73,10 +73,11 @@ impl Snapshot<'_> {
         let mut used = status::WORDS;
         for slot in self.live.thread_slots() {
             let entry = &mut self.scratch[used..used + thread::WORDS];
+            // Acquire: pairs with the release in `Live::retire_thread`, which clears the last thread's words.
+            let number = slot.0[thread::NUMBER].load(Acquire);
             load_all(slot.0, entry);
             // Acquire: pairs with the release fence in `Live::claim_thread`.
             fence(Acquire);
-            let number = word_at(entry, thread::NUMBER);
             if number != 0 && slot.0[thread::NUMBER].load(Relaxed) == number {
                 used += thread::WORDS;
             }
@@ -103,15 +104,16 @@ impl Snapshot<'_> {
 
     /// Copies the open table. `before` is a time before this call.
     pub(crate) fn open(&mut self, before: Ticks) {
-        let mut used = 0;
+        let (mut used, mut complete) = (0, true);
         for entry in self.live.open_entries() {
             self.make_room(FrameKind::OPEN, &mut used, entry.len());
             let copied = (0..3).find_map(|_| open_table::read(entry, &mut self.scratch[used..]));
-            // An entry that keeps changing is most likely being filled for a span newer than `before`.
+            // An entry that is being updated, perhaps by a thread that died there, is open all the same.
+            complete &= copied.is_some() || !open_table::may_predate(entry, before);
             used += copied.unwrap_or(0);
         }
         self.make_room(FrameKind::OPEN, &mut used, SCRATCH_WORDS);
-        if self.live.status()[status::at::UNTRACKED].load(Relaxed) == 0 {
+        if complete && self.live.status()[status::at::UNTRACKED].load(Relaxed) == 0 {
             self.words(FrameKind::OPEN_COMPLETE, [before.0]);
         }
     }

@@ -35,7 +35,7 @@ mod platform {
     }
 
     /// Has `hook` called when this thread ends, after the destructors of Rust's thread-locals. It replaces an earlier
-    /// hook, and neither locks nor allocates.
+    /// hook, and never enters Rust's allocator.
     pub(crate) fn call_at_end(hook: fn()) {
         const NO_KEY: u64 = u64::MAX;
         static KEY: AtomicU64 = AtomicU64::new(NO_KEY);
