@@ -261,6 +261,8 @@ fn leave() {
     with(0, |local| {
         local.role.set(Role::Ended);
         local.ring.store(0, Relaxed);
+        // It pairs with a signal handler's load in `count_dropped`, which must not find a slot that is being freed.
+        compiler_fence(SeqCst);
         if let Some(member) = local.member.try_borrow_mut().ok().and_then(|mut member| member.take()) {
             local.spares.give_back(member.shared);
             member.leave(&local.producer);

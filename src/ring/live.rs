@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::chunk::Chunk;
-use super::open_table::OpenTable;
+use super::open_table::{OpenEntry, OpenTable};
 use super::pool::{Pool, RingIndex};
 use super::site_table::SiteTable;
 use super::store_all;
@@ -104,8 +104,9 @@ impl<'a> Live<'a> {
     }
 
     /// The entries of the open table that have ever been used.
-    pub(super) fn open_entries(&self) -> impl Iterator<Item = &'a [AtomicU64]> + use<'a> {
-        self.table(self.layout.open).chunks_exact(self.layout.open.stride).take(self.count(at::OPEN_USED))
+    pub(crate) fn open_entries(&self) -> impl Iterator<Item = OpenEntry<'a>> + use<'a> {
+        let entries = self.table(self.layout.open).chunks_exact(self.layout.open.stride);
+        entries.take(self.count(at::OPEN_USED)).map(OpenEntry)
     }
 
     pub(super) fn thread_slots(&self) -> impl Iterator<Item = ThreadSlot<'a>> + use<'a> {
@@ -136,14 +137,18 @@ impl<'a> Live<'a> {
         Some((RingIndex(index), slot, number))
     }
 
-    /// Frees the slot of a thread whose ring is empty, and adds what it wrote and dropped to the totals.
+    /// Frees the slot of a thread whose ring is empty, and adds what it wrote and dropped to the totals. Its signal
+    /// handlers must have stopped using the slot.
     pub(crate) fn retire_thread(&self, slot: ThreadSlot<'_>, records: u64) {
-        let drops: Drops = std::array::from_fn(|cause| slot.0[thread::DROPS + cause].swap(0, Relaxed));
+        let drops = slot.drops();
+        for (counter, _) in slot.0[thread::DROPS..].iter().zip(drops).filter(|&(_, count)| count != 0) {
+            counter.store(0, Relaxed);
+        }
         slot.0[thread::TID].store(0, Relaxed);
         // Release: pairs with the acquires of the number in `claim_thread` and `Snapshot::status`.
         slot.0[thread::NUMBER].store(0, Release);
         let totals = &self.status()[status::at::RETIRED_RECORDS..];
-        for (total, count) in totals.iter().zip([records].into_iter().chain(drops)) {
+        for (total, count) in totals.iter().zip([records].into_iter().chain(drops)).filter(|&(_, count)| count != 0) {
             // Release: pairs with the acquire fence in `Snapshot::status`. A thread in the totals is not in the table.
             total.fetch_add(count, Release);
         }

@@ -96,27 +96,33 @@ fn changed(stack: u64, top: u32) -> u64 {
 /// Runs `change` on an entry whose version the caller has made odd, and makes it even again.
 #[inline]
 fn rewrite(entry: &[AtomicU64], version: u64, change: impl FnOnce()) {
-    // Release: pairs with the acquire fence in `read`.
+    // Release: pairs with the acquire fence in `OpenEntry::read`.
     fence(Release);
     change();
-    // Release: pairs with the acquires of the version in `read` and `OpenTable::update`.
+    // Release: pairs with the acquires of the version in `OpenEntry::read` and `OpenTable::update`.
     entry[VERSION].store(version + 2, Release);
 }
 
-/// Copies an entry, from its thread to the end of its record, and says how many words that is: 0 if it is free.
-/// Gives `None` if it was being written.
-pub(super) fn read(entry: &[AtomicU64], into: &mut [Word]) -> Option<usize> {
-    // Acquire: pairs with the release store in `rewrite`.
-    let version = entry[VERSION].load(Acquire);
-    load_all(&entry[THREAD..], into);
-    // Acquire: pairs with the release fence in `rewrite`.
-    fence(Acquire);
-    let words = RECORD - THREAD + First(word_at(into, RECORD - THREAD)).words();
-    let steady = version % 2 == 0 && entry[VERSION].load(Relaxed) == version;
-    steady.then_some(if word_at(into, 0) == 0 { 0 } else { words.min(entry.len() - THREAD) })
-}
+/// The reading end of an entry.
+#[derive(Clone, Copy)]
+pub(crate) struct OpenEntry<'a>(pub(super) &'a [AtomicU64]);
 
-/// Whether an entry that could not be read may be of something that began before `ticks`.
-pub(super) fn may_predate(entry: &[AtomicU64], ticks: Ticks) -> bool {
-    entry[THREAD].load(Relaxed) != 0 && entry[TICKS].load(Relaxed) < ticks.0
+impl OpenEntry<'_> {
+    /// Copies the entry, from its thread to the end of its record, and says how many words that is: 0 if it is free.
+    /// Gives `None` if it was being written.
+    pub(crate) fn read(self, into: &mut [Word]) -> Option<usize> {
+        // Acquire: pairs with the release store in `rewrite`.
+        let version = self.0[VERSION].load(Acquire);
+        load_all(&self.0[THREAD..], into);
+        // Acquire: pairs with the release fence in `rewrite`.
+        fence(Acquire);
+        let words = RECORD - THREAD + First(word_at(into, RECORD - THREAD)).words();
+        let steady = version % 2 == 0 && self.0[VERSION].load(Relaxed) == version;
+        steady.then_some(if word_at(into, 0) == 0 { 0 } else { words.min(self.0.len() - THREAD) })
+    }
+
+    /// Whether an entry that could not be read may be of something that began before `ticks`.
+    pub(super) fn may_predate(self, ticks: Ticks) -> bool {
+        self.0[THREAD].load(Relaxed) != 0 && self.0[TICKS].load(Relaxed) < ticks.0
+    }
 }

@@ -3,7 +3,7 @@
 //! It takes no lock, does not allocate and needs little stack, so a signal handler can do it.
 
 use super::live::Live;
-use super::{load_all, open_table, site_table};
+use super::{load_all, site_table};
 use crate::sync::Ordering::{Acquire, Relaxed};
 use crate::sync::fence;
 use crate::wire::frame::FrameKind;
@@ -106,10 +106,10 @@ impl Snapshot<'_> {
     pub(crate) fn open(&mut self, before: Ticks) {
         let (mut used, mut complete) = (0, true);
         for entry in self.live.open_entries() {
-            self.make_room(FrameKind::OPEN, &mut used, entry.len());
-            let copied = (0..3).find_map(|_| open_table::read(entry, &mut self.scratch[used..]));
+            self.make_room(FrameKind::OPEN, &mut used, entry.0.len());
+            let copied = (0..3).find_map(|_| entry.read(&mut self.scratch[used..]));
             // An entry that is being updated, perhaps by a thread that died there, is open all the same.
-            complete &= copied.is_some() || !open_table::may_predate(entry, before);
+            complete &= copied.is_some() || !entry.may_predate(before);
             used += copied.unwrap_or(0);
         }
         self.make_room(FrameKind::OPEN, &mut used, SCRATCH_WORDS);
