@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::formats::perfetto::timeline::{Canvas, Mark, Phase, Task, Track};
+use crate::formats::perfetto::timeline::{Canvas, Lane, Mark, Phase, Task, Track};
 use crate::trace::{Catalog, SiteId, ThreadId, write_json_string};
 
 /// Viewers drop the events of a span that has no category.
@@ -21,7 +21,7 @@ pub(super) struct Events {
 impl Events {
     fn metadata(text: &mut String, place: &str, what: &str, name: &str) {
         let _ = write!(text, r#"{{"ph":"M"{place},"name":"{what}","args":{{"name":"#);
-        let _ = write_json_string(text, name);
+        push_string(text, name);
         text.push_str("}}");
     }
 
@@ -41,6 +41,7 @@ impl Events {
     fn arguments(&mut self, catalog: &Catalog, mark: &Mark<'_>) {
         let text = &mut self.text;
         text.push_str(r#","args":"#);
+        let from = text.len();
         if mark.fields.is_empty() {
             text.push('{');
         } else {
@@ -53,6 +54,8 @@ impl Events {
         }
         text.pop();
         text.push('}');
+        quote_large_integers(text, from);
+        respell_backslashes(text, from);
     }
 }
 
@@ -73,16 +76,16 @@ impl Canvas for Events {
     }
 
     /// The format has no tracks to describe: viewers group spans by name.
-    fn span_track(&mut self, _: &Catalog, _: u64, _: Task) {}
+    fn lane(&mut self, _: &Catalog, _: Lane, _: Task) {}
 
     #[inline]
     fn mark(&mut self, catalog: &Catalog, mark: &Mark<'_>) {
         let text = &mut self.text;
         text.push_str(",\n{\"ph\":");
         text.push_str(match (mark.track, mark.phase) {
-            (Track::Span(_), Phase::Begin) => r#""b""#,
-            (Track::Span(_), Phase::End) => r#""e""#,
-            (Track::Span(_), Phase::Instant) => r#""n""#,
+            (Track::Span(..), Phase::Begin) => r#""b""#,
+            (Track::Span(..), Phase::End) => r#""e""#,
+            (Track::Span(..), Phase::Instant) => r#""n""#,
             (_, Phase::Begin) => r#""B""#,
             (_, Phase::End) => r#""E""#,
             (Track::Thread(_), Phase::Instant) => r#""i","s":"t""#,
@@ -91,10 +94,10 @@ impl Canvas for Events {
         match mark.track {
             Track::Thread(thread) => text.push_str(thread.entry(&mut self.threads)),
             Track::Process => text.push_str(&self.process),
-            Track::Span(number) => {
+            Track::Span(span, _) => {
                 text.push_str(&self.process);
                 text.push_str(r#","id2":{"local":""#);
-                push_decimal(text, number + 1);
+                push_decimal(text, span.get());
                 text.push_str("\"}");
             }
         }
@@ -115,9 +118,46 @@ impl Canvas for Events {
 
 fn push_name(text: &mut String, name: &str, category: &str) {
     text.push_str(r#","name":"#);
-    let _ = write_json_string(text, name);
+    push_string(text, name);
     text.push_str(r#","cat":"#);
-    let _ = write_json_string(text, if category.is_empty() { DEFAULT_CATEGORY } else { category });
+    push_string(text, if category.is_empty() { DEFAULT_CATEGORY } else { category });
+}
+
+fn push_string(text: &mut String, string: &str) {
+    let from = text.len();
+    let _ = write_json_string(text, string);
+    respell_backslashes(text, from);
+}
+
+/// Perfetto takes a string that ends in `\\` for one that goes on, and silently drops the rest of the file.
+fn respell_backslashes(text: &mut String, from: usize) {
+    if text[from..].contains('\\') && text[from..].contains(r#"\\""#) {
+        let json = text.split_off(from);
+        text.push_str(&json.replace(r"\\", r"\u005c"));
+    }
+}
+
+/// Viewers hold numbers as doubles, and Perfetto shows `u64::MAX` as -1, so what they would change becomes a string.
+fn quote_large_integers(text: &mut String, from: usize) {
+    const EXACT: u128 = 1 << f64::MANTISSA_DIGITS;
+    const DIGITS: usize = EXACT.ilog10() as usize + 1;
+    if !text.as_bytes()[from..].split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() >= DIGITS) {
+        return;
+    }
+    let json = text.split_off(from);
+    let mut in_string = false;
+    let mut escaped = false;
+    let mut ends_token = |character| {
+        in_string ^= character == '"' && !escaped;
+        escaped = character == '\\' && !escaped;
+        !in_string && matches!(character, '[' | ']' | '}' | ':' | ',')
+    };
+    for piece in json.split_inclusive(&mut ends_token) {
+        let (token, delimiter) = piece.split_at(piece.len() - 1);
+        let large = token.trim_start_matches('-').parse().is_ok_and(|magnitude: u128| magnitude > EXACT);
+        let quote = if large { "\"" } else { "" };
+        text.extend([quote, token, quote, delimiter]);
+    }
 }
 
 /// Every event has a time, and `write!` would cost more than all the rest of it.

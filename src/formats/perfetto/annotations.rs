@@ -57,7 +57,7 @@ impl Annotations {
         });
     }
 
-    /// A field without a name has none, since the trace processor refuses an empty one.
+    /// A field without a name has none, and goes by its slot.
     fn name_iid(&mut self, catalog: &Catalog, site: SiteId, slot: u16) -> Option<u64> {
         let slot = usize::from(slot);
         if let Some(&iid @ 1..) = self.name_iids.get(site.index()).and_then(|iids| iids.get(slot)) {

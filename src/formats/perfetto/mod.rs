@@ -19,6 +19,7 @@
 //! open at the end is left open. Arguments whose names start with `@` are the recorder's own.
 
 mod annotations;
+mod lanes;
 mod packets;
 mod proto;
 pub(super) mod timeline;

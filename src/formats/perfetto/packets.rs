@@ -2,7 +2,7 @@
 
 use super::annotations::Annotations;
 use super::proto::{Proto, Tag};
-use super::timeline::{Canvas, Mark, Phase, Task, Track};
+use super::timeline::{Canvas, Lane, Mark, Phase, Task, Track};
 use crate::trace::{Catalog, SiteId, ThreadId};
 
 const PACKET: Tag = Tag(1);
@@ -90,7 +90,7 @@ fn uuid(track: Track) -> u64 {
     match track {
         Track::Process => 2,
         Track::Thread(thread) => 3 + 2 * u64::from(thread.0),
-        Track::Span(number) => 4 + 2 * number,
+        Track::Span(_, lane) => 4 + 2 * lane.0,
     }
 }
 
@@ -182,8 +182,11 @@ impl Canvas for Packets {
     }
 
     /// Perfetto draws tracks of one name as one, with a row for each slice that overlaps another.
-    fn span_track(&mut self, catalog: &Catalog, number: u64, task: Task) {
-        self.child_track(Track::Span(number), format_args!("{} #{}", catalog.site(task.site).name, task.root.get()));
+    fn lane(&mut self, catalog: &Catalog, lane: Lane, task: Task) {
+        self.child_track(
+            Track::Span(task.root, lane),
+            format_args!("{} #{}", catalog.site(task.site).name, task.root.get()),
+        );
     }
 
     #[inline]

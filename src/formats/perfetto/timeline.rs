@@ -2,8 +2,10 @@
 //!
 //! Perfetto's UI opens both its own protobuf and Chrome's JSON, so the two are encodings of this one picture.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
+use super::lanes::Lanes;
+pub(crate) use super::lanes::{Lane, Task};
 use crate::trace::{
     Catalog, Cause, Datum, Fields, Kind, Level, Nanos, Nested, Omissions, Outcome, Record, SiteId, SpanId, Start,
     ThreadId,
@@ -16,8 +18,7 @@ const FIRST_SPARE_TID: u32 = 1 << 22;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Track {
     Thread(ThreadId),
-    /// Spans overlap freely, so each has a track to itself. The number counts them from 0.
-    Span(u64),
+    Span(SpanId, Lane),
     Process,
 }
 
@@ -46,18 +47,11 @@ pub(crate) struct Mark<'a> {
     pub(crate) flow: Option<SpanId>,
 }
 
-/// A root span with all that descends from it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Task {
-    pub(crate) site: SiteId,
-    pub(crate) root: SpanId,
-}
-
 /// An encoding of the timeline. A track is described before its first mark, and again if it gets another name.
 pub(crate) trait Canvas {
     fn process(&mut self, catalog: &Catalog, pid: u32, name: &str);
     fn thread(&mut self, thread: ThreadId, pid: u32, tid: u32, name: &str);
-    fn span_track(&mut self, catalog: &Catalog, number: u64, task: Task);
+    fn lane(&mut self, catalog: &Catalog, lane: Lane, task: Task);
     fn mark(&mut self, catalog: &Catalog, mark: &Mark<'_>);
 }
 
@@ -76,8 +70,7 @@ struct Tracks {
     threads: Vec<ThreadTrack>,
     tids: HashSet<u32>,
     spare_tids: u32,
-    spans: HashMap<SpanId, SpanTrack>,
-    span_count: u64,
+    lanes: Lanes,
     memory_records: u64,
     cpu_records: u64,
 }
@@ -88,13 +81,6 @@ struct ThreadTrack {
     /// 0 until the thread is described.
     tid: u32,
     name: String,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct SpanTrack {
-    number: u64,
-    site: SiteId,
-    task: Task,
 }
 
 impl Timeline {
@@ -132,7 +118,7 @@ impl Timeline {
         let (tracks, time) = (&mut self.tracks, catalog.ending.time.unwrap_or_default());
         let time = time.max(tracks.now);
         self.nested.finish(|record| tracks.draw(catalog, Record { time, ..record }, canvas));
-        let mut open: Vec<_> = tracks.spans.iter().map(|(&span, track)| (span, track.site)).collect();
+        let mut open: Vec<_> = tracks.lanes.open().collect();
         open.sort_unstable();
         for (span, site) in open.into_iter().rev() {
             let end = Kind::End { site, span, outcome: Outcome::Unfinished };
@@ -186,20 +172,19 @@ impl Tracks {
                 canvas.mark(catalog, &Mark { notes, flow: Some(span), ..begin });
             }
             Kind::Begin { span, parent, start, .. } => {
-                let inherited = parent.and_then(|parent| self.spans.get(&parent)).map(|track| track.task);
-                let (number, task) = (self.span_count, inherited.unwrap_or(Task { site, root: span }));
-                self.span_count += 1;
-                self.spans.insert(span, SpanTrack { number, site, task });
-                canvas.span_track(catalog, number, task);
+                let (lane, new_in) = self.lanes.begin(site, span, parent);
+                if let Some(task) = new_in {
+                    canvas.lane(catalog, lane, task);
+                }
                 let notes = &[span_note("@span", Some(span)), span_note("@parent", parent), start_note(start)];
-                canvas.mark(catalog, &Mark { track: Track::Span(number), notes, flow: Some(span), ..begin });
+                canvas.mark(catalog, &Mark { track: Track::Span(span, lane), notes, flow: Some(span), ..begin });
             }
             Kind::End { span, outcome, .. } => {
-                let Some(SpanTrack { number, .. }) = self.spans.remove(&span) else { return };
-                canvas.mark(catalog, &Mark { track: Track::Span(number), notes: &[outcome_note(outcome)], ..end });
+                let Some(lane) = self.lanes.end(span) else { return };
+                canvas.mark(catalog, &Mark { track: Track::Span(span, lane), notes: &[outcome_note(outcome)], ..end });
             }
             Kind::Update { span, .. } | Kind::Follows { span, .. } => {
-                let track = self.spans.get(&span).map_or(track, |track| Track::Span(track.number));
+                let track = self.lanes.of(span).map_or(track, |lane| Track::Span(span, lane));
                 let cause = if let Kind::Follows { cause, .. } = kind { Some(cause) } else { None };
                 let notes = &[span_note("@span", Some(span)), span_note("@cause", cause)];
                 canvas.mark(catalog, &Mark { track, label: Some(kind.name()), notes, ..instant });
