@@ -5,6 +5,7 @@
 pub mod __private;
 pub mod formats;
 mod record;
+mod recorder;
 mod ring;
 mod sync;
 mod sys;
@@ -14,6 +15,7 @@ mod value;
 mod wire;
 
 pub use record::Scope;
+pub use recorder::{Builder, Error, WhenFull, flush, init, set_filter, try_init};
 pub use value::{Encoder, Value};
 
 /// Implements [`Value`](trait@Value) for a struct, an enum or a bit mask.

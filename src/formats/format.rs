@@ -88,6 +88,13 @@ impl Format {
     }
 }
 
+#[cfg(not(feature = "formats"))]
+pub(super) fn not_built(format: Format) -> std::io::Error {
+    std::io::Error::other(format!(
+        "{format} needs aftertrace's feature `formats`, which this program was built without"
+    ))
+}
+
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())

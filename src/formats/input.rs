@@ -1,9 +1,12 @@
 //! Opening a trace of any format.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::Format;
+use super::{Format, native};
+#[cfg(feature = "formats")]
+use super::{apitrace, cacheray, ctf, heph, xray};
 use crate::trace::{Error, Reader};
 
 /// Opens the trace at `path`, whatever its format.
@@ -37,7 +40,13 @@ impl Input {
     /// # Errors
     /// When the file cannot be read, or nothing tells its format.
     pub fn detect(&self) -> Result<Format, Error> {
-        self.format.map_or_else(|| Format::of_path(&self.path), Ok).map_err(|error| io::Error::other(error).into())
+        if let Some(format) = self.format {
+            return Ok(format);
+        }
+        let by_content = if self.path.is_dir() { folder_format(&self.path) } else { file_format(&self.head()?) };
+        by_content
+            .map_or_else(|| Format::of_path(&self.path), Ok)
+            .map_err(|error| io::Error::other(format!("its content is of no known format, and {error}")).into())
     }
 
     /// Starts reading.
@@ -45,6 +54,64 @@ impl Input {
     /// # Errors
     /// When the file cannot be read, or does not start as its format does.
     pub fn open(&self) -> Result<Box<dyn Reader>, Error> {
-        Err(io::Error::other(format!("this build cannot read {}", self.detect()?)).into())
+        let path = &self.path;
+        Ok(match self.detect()? {
+            Format::Native if native::recognises_live(&self.head()?) => {
+                Box::new(native::Reader::live(&File::open(path)?)?)
+            }
+            Format::Native => Box::new(native::Reader::open(path)?),
+            #[cfg(feature = "formats")]
+            Format::XRay | Format::XRayV1 => Box::new(match &self.names {
+                Some(names) => xray::Reader::new(File::open(path)?)?.with_names(xray::Names::open(names)?),
+                None => xray::Reader::open(path)?,
+            }),
+            #[cfg(feature = "formats")]
+            Format::Heph | Format::HephPlain => Box::new(heph::Reader::open(path)?),
+            #[cfg(feature = "formats")]
+            Format::Cacheray => Box::new(cacheray::Reader::open(path)?),
+            #[cfg(feature = "formats")]
+            Format::Ctf => Box::new(ctf::Reader::open(path)?),
+            #[cfg(feature = "formats")]
+            Format::Apitrace => Box::new(apitrace::Reader::open(path)?),
+            format @ (Format::Perfetto | Format::Chrome) => {
+                return Err(io::Error::other(format!("{format} traces can be written, but not read")).into());
+            }
+            #[cfg(not(feature = "formats"))]
+            format => return Err(super::format::not_built(format).into()),
+        })
     }
+
+    /// The file's first bytes. A pipe has none to spare.
+    fn head(&self) -> io::Result<Vec<u8>> {
+        let mut head = Vec::new();
+        if self.path.metadata()?.is_file() {
+            File::open(&self.path)?.take(64).read_to_end(&mut head)?;
+        }
+        Ok(head)
+    }
+}
+
+fn file_format(head: &[u8]) -> Option<Format> {
+    type Signature = (Format, fn(&[u8]) -> bool);
+    let signatures: &[Signature] = &[
+        (Format::Native, native::recognises),
+        (Format::Native, native::recognises_live),
+        #[cfg(feature = "formats")]
+        (Format::XRay, xray::recognises),
+        #[cfg(feature = "formats")]
+        (Format::Heph, heph::recognises),
+        #[cfg(feature = "formats")]
+        (Format::Apitrace, apitrace::recognises),
+    ];
+    signatures.iter().find(|(_, recognises)| recognises(head)).map(|&(format, _)| format)
+}
+
+#[cfg(feature = "formats")]
+fn folder_format(folder: &Path) -> Option<Format> {
+    ctf::recognises(folder).then_some(Format::Ctf)
+}
+
+#[cfg(not(feature = "formats"))]
+fn folder_format(_folder: &Path) -> Option<Format> {
+    None
 }

@@ -14,6 +14,7 @@ pub mod chrome;
 pub mod ctf;
 #[cfg(feature = "formats")]
 pub mod heph;
+pub mod native;
 #[cfg(feature = "formats")]
 pub mod perfetto;
 #[cfg(feature = "formats")]

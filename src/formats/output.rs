@@ -36,7 +36,39 @@ impl Output {
     /// # Errors
     /// When it cannot be created, or the format cannot go there.
     pub fn create(&self) -> io::Result<Box<dyn Writer>> {
-        Err(io::Error::other(format!("this build cannot write {}", self.format)))
+        match (self.format, &self.destination) {
+            (Format::Native, Destination::Path(path)) => Ok(Box::new(super::native::Writer::create(path)?)),
+            _ => self.create_foreign(),
+        }
+    }
+
+    #[cfg(feature = "formats")]
+    fn create_foreign(&self) -> io::Result<Box<dyn Writer>> {
+        use super::{apitrace, cacheray, chrome, ctf, heph, perfetto, xray};
+        use Destination::{Path, Tcp, Udp};
+        Ok(match (self.format, &self.destination) {
+            (Format::XRay, Path(path)) => Box::new(xray::Writer::create(path)?),
+            (Format::XRayV1, Path(path)) => Box::new(xray::Writer::create(path)?.version_1()),
+            (Format::Heph, Path(path)) => Box::new(heph::Writer::create(path)?),
+            (Format::Heph, Tcp(address)) => Box::new(heph::Writer::tcp(address)?),
+            (Format::Heph, Udp(address)) => Box::new(heph::Writer::udp(address)?),
+            (Format::HephPlain, Path(path)) => Box::new(heph::Writer::create(path)?.plain()),
+            (Format::HephPlain, Tcp(address)) => Box::new(heph::Writer::tcp(address)?.plain()),
+            (Format::HephPlain, Udp(address)) => Box::new(heph::Writer::udp(address)?.plain()),
+            (Format::Cacheray, Path(path)) => Box::new(cacheray::Writer::create(path)?),
+            (Format::Ctf, Path(path)) => Box::new(ctf::Writer::create(path)?),
+            (Format::Apitrace, Path(path)) => Box::new(apitrace::Writer::create(path)?),
+            (Format::Perfetto, Path(path)) => Box::new(perfetto::Writer::create(path)?),
+            (Format::Chrome, Path(path)) => Box::new(chrome::Writer::create(path)?),
+            (format, _) => {
+                return Err(io::Error::other(format!("only heph can go to an address; {format} needs a path")));
+            }
+        })
+    }
+
+    #[cfg(not(feature = "formats"))]
+    fn create_foreign(&self) -> io::Result<Box<dyn Writer>> {
+        Err(super::format::not_built(self.format))
     }
 }
 

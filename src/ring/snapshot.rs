@@ -46,7 +46,8 @@ impl Snapshot<'_> {
         self.sink.frame(FrameKind::END, &[]);
     }
 
-    fn describe(&mut self, latest: Option<SyncPoint>, ending: Option<&EndingBlock<&str>>) {
+    /// Copies what names and times the records, and the ending.
+    pub(crate) fn describe(&mut self, latest: Option<SyncPoint>, ending: Option<&EndingBlock<&str>>) {
         if let Some(latest) = latest {
             self.words(FrameKind::SYNC, latest.encode());
         }

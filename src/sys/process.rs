@@ -72,3 +72,47 @@ pub(crate) fn without_signals<R>(spawn: impl FnOnce() -> R) -> R {
 pub(crate) fn without_signals<R>(spawn: impl FnOnce() -> R) -> R {
     spawn()
 }
+
+/// The user whose rights the program has.
+pub(crate) fn user() -> u32 {
+    #[cfg(unix)]
+    // SAFETY: it has no preconditions.
+    return unsafe { libc::geteuid() };
+    #[cfg(not(unix))]
+    return 0;
+}
+
+/// What tells this boot of the machine from others, or zeros.
+pub(crate) fn boot_id() -> [u64; 2] {
+    let text = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let id = u128::from_str_radix(&text.trim().replace('-', ""), 16).unwrap_or(0);
+    [id as u64, (id >> 64) as u64]
+}
+
+/// The size beyond which growing a file would kill the process.
+#[cfg(target_os = "linux")]
+pub(crate) fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit64 { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+    // SAFETY: the pointer is to an `rlimit64` of ours.
+    unsafe { libc::getrlimit64(libc::RLIMIT_FSIZE, &raw mut limit) };
+    limit.rlim_cur
+}
+
+/// Has the filesystem set aside space for the first `bytes` of `file`.
+#[cfg(target_os = "linux")]
+pub(crate) fn allocate(file: &std::fs::File, bytes: u64) -> std::io::Result<()> {
+    // SAFETY: the descriptor is open throughout the call.
+    match unsafe { libc::posix_fallocate64(std::os::fd::AsRawFd::as_raw_fd(file), 0, bytes as i64) } {
+        0 => Ok(()),
+        error => Err(std::io::Error::from_raw_os_error(error)),
+    }
+}
+
+/// Writes to stderr, with no lock that a stuck thread could hold. A signal handler may call it.
+pub(crate) fn say(line: &[u8]) {
+    #[cfg(unix)]
+    // SAFETY: the pointer and length are a slice's. There is nobody to tell of a failure.
+    let _ = unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+    #[cfg(not(unix))]
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), line);
+}

@@ -14,7 +14,7 @@
 //! - Whatever is open when the trace ends has no closing record.
 #![forbid(unsafe_code)]
 
-mod assemble;
+pub(crate) mod assemble;
 mod batch;
 mod catalog;
 mod ending;

@@ -283,8 +283,6 @@ pub enum LossCause {
     NoRoom,
     /// A signal handler recorded while its thread was in the middle of a record.
     Reentered,
-    /// The thread gave up waiting for an output that made no progress.
-    Stalled,
     /// The thread recorded after it had handed back its ring, at its very end.
     ThreadEnded,
     /// The rings were held still while a crash was saved.
@@ -293,6 +291,8 @@ pub enum LossCause {
     Damaged,
     /// The format does not say.
     Unknown,
+    /// The thread gave up waiting for an output that made no progress.
+    Stalled,
 }
 
 impl LossCause {

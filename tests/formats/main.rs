@@ -7,6 +7,7 @@ mod chrome;
 mod ctf;
 mod generate;
 mod heph;
+mod native;
 mod outside;
 mod perfetto;
 #[path = "../support/traces.rs"]

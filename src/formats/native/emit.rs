@@ -1,0 +1,144 @@
+//! The last step of decoding: one record's words become records of the model.
+
+use super::mirrors::{Mirror, Mirrors};
+use super::records;
+use super::timeline::Timeline;
+use super::track::{Track, mark};
+use crate::trace::{
+    Assembler, Batch, Catalog, Datum, FieldsBuf, Kind, Nanos, Outcome, Record, SiteId, SiteKind, Start, ThreadId,
+};
+use crate::wire::record::{First, action, flag, kind, time_of};
+use crate::wire::{Ticks, Word, word_at};
+
+/// How far down the stack an event looks for its span.
+const SPAN_SEARCH: usize = 256;
+
+/// What all threads' records pass through, in time order.
+#[derive(Default)]
+pub(super) struct Emitter {
+    pub(super) catalog: Catalog,
+    pub(super) assembler: Assembler,
+    pub(super) timeline: Timeline,
+    pub(super) mirrors: Mirrors,
+    pub(super) has_lost: bool,
+    /// The site of a frame that stands for many, once there has been one.
+    not_kept: Option<SiteId>,
+}
+
+impl Emitter {
+    /// Emits the track's records up to `limit`, until its piece ends or the batch is full.
+    pub(super) fn run(&mut self, out: &mut Batch, track: &mut Track, limit: Ticks) {
+        let (thread, mut ticks) = (track.thread, track.ticks);
+        let mut rest = &track.words[track.place..];
+        while let Some(&first) = rest.first().filter(|_| !out.is_full()) {
+            let (first, now) = (First(u64::from_le_bytes(first)), time_of(rest, ticks));
+            if now > limit {
+                break;
+            }
+            ticks = now;
+            let site = SiteId(first.site());
+            // Plain entries and exits are nearly all there is, so they take the shortest way.
+            if first.0 & 0xf == u64::from(action::ENTER << 1) {
+                let kind = Kind::Enter { site, start: Start::Recorded };
+                self.assembler.push_marked(out, Record::new(self.timeline.time(now), thread, kind), now.0);
+                rest = &rest[1..];
+            } else if first.0 & 0xf == u64::from(action::EXIT << 1) && self.not_kept.is_none() {
+                let kind = Kind::Exit { site, outcome: Outcome::Returned, above: 0 };
+                self.assembler.push(out, Record::new(self.timeline.time(now), thread, kind));
+                rest = &rest[1..];
+            } else if let Some((record, later)) = rest.split_at_checked(first.words()) {
+                self.record(out, thread, now, record);
+                rest = later;
+            } else {
+                self.catalog.add_damage(track.offset, "a piece ends inside a record");
+                rest = &[];
+            }
+        }
+        (track.ticks, track.place) = (ticks, track.words.len() - rest.len());
+    }
+
+    /// Emits an entry of the open table, unless its own record has been.
+    pub(super) fn mirror(&mut self, out: &mut Batch, thread: ThreadId, mirror: &Mirror) {
+        self.record(out, thread, mirror.ticks, &mirror.record);
+    }
+
+    #[inline(never)]
+    fn record(&mut self, out: &mut Batch, thread: ThreadId, ticks: Ticks, words: &[Word]) {
+        let Some((kind, fields)) = records::decode(words) else { return };
+        let first = First(word_at(words, 0));
+        let mut record = Record { time: self.timeline.time(ticks), thread, kind, fields };
+        let paired = first.is_extended() && first.flags() & flag::PAIRED != 0;
+        let beside = |kind| Record::new(record.time, thread, kind);
+        if let Some(mirror) =
+            self.mirrors.take(kind).filter(|_| !matches!(kind, Kind::Begin { .. } | Kind::Annotate(_)))
+        {
+            self.mirror(out, thread, &mirror);
+        }
+        if let Some(span) = kind.span().filter(|_| self.mirrors.complete_at.is_some_and(|read| ticks >= read)) {
+            self.mirrors.vouched_for.insert(span);
+        }
+        let mut frame_mark = ticks.0;
+        match kind {
+            Kind::Enter { site, .. } => {
+                frame_mark = mark(&self.catalog, site, fields, ticks);
+                if self.catalog.site(site).kind == SiteKind::FramesNotKept {
+                    self.not_kept = Some(site);
+                }
+            }
+            Kind::Exit { site, above: 0, .. } | Kind::Suspend { site, above: 0, .. } => {
+                self.take_from_not_kept(out, record.time, thread, site, kind);
+            }
+            Kind::Begin { site, span, start, .. } => {
+                if start != Start::Restored || !self.assembler.spans().contains_key(&span) {
+                    self.assembler.push(out, record);
+                }
+                if !paired {
+                    return;
+                }
+                record = beside(Kind::Resume { site, span, start });
+            }
+            Kind::End { site, span, outcome } if paired => {
+                let outcome = if outcome == Outcome::Unwound { outcome } else { Outcome::Returned };
+                let above = (word_at(words, 1) >> 32) as u32;
+                self.assembler.push(out, beside(Kind::Suspend { site, span, outcome, above }));
+            }
+            Kind::Event { site, .. } if first.kind() == kind::EVENT && !self.assembler.spans().is_empty() => {
+                let parent = self.assembler.stack(thread).iter().rev().take(SPAN_SEARCH).find_map(|frame| frame.span);
+                record.kind = Kind::Event { site, parent };
+            }
+            Kind::Lost { .. } => self.has_lost = true,
+            _ => {}
+        }
+        self.assembler.push_marked(out, record, frame_mark);
+    }
+
+    /// If the top frame stands for many, `closing` is of the innermost of them: that one gets a frame of its own.
+    fn take_from_not_kept(&mut self, out: &mut Batch, time: Nanos, thread: ThreadId, site: SiteId, closing: Kind) {
+        let top = self.assembler.stack(thread).last().copied();
+        let Some(many) = top.filter(|top| Some(top.site) == self.not_kept && top.site != site) else { return };
+        self.assembler.push(out, Record::new(time, thread, many.closing(Outcome::Unknown, 0)));
+        if many.mark > 1 {
+            let count: FieldsBuf = [Datum::Uint(many.mark - 1)].into_iter().collect();
+            let fewer = Record { time, thread, kind: many.opening(Start::Unknown), fields: count.as_fields() };
+            self.assembler.push_marked(out, fewer, many.mark - 1);
+        }
+        let own = crate::trace::assemble::Frame { site, span: closing.span(), mark: 0 };
+        self.assembler.push(out, Record::new(time, thread, own.opening(Start::Unknown)));
+    }
+
+    /// Ends the spans whose end must be among the lost records, since the open table does not have them.
+    pub(super) fn end_unvouched_spans(&mut self, out: &mut Batch) {
+        if !self.has_lost || self.mirrors.complete_at.is_none() {
+            return;
+        }
+        let frames = self.catalog.threads().flat_map(|(thread, _)| self.assembler.stack(thread));
+        self.mirrors.vouched_for.extend(frames.filter_map(|frame| frame.span));
+        let open = self.assembler.spans().iter().map(|(&span, &site)| (span, site));
+        let mut ended: Vec<_> = open.filter(|(span, _)| !self.mirrors.vouched_for.contains(span)).collect();
+        ended.sort_unstable();
+        for (span, site) in ended {
+            let kind = Kind::End { site, span, outcome: Outcome::Unknown };
+            self.assembler.push(out, Record::new(Nanos(0), ThreadId(0), kind));
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Settings given in code.
+
+use std::ffi::OsStr;
+use std::fmt::{self, Display};
+use std::io::Write;
+use std::path::PathBuf;
+
+use super::outputs::Sink;
+use super::settings::{self, Settings, WhenFull};
+use super::{Error, control};
+use crate::trace::Writer;
+
+/// Starts recording with settings other than the defaults. The environment overrides each of them.
+///
+/// ```no_run
+/// aftertrace::Builder::new()
+///     .memory(8 << 20)
+///     .filter("info,shop=debug")
+///     .output("shop.aftertrace")
+///     .when_full(aftertrace::WhenFull::Wait)
+///     .init();
+/// ```
+#[derive(Default)]
+#[must_use = "nothing is recorded until `init` is called"]
+pub struct Builder {
+    pub(super) settings: Settings,
+    pub(super) sinks: Vec<Sink>,
+    pub(super) problems: Vec<Error>,
+}
+
+impl Builder {
+    /// The default settings.
+    pub fn new() -> Builder {
+        Builder::default()
+    }
+
+    /// Whether to record at all, as `AFTERTRACE` says. The default is `true`.
+    pub fn enabled(mut self, enabled: bool) -> Builder {
+        self.settings.enabled = enabled;
+        self
+    }
+
+    /// The hard cap on all rings and tables, in bytes, as `AFTERTRACE_MEMORY` says. The default is 32 MiB.
+    pub fn memory(self, bytes: u64) -> Builder {
+        self.with("memory", settings::memory(bytes, &bytes.to_string()), |settings, bytes| settings.memory = bytes)
+    }
+
+    /// Levels by target, as `AFTERTRACE_FILTER` says. The default is `info`.
+    pub fn filter(self, filter: &str) -> Builder {
+        self.with("filter", filter.parse(), |settings, filter| settings.filter = filter)
+    }
+
+    /// The folder of the live file, as `AFTERTRACE_LIVE_DIR` says. The default is a private one in `/dev/shm`.
+    pub fn live_dir(mut self, folder: impl Into<PathBuf>) -> Builder {
+        self.settings.live_dir = Some(folder.into());
+        self
+    }
+
+    /// Adds an output to stream to: a path whose ending picks the format, or `FORMAT=DESTINATION`. `AFTERTRACE_OUT`
+    /// replaces all of these.
+    pub fn output(self, output: impl AsRef<OsStr>) -> Builder {
+        self.with("output", settings::output(output.as_ref()), |settings, output| settings.outputs.push(output))
+    }
+
+    /// Streams the native format to `stream`, from a background thread.
+    pub fn stream(mut self, stream: impl Write + Send + 'static) -> Builder {
+        self.sinks.push(Sink::Stream(Box::new(stream)));
+        self
+    }
+
+    /// Streams decoded records to `writer`, from a background thread: any of [`formats`](crate::formats), or your own.
+    pub fn writer(mut self, writer: impl Writer + 'static) -> Builder {
+        self.sinks.push(Sink::Writer(Box::new(writer)));
+        self
+    }
+
+    /// What threads do when the outputs fall behind, as `AFTERTRACE_WHEN_FULL` says. The default is to overwrite.
+    pub fn when_full(mut self, when_full: WhenFull) -> Builder {
+        self.settings.when_full = when_full;
+        self
+    }
+
+    /// Starts recording. It never fails: it prints one warning about what is wrong, and does what it can.
+    pub fn init(self) {
+        control::start_anyway(self);
+    }
+
+    /// Starts recording, unless something is wrong.
+    ///
+    /// # Errors
+    /// When a setting makes no sense, the live file or an output cannot be created, or recording has already started.
+    pub fn try_init(self) -> Result<(), Error> {
+        control::start_strictly(self)
+    }
+
+    fn with<T>(mut self, name: &str, value: Result<T, impl Display>, set: impl FnOnce(&mut Settings, T)) -> Builder {
+        match value {
+            Ok(value) => set(&mut self.settings, value),
+            Err(problem) => self.problems.push(Error::new(format_args!("Builder::{name}: {problem}"))),
+        }
+        self
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,170 @@
+//! Copying out what is new in the rings, one round at a time.
+
+use std::collections::HashMap;
+
+use crate::record::shared::Shared;
+use crate::ring::{ChunkIndex, FrameSink, SCRATCH_WORDS, Snapshot};
+use crate::sys::clock;
+use crate::wire::chunk::{self, Commit, HEADER_WORDS, Header};
+use crate::wire::frame::FrameKind;
+use crate::wire::record::time_after;
+use crate::wire::{ThreadNumber, Ticks, Word};
+
+/// After this many pieces, the status and all sites are written again, for a reader that meets damage.
+const REPEAT_EVERY: usize = 4096;
+
+/// How much of one chunk has been copied.
+#[derive(Clone, Copy, Default)]
+struct Copied {
+    commit: Commit,
+    /// The time of the last record copied, if more may follow.
+    ticks: Ticks,
+}
+
+/// A chunk with something new in it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct News {
+    thread: ThreadNumber,
+    sequence: u64,
+    chunk: ChunkIndex,
+    lap: u32,
+}
+
+/// The writer thread's place in the rings.
+pub(super) struct Drain {
+    shared: &'static Shared,
+    /// By chunk.
+    copied: Vec<Copied>,
+    sites_place: usize,
+    status: Vec<Word>,
+    pieces_since_repeat: usize,
+    /// The last round may have had records newer than its watermark.
+    owes_watermark: bool,
+    scratch: Vec<Word>,
+    words: Vec<Word>,
+}
+
+impl Drain {
+    pub(super) fn new(shared: &'static Shared) -> Drain {
+        Drain {
+            shared,
+            copied: vec![Copied::default(); shared.supply.pool.capacity()],
+            sites_place: 0,
+            status: Vec::new(),
+            pieces_since_repeat: 0,
+            owes_watermark: false,
+            scratch: vec![[0; 8]; SCRATCH_WORDS],
+            words: vec![[0; 8]; chunk::WORDS],
+        }
+    }
+
+    fn snapshot<'a>(&'a mut self, sink: &'a mut dyn FrameSink) -> Snapshot<'a> {
+        Snapshot { live: self.shared.live, scratch: &mut self.scratch, sink }
+    }
+
+    /// Gives `sink` every record that was committed before this call. With nothing new, it gives nothing.
+    pub(super) fn round(&mut self, sink: &mut dyn FrameSink) {
+        self.shared.supply.clear_backlog();
+        let now = clock::sync_point();
+        if self.pieces_since_repeat >= REPEAT_EVERY {
+            (self.pieces_since_repeat, self.sites_place) = (0, 0);
+            self.status.clear();
+        }
+        let status_is_new = self.copy_status(sink);
+        let news = self.find_news();
+        if !std::mem::replace(&mut self.owes_watermark, !news.is_empty()) && news.is_empty() && !status_is_new {
+            return;
+        }
+        self.snapshot(sink).words(FrameKind::SYNC, now.encode());
+        news.into_iter().for_each(|news| self.copy_piece(sink, news));
+        self.shared.supply.release_waiters();
+        self.snapshot(sink).words(FrameKind::WATERMARK, [now.ticks.0]);
+    }
+
+    /// The last round: it adds what is still open, and how the recording ended.
+    pub(super) fn finish(&mut self, sink: &mut dyn FrameSink) {
+        self.round(sink);
+        let now = clock::sync_point();
+        self.copy_status(sink);
+        self.snapshot(sink).open(now.ticks);
+        self.find_news().into_iter().for_each(|news| self.copy_piece(sink, news));
+        (0..2).for_each(|_| self.snapshot(sink).describe(Some(now), None));
+        sink.frame(FrameKind::END, &[]);
+    }
+
+    /// Copies the status if it has changed, and says whether it has.
+    fn copy_status(&mut self, sink: &mut dyn FrameSink) -> bool {
+        let words = self.snapshot(sink).status();
+        let (status, first) = (&self.scratch[..words], self.status.is_empty());
+        let changed = status != self.status;
+        if changed {
+            status.clone_into(&mut self.status);
+            (0..=u8::from(first)).for_each(|_| sink.frame(FrameKind::STATUS, status));
+        }
+        changed
+    }
+
+    /// The chunks with something new, each thread's in order and with none left out but those overwritten.
+    fn find_news(&self) -> Vec<News> {
+        // One scan could pass a chunk just before it is filled, and then find the one after it. A second scan sees all
+        // that came before whatever the first one saw.
+        let mut newest = HashMap::new();
+        for news in self.scan() {
+            let sequence = newest.entry(news.thread).or_insert(0);
+            *sequence = news.sequence.max(*sequence);
+        }
+        if newest.is_empty() {
+            return Vec::new();
+        }
+        let mut found: Vec<News> =
+            self.scan().filter(|news| newest.get(&news.thread) >= Some(&news.sequence)).collect();
+        found.sort_unstable();
+        found
+    }
+
+    fn scan(&self) -> impl Iterator<Item = News> {
+        let chunks = (0..).map(ChunkIndex).zip(self.shared.live.chunks()).zip(&self.copied);
+        chunks.filter(|((_, chunk), copied)| chunk.commit() != copied.commit).filter_map(|((index, chunk), _)| {
+            let mut start = [[0; 8]; chunk::at::SEQUENCE + 1];
+            let lap = chunk.read(&mut start)?.lap();
+            let Header { thread, sequence, .. } = Header::decode(&start);
+            Some(News { thread, sequence, chunk: index, lap })
+        })
+    }
+
+    fn copy_piece(&mut self, sink: &mut dyn FrameSink, news: News) {
+        let supply = &self.shared.supply;
+        let Some(commit) =
+            supply.pool.chunk(news.chunk).read(&mut self.words).filter(|commit| commit.lap() == news.lap)
+        else {
+            return;
+        };
+        if commit.is_sealed() {
+            supply.note_saved(news.chunk, news.lap);
+        }
+        // Sites are copied after the chunk, so that none it uses is missed, and written before it, twice.
+        let place = self.sites_place;
+        self.sites_place = self.snapshot(sink).sites(place);
+        self.snapshot(sink).sites(place);
+
+        let copied = &mut self.copied[news.chunk.index()];
+        let (mut header, mut piece) = (Header::decode(&self.words), &mut self.words[..commit.words()]);
+        if copied.commit.lap() == commit.lap() && copied.commit.words() != 0 {
+            header = Header {
+                commit: Commit::default().plus(0, commit.records() - copied.commit.records()),
+                records_before: header.records_before + u64::from(copied.commit.records()),
+                ticks: copied.ticks,
+                checkpoint_words: None,
+                cpu: None,
+                ..header
+            };
+            piece = &mut piece[copied.commit.words() - HEADER_WORDS..];
+            piece[..HEADER_WORDS].copy_from_slice(&header.encode().map(u64::to_le_bytes));
+        }
+        let records = &piece[HEADER_WORDS + header.checkpoint_words.unwrap_or(0) as usize..];
+        *copied =
+            Copied { commit, ticks: if commit.is_sealed() { Ticks(0) } else { time_after(records, header.ticks) } };
+        sink.frame(FrameKind::PIECE, piece);
+        self.pieces_since_repeat += 1;
+    }
+}

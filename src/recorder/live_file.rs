@@ -1,0 +1,129 @@
+//! Creating the file that the rings live in, which outlasts the process.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::ring::{Live, store_all};
+use crate::sys::memory::Mapping;
+use crate::wire::live::{Layout, at};
+use crate::wire::status::{self, SyncPoint};
+use crate::wire::text;
+
+/// The rings' memory, with its header written.
+pub(super) struct LiveFile {
+    pub(super) live: Live<'static>,
+    /// `None` if the memory is the process's own, and dies with it.
+    pub(super) path: Option<PathBuf>,
+}
+
+/// The process that records.
+pub(super) struct Identity {
+    pub(super) program: String,
+    pub(super) pid: u32,
+    pub(super) start: SyncPoint,
+}
+
+impl Identity {
+    pub(super) fn of_this_process(start: SyncPoint) -> Identity {
+        let path = std::env::current_exe().ok().or_else(|| std::env::args_os().next().map(PathBuf::from));
+        let name = path.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
+        Identity { program: name.unwrap_or_else(|| "program".to_owned()), pid: std::process::id(), start }
+    }
+
+    /// The start of the names of this process's files.
+    pub(super) fn file_stem(&self) -> String {
+        let plain = |c: char| if c.is_alphanumeric() || c == '-' { c } else { '_' };
+        let program: String = text::prefix(&self.program, 100).chars().map(plain).collect();
+        format!("{program}-{}-{}", self.pid, self.start.unix_ns / 1_000_000)
+    }
+}
+
+impl LiveFile {
+    /// Rings that only this process can read.
+    pub(super) fn anonymous(layout: Layout, identity: &Identity) -> io::Result<LiveFile> {
+        Ok(LiveFile { live: format(Mapping::anonymous(layout.words())?, layout, identity), path: None })
+    }
+
+    /// Rings in a new file, which is locked for as long as this process lives.
+    #[cfg(target_os = "linux")]
+    pub(super) fn create(folder: Option<&Path>, layout: Layout, identity: &Identity) -> io::Result<LiveFile> {
+        use crate::formats::files;
+        let folder = prepare_folder(folder)?;
+        let name = format!("{}.live", identity.file_stem());
+        // It gets its name only once it is locked and has a header, so that nobody takes it for a dead process's.
+        let (unfinished, path) = (folder.join(format!(".{name}.part")), folder.join(name));
+        let file = files::private().read(true).create_new(true).open(&unfinished)?;
+        let created = map(&file, layout).map(|mapping| format(mapping, layout, identity));
+        let named =
+            created.and_then(|live| std::fs::rename(&unfinished, &path).map(|()| LiveFile { live, path: Some(path) }));
+        // The mapping holds the lock from here on, so the program has no descriptor of ours to close or inherit.
+        named.inspect_err(|_| drop(std::fs::remove_file(&unfinished)))
+    }
+
+    /// Rings that only this process can read: live files are for Linux.
+    #[cfg(not(target_os = "linux"))]
+    pub(super) fn create(_folder: Option<&Path>, layout: Layout, identity: &Identity) -> io::Result<LiveFile> {
+        LiveFile::anonymous(layout, identity)
+    }
+
+    /// Removes the file's name. Its memory is freed when the process ends.
+    pub(super) fn remove(&self) {
+        // Someone else may have removed it, which does no harm.
+        let _ = self.path.as_ref().map(std::fs::remove_file);
+    }
+}
+
+/// The folder of live files when none is given.
+pub(super) fn default_folder() -> PathBuf {
+    format!("/dev/shm/aftertrace-{}", crate::sys::process::user()).into()
+}
+
+#[cfg(target_os = "linux")]
+fn prepare_folder(given: Option<&Path>) -> io::Result<PathBuf> {
+    use std::os::unix::fs::MetadataExt;
+    if let Some(folder) = given {
+        crate::formats::files::create_folder(folder)?;
+        return std::path::absolute(folder);
+    }
+    let folder = default_folder();
+    let made = std::os::unix::fs::DirBuilderExt::mode(&mut std::fs::DirBuilder::new(), 0o700).create(&folder);
+    // Anyone can write in /dev/shm, so what is there may have been planted.
+    let found = folder.symlink_metadata().or_else(|error| made.and(Err(error)))?;
+    if !found.is_dir() || found.uid() != crate::sys::process::user() || found.mode() & 0o077 != 0 {
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is a link, or not this user's private folder"));
+    }
+    Ok(folder)
+}
+
+#[cfg(target_os = "linux")]
+fn map(file: &std::fs::File, layout: Layout) -> io::Result<Mapping> {
+    let bytes = 8 * layout.words() as u64;
+    file.try_lock()?;
+    if bytes > crate::sys::process::file_size_limit() {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it would be over the limit on file size (ulimit -f)"));
+    }
+    file.set_len(bytes)?;
+    let mapping = Mapping::shared(file)?;
+    match first_parts(mapping.words(), layout).into_iter().try_for_each(crate::sys::memory::populate) {
+        Ok(()) => {}
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => crate::sys::process::allocate(file, bytes)?,
+        Err(_) => return Err(io::ErrorKind::StorageFull.into()),
+    }
+    Ok(mapping)
+}
+
+/// What must have memory behind it from the start: the header, the threads, the first sites and a few chunks.
+#[cfg(target_os = "linux")]
+fn first_parts<T>(words: &[T], layout: Layout) -> [&[T]; 2] {
+    let Layout { sites, chunks, .. } = layout;
+    [&words[..sites.offset + 512], &words[chunks.offset..][..chunks.count.min(4) * chunks.stride]]
+}
+
+fn format(mapping: Mapping, layout: Layout, identity: &Identity) -> Live<'static> {
+    let live = Live::create(mapping.leak(), layout);
+    store_all(&live.header()[at::BOOT_ID..], crate::sys::process::boot_id());
+    store_all(&live.status()[status::at::PID..], [identity.pid.into()]);
+    store_all(&live.status()[status::at::START..], identity.start.encode());
+    store_all(&live.status()[status::at::PROGRAM..], text::encode(&identity.program, status::PROGRAM_WORDS));
+    live
+}

@@ -1,0 +1,132 @@
+//! Where the writer thread's frames go: native streams take them as they are, other formats decoded.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+
+use super::Error;
+use super::error::warn;
+use crate::formats::native::{Decoder, Frame, FrameWriter};
+use crate::formats::{Destination, Format, Output, files};
+use crate::ring::FrameSink;
+use crate::trace::{Batch, Printable, Writer};
+use crate::wire::Word;
+use crate::wire::frame::FrameKind;
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// Something to stream to.
+pub(super) enum Sink {
+    Stream(Box<dyn Write + Send>),
+    Writer(Box<dyn Writer>),
+    /// A named pipe. Opening it waits for a reader, so the writer thread does that.
+    Unopened(Output),
+}
+
+impl Sink {
+    /// Creates an output, unless that could take long.
+    pub(super) fn prepare(output: &Output) -> io::Result<Sink> {
+        let is_special = |found: std::fs::Metadata| !found.is_file() && !found.is_dir();
+        match &output.destination {
+            Destination::Path(path) if path.metadata().is_ok_and(is_special) => Ok(Sink::Unopened(output.clone())),
+            _ => Sink::open(output),
+        }
+    }
+
+    fn open(output: &Output) -> io::Result<Sink> {
+        match (output.format, &output.destination) {
+            (Format::Native, Destination::Path(path)) => Ok(Sink::Stream(Box::new(files::create(path)?))),
+            _ => output.create().map(Sink::Writer),
+        }
+    }
+}
+
+/// What is said of an output that cannot be written.
+pub(super) fn failure(name: &str, cause: impl Display) -> Error {
+    Error::new(format_args!("cannot write {}: {cause}; it gets no more records", Printable(name)))
+}
+
+type Native = FrameWriter<BufWriter<Box<dyn Write + Send>>>;
+
+/// The outputs that have not failed, each with its name.
+#[derive(Default)]
+pub(super) struct Outputs {
+    native: Vec<(String, Native)>,
+    writers: Vec<(String, Box<dyn Writer>)>,
+    decoder: Decoder,
+    batch: Batch,
+    /// The first failure. Each is also printed.
+    pub(super) failure: Option<Error>,
+}
+
+impl Outputs {
+    pub(super) fn add(&mut self, name: String, sink: Sink) {
+        match sink {
+            Sink::Stream(stream) => {
+                self.native.push((name, FrameWriter::new(BufWriter::with_capacity(BUFFER_BYTES, stream), 0)))
+            }
+            Sink::Writer(writer) => self.writers.push((name, writer)),
+            Sink::Unopened(output) => match Sink::open(&output) {
+                Ok(sink) => self.add(name, sink),
+                Err(error) => report(&mut self.failure, &name, error),
+            },
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.native.is_empty() && self.writers.is_empty()
+    }
+
+    pub(super) fn flush(&mut self) {
+        each(&mut self.native, &mut self.failure, Native::flush);
+        each(&mut self.writers, &mut self.failure, |writer| writer.flush(self.decoder.catalog()));
+    }
+
+    /// Ends every output, after the last frame.
+    pub(super) fn finish(&mut self) {
+        each(&mut self.native, &mut self.failure, Native::flush);
+        self.native.clear();
+        self.decoder.finish();
+        self.decode();
+        each(&mut self.writers, &mut self.failure, |writer| writer.finish(self.decoder.catalog()).map(drop));
+        self.writers.clear();
+    }
+
+    fn decode(&mut self) {
+        while !self.writers.is_empty() {
+            self.batch.clear();
+            let more = self.decoder.fill(&mut self.batch);
+            each(&mut self.writers, &mut self.failure, |writer| match &more {
+                Ok(_) if self.batch.is_empty() => Ok(()),
+                Ok(_) => writer.write(self.decoder.catalog(), &self.batch),
+                Err(error) => Err(io::Error::other(error.to_string())),
+            });
+            if !matches!(more, Ok(true)) {
+                return;
+            }
+        }
+    }
+}
+
+impl FrameSink for Outputs {
+    fn frame(&mut self, kind: FrameKind, words: &[Word]) {
+        each(&mut self.native, &mut self.failure, |native| {
+            native.frame(kind, words);
+            native.check()
+        });
+        if !self.writers.is_empty() {
+            self.decoder.accept(Frame { kind, plain: words, packed: None, offset: 0 });
+            self.decode();
+        }
+    }
+}
+
+/// Does `work` on each output, and drops those that fail.
+fn each<T>(outputs: &mut Vec<(String, T)>, first: &mut Option<Error>, mut work: impl FnMut(&mut T) -> io::Result<()>) {
+    outputs.retain_mut(|(name, output)| work(output).map_err(|error| report(first, name, error)).is_ok());
+}
+
+fn report(first: &mut Option<Error>, name: &str, cause: io::Error) {
+    let error = failure(name, cause);
+    warn(&error);
+    first.get_or_insert(error);
+}

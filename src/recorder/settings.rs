@@ -1,0 +1,117 @@
+//! The settings of a recording, and how the environment overrides them.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use super::Error;
+use crate::formats::{Destination, Format, Output};
+use crate::record::Filter;
+use crate::trace::Printable;
+use crate::units::{BadValue, parse_size, parse_switch};
+use crate::wire::live::Layout;
+
+/// What a thread does when its next chunk has not been streamed yet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// It goes on, and the stream counts what was lost.
+    #[default]
+    Overwrite,
+    /// It waits, so that the stream loses nothing. After five seconds in which the outputs take nothing, it overwrites.
+    Wait,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub(super) enabled: bool,
+    pub(super) memory: u64,
+    pub(super) live_dir: Option<PathBuf>,
+    pub(super) outputs: Vec<Output>,
+    pub(super) when_full: WhenFull,
+    pub(super) filter: Filter,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            enabled: true,
+            memory: 32 << 20,
+            live_dir: None,
+            outputs: Vec::new(),
+            when_full: WhenFull::default(),
+            filter: Filter::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// Applies each variable that is set and not blank. One that makes no sense is left out, and added to `problems`.
+    pub(super) fn override_from(&mut self, variable: impl Fn(&str) -> Option<OsString>, problems: &mut Vec<Error>) {
+        let mut environment = Environment { variable, problems };
+        environment.set("AFTERTRACE", &mut self.enabled, parse_switch);
+        environment
+            .set("AFTERTRACE_MEMORY", &mut self.memory, |text| parse_size(text).and_then(|bytes| memory(bytes, text)));
+        environment.set("AFTERTRACE_WHEN_FULL", &mut self.when_full, when_full);
+        environment.set("AFTERTRACE_FILTER", &mut self.filter, str::parse);
+        self.live_dir = environment.get("AFTERTRACE_LIVE_DIR").map(PathBuf::from).or(self.live_dir.take());
+        if let Some(list) = environment.get("AFTERTRACE_OUT") {
+            let parts = list.to_str().map_or_else(|| vec![&*list], |list| list.split(',').map(OsStr::new).collect());
+            let parts = parts.into_iter().filter(|part| !is_blank(part));
+            self.outputs = parts.filter_map(|part| environment.check("AFTERTRACE_OUT", output(part))).collect();
+        }
+    }
+}
+
+struct Environment<'a, F> {
+    variable: F,
+    problems: &'a mut Vec<Error>,
+}
+
+impl<F: Fn(&str) -> Option<OsString>> Environment<'_, F> {
+    fn get(&self, name: &str) -> Option<OsString> {
+        let value = (self.variable)(name).filter(|value| !is_blank(value))?;
+        Some(value.to_str().map_or_else(|| value.clone(), |text| text.trim().into()))
+    }
+
+    fn set<T, E: Display>(&mut self, name: &str, setting: &mut T, parse: impl Fn(&str) -> Result<T, E>) {
+        if let Some(value) = self.get(name).and_then(|text| self.check(name, parse(&text.to_string_lossy()))) {
+            *setting = value;
+        }
+    }
+
+    fn check<T>(&mut self, name: &str, parsed: Result<T, impl Display>) -> Option<T> {
+        parsed.map_err(|problem| self.problems.push(Error::new(format_args!("{name}: {problem}")))).ok()
+    }
+}
+
+fn is_blank(text: &OsStr) -> bool {
+    text.to_str().is_some_and(|text| text.trim().is_empty())
+}
+
+/// Checks a memory cap, which was given as `text`.
+pub(super) fn memory(bytes: u64, text: &str) -> Result<u64, BadValue> {
+    let possible = (Layout::MIN_BYTES..=Layout::MAX_BYTES).contains(&bytes);
+    possible.then_some(bytes).ok_or_else(|| BadValue::new(text, "a size from 128KiB to 64GiB, such as `16MiB`"))
+}
+
+fn when_full(text: &str) -> Result<WhenFull, BadValue> {
+    match text.to_lowercase().as_str() {
+        "overwrite" => Ok(WhenFull::Overwrite),
+        "wait" => Ok(WhenFull::Wait),
+        _ => Err(BadValue::new(text, "`overwrite` or `wait`")),
+    }
+}
+
+/// Parses one output. A path that is not UTF-8 can only be told by its ending.
+pub(super) fn output(text: &OsStr) -> Result<Output, String> {
+    let by_ending = |path: &Path| {
+        Format::of_path(path).map(|format| Output { format, destination: Destination::Path(path.into()) })
+    };
+    let output =
+        text.to_str().map_or_else(|| by_ending(text.as_ref()), str::parse).map_err(|error| error.to_string())?;
+    if output.destination == Destination::Path(PathBuf::new()) {
+        return Err(format!("`{}` has no destination after its `=`", Printable(&text.to_string_lossy())));
+    }
+    Ok(output)
+}
