@@ -15,6 +15,9 @@ const DENSE_IDS: usize = 1 << 20;
 /// How far down the stack an exit looks for its entry.
 const MAX_SEARCH: usize = 1 << 10;
 
+/// How many fields a function can have that no names file lists. Each one costs a copy of the site.
+const MAX_UNLISTED_FIELDS: usize = 64;
+
 /// When and where a record happened.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Place {
@@ -81,10 +84,10 @@ impl Decoder {
             }
         } else {
             for (slot, &argument) in arguments.iter().enumerate() {
-                if slot >= self.catalog.site(site).fields.len() {
-                    self.add_field(site, &format!("arg{slot}"));
+                if slot < self.catalog.site(site).fields.len() || self.add_field(site, &format!("arg{slot}")).is_some()
+                {
+                    self.values.push(slot as u16, Datum::Uint(argument));
                 }
-                self.values.push(slot as u16, Datum::Uint(argument));
             }
         }
         let (said, values) = (detail.as_ref().map_or("", |detail| &detail.name), self.values.as_fields());
@@ -183,7 +186,11 @@ impl Decoder {
 
     /// Gives a function one more field, since only our own names file lists them.
     fn add_field(&mut self, id: SiteId, name: &str) -> Option<usize> {
-        let slot = Some(self.catalog.site(id).fields.len()).filter(|&slot| slot < FieldsBuf::MAX_SLOTS)?;
+        let slot = self.catalog.site(id).fields.len();
+        if slot >= MAX_UNLISTED_FIELDS {
+            self.catalog.add_damage(0, "a value is left out, since its function has over 64 that no names file lists");
+            return None;
+        }
         let mut site = self.catalog.site(id).clone();
         site.fields.push(Field::new(name));
         self.catalog.set_site(id, site).then_some(slot)

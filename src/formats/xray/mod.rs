@@ -29,6 +29,7 @@ mod layout;
 mod names;
 mod note;
 mod read;
+mod turns;
 mod window;
 mod write;
 

@@ -62,7 +62,20 @@ impl NoteBuf {
     pub(super) fn values(&mut self, catalog: &Catalog, site: SiteId, values: Fields<'_>) -> &mut NoteBuf {
         let site = catalog.site(site);
         for (slot, datum) in values {
-            self.pair(site.field_name(slot), datum.display(catalog));
+            self.label(site.field_name(slot));
+            self.0.push('=');
+            // The commonest values skip the formatting machinery, and come out the same.
+            match datum {
+                Datum::Uint(number) => self.decimal(number),
+                Datum::Str(Text { bytes, cut: false })
+                    if bytes.iter().fold(true, |plain, byte| {
+                        plain & matches!(byte, b' '..=b'~') & !matches!(byte, b'"' | b'\\')
+                    }) =>
+                {
+                    self.0.extend(["\"", str::from_utf8(bytes).unwrap_or_default(), "\""]);
+                }
+                _ => _ = write!(self.0, "{}", datum.display(catalog)),
+            }
         }
         self
     }
@@ -80,6 +93,13 @@ impl NoteBuf {
 
     pub(super) fn as_str(&self) -> &str {
         &self.0
+    }
+
+    fn decimal(&mut self, number: u64) {
+        if number >= 10 {
+            self.decimal(number / 10);
+        }
+        self.0.push(char::from(b'0' + (number % 10) as u8));
     }
 
     fn label(&mut self, text: &str) {
@@ -102,8 +122,8 @@ pub(super) struct Note<'a> {
 
 impl<'a> Note<'a> {
     pub(super) fn parse(text: &'a str) -> Option<Note<'a>> {
-        let (kind, rest) = text.split_once('\t')?;
-        let (name, pairs) = rest.split_once('\t').unwrap_or((rest, ""));
+        let (kind, rest) = split(text, b'\t')?;
+        let (name, pairs) = split(rest, b'\t').unwrap_or((rest, ""));
         Some(Note { kind, name: unquote(name).map_or(name.into(), |(name, _)| name), pairs })
     }
 
@@ -111,9 +131,15 @@ impl<'a> Note<'a> {
     pub(super) fn pairs(&self) -> impl Iterator<Item = (Cow<'a, str>, &'a str)> + use<'a> {
         let pair = |text: &'a str| match unquote(text) {
             Some((key, rest)) => Some((key, rest.strip_prefix('=')?)),
-            None => text.split_once('=').map(|(key, value)| (key.into(), value)),
+            None => split(text, b'=').map(|(key, value)| (key.into(), value)),
         };
-        self.pairs.split('\t').filter_map(pair).take(FieldsBuf::MAX_SLOTS)
+        let mut rest = self.pairs;
+        let parts = std::iter::from_fn(move || {
+            let part;
+            (part, rest) = split(rest, b'\t').or((!rest.is_empty()).then_some((rest, "")))?;
+            Some(part)
+        });
+        parts.filter_map(pair).take(FieldsBuf::MAX_SLOTS)
     }
 
     pub(super) fn number(&self, key: &str) -> Option<u64> {
@@ -149,12 +175,20 @@ fn scalar(text: &str) -> Option<Datum<'static>> {
             Ok(())
         }
     }
-    let datum = (text.parse().map(Datum::Uint).ok())
-        .or_else(|| text.parse().map(Datum::Int).ok())
+    if let Ok(number) = text.parse() {
+        return (text == "0" || !text.starts_with(['0', '+'])).then_some(Datum::Uint(number));
+    }
+    let datum = (text.parse().map(Datum::Int).ok())
         .or_else(|| text.parse().map(Datum::Bool).ok())
         .or_else(|| text.parse().map(Datum::F64).ok())?;
     let mut expect = Expect(text);
     (write!(expect, "{}", datum.display(&Catalog::default())).is_ok() && expect.0.is_empty()).then_some(datum)
+}
+
+/// As `split_once` at an ASCII character, which is slow to set up for text this short.
+fn split(text: &str, separator: u8) -> Option<(&str, &str)> {
+    let at = text.bytes().position(|byte| byte == separator)?;
+    Some((&text[..at], &text[at + 1..]))
 }
 
 /// The Rust string literal that `text` starts with, and what follows it.
@@ -162,7 +196,7 @@ fn unquote(text: &str) -> Option<(Cow<'_, str>, &str)> {
     let mut rest = text.strip_prefix('"')?;
     let mut string = Cow::Borrowed("");
     loop {
-        let (plain, special) = rest.split_at(rest.find(['"', '\\'])?);
+        let (plain, special) = rest.split_at(rest.bytes().position(|byte| matches!(byte, b'"' | b'\\'))?);
         string += plain;
         let Some(escape) = special.strip_prefix('\\') else { return Some((string, &special[1..])) };
         let letter;

@@ -1,8 +1,5 @@
 //! Reading a file: its threads' buffers, merged by time.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
@@ -12,9 +9,10 @@ use super::index::Indexer;
 use super::lane::{Item, Lane};
 use super::layout::{FIRST_TICK, FORMAT, HEADER, Header, NAMES_SUFFIX, NANOS_PER_SECOND};
 use super::names::Names;
+use super::turns::Turns;
 use super::window::Window;
 use crate::formats::files;
-use crate::trace::{self, Batch, Catalog, Error, Kind, LossCause, Nanos, Thread, ThreadId};
+use crate::trace::{self, Batch, Catalog, Error, Kind, LossCause, Nanos, Thread};
 
 /// How much of the file is held, over all threads.
 const READ_AHEAD: usize = 16 << 20;
@@ -27,27 +25,10 @@ pub struct Reader<R> {
     file: R,
     clock: Clock,
     lanes: Vec<Lane>,
-    /// The lanes that have records left.
-    turns: BinaryHeap<Turn>,
+    turns: Turns,
     decoder: Decoder,
     arguments: Vec<u64>,
     found_records: bool,
-}
-
-/// A lane's next tick and its thread, in one number so that comparing two takes no branch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Turn(Reverse<u128>);
-
-impl Turn {
-    #[inline(always)]
-    fn new(tick: u64, thread: ThreadId) -> Turn {
-        Turn(Reverse(u128::from(tick) << 64 | u128::from(thread.0)))
-    }
-
-    #[inline(always)]
-    fn thread(self) -> ThreadId {
-        ThreadId(self.0.0 as u32)
-    }
 }
 
 /// Turns ticks into the time since the first, without dividing.
@@ -110,13 +91,11 @@ impl<R: Read + Seek> Reader<R> {
         // Our files say processor 0 until they know better.
         let cpu = (first_tick == Some(FIRST_TICK)).then_some(0);
         let read_ahead = (READ_AHEAD / threads.len().max(1)).clamp(1 << 8, 1 << 16);
-        let (mut lanes, mut turns) = (Vec::new(), BinaryHeap::new());
+        let (mut lanes, mut turns) = (Vec::new(), Turns::new(threads.len()));
         for (number, thread) in (1..).zip(threads) {
             let id = catalog.add_thread(Thread::new(number, thread.tid.into(), ""));
             let mut lane = Lane::new(thread.buffers, header.version, read_ahead, cpu);
-            if lane.advance(&mut file)? {
-                turns.push(Turn::new(lane.tick, id));
-            }
+            turns.set(id, lane.advance(&mut file)?.then_some(lane.tick));
             lanes.push(lane);
         }
         let clock = Clock::new(first_tick.unwrap_or(0), header.frequency);
@@ -133,8 +112,7 @@ impl<R: Read + Seek> Reader<R> {
     fn fill(&mut self, batch: &mut Batch) -> io::Result<()> {
         let Reader { file, clock, lanes, turns, decoder, arguments, found_records } = self;
         while !batch.is_full() {
-            let Some(mut turn) = turns.peek_mut() else { break };
-            let thread = turn.thread();
+            let Some(thread) = turns.first() else { break };
             let lane = &mut lanes[thread.index()];
             let place = Place { time: clock.time(lane.tick), thread };
             // Seeing a function record next proves that this one has no arguments.
@@ -149,11 +127,7 @@ impl<R: Read + Seek> Reader<R> {
                 *found_records |= matches!(lane.item, Item::Function(_) | Item::Event { .. });
                 take_item(file, lane, decoder, arguments, batch, place)?
             };
-            if more {
-                *turn = Turn::new(lane.tick, thread);
-            } else {
-                PeekMut::pop(turn);
-            }
+            turns.set(thread, more.then_some(lane.tick));
         }
         Ok(())
     }
@@ -189,7 +163,7 @@ impl<R: Read + Seek> trace::Reader for Reader<R> {
         batch.clear();
         self.fill(batch)?;
         match self.decoder.catalog.damage().iter().find(|damage| damage.offset >= HEADER as u64) {
-            Some(damage) if self.turns.is_empty() && !self.found_records => {
+            Some(damage) if self.turns.first().is_none() && !self.found_records => {
                 Err(Error::invalid(FORMAT, damage.offset, &damage.problem))
             }
             _ => Ok(!batch.is_empty()),
