@@ -268,3 +268,24 @@ fn salvage(block: &[u8], limit: usize, out: &mut Vec<u8>) -> Option<()> {
     }
     Some(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::recognises;
+
+    fn gzip(stream: &[u8]) -> Vec<u8> {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(stream).unwrap();
+        encoder.finish().unwrap()
+    }
+
+    #[test]
+    fn only_apitraces_containers_are_recognised() {
+        assert!(recognises(b"at\x03\x00\x00\x00\x01\x00\x05"));
+        assert!(recognises(&gzip(b"\x04")) && recognises(&gzip(b"\x04")[..8]));
+        assert!(!recognises(b"attention, please") && !recognises(b"at") && !recognises(b""));
+        assert!(!recognises(&gzip(b"{}")));
+    }
+}

@@ -16,6 +16,7 @@ pub(super) struct Events {
     process: String,
     threads: Vec<String>,
     sites: Vec<String>,
+    scratch: String,
 }
 
 impl Events {
@@ -54,7 +55,7 @@ impl Events {
         }
         text.pop();
         text.push('}');
-        quote_large_integers(text, from);
+        quote_large_integers(text, from, &mut self.scratch);
         respell_backslashes(text, from);
     }
 }
@@ -138,13 +139,14 @@ fn respell_backslashes(text: &mut String, from: usize) {
 }
 
 /// Viewers hold numbers as doubles, and Perfetto shows `u64::MAX` as -1, so what they would change becomes a string.
-fn quote_large_integers(text: &mut String, from: usize) {
+fn quote_large_integers(text: &mut String, from: usize, json: &mut String) {
     const EXACT: u128 = 1 << f64::MANTISSA_DIGITS;
     const DIGITS: usize = EXACT.ilog10() as usize + 1;
     if !text.as_bytes()[from..].split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() >= DIGITS) {
         return;
     }
-    let json = text.split_off(from);
+    json.clear();
+    json.push_str(text.drain(from..).as_str());
     let mut in_string = false;
     let mut escaped = false;
     let mut ends_token = |character| {
