@@ -89,7 +89,7 @@ fn size(path: &Path) -> Option<u64> {
 }
 
 /// These viewers hold the whole trace in memory, at several times its size on disk. The limits are rules of thumb.
-pub fn size_warning(format: Format, bytes: u64) -> Option<String> {
+fn size_warning(format: Format, bytes: u64) -> Option<String> {
     let (limit, viewer) = match format {
         Format::Chrome => (256 << 20, "a trace viewer in a browser"),
         Format::Perfetto => (256 << 20, "Perfetto's UI"),
@@ -123,5 +123,17 @@ impl Converted {
         let omitted = self.omissions.iter().map(|(what, count)| Object::new().text("what", what).raw("count", count));
         let report = self.summary.report(kind).text("format", self.format.name()).nullable("bytes", self.bytes);
         report.list("omitted", omitted).maybe_text("warning", self.warning().as_deref())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_result_that_is_big_for_its_viewer_gets_a_warning() {
+        assert!(size_warning(Format::Chrome, 300 << 20).is_some_and(|warning| warning.starts_with("At 300 MiB")));
+        assert_eq!(size_warning(Format::Chrome, 200 << 20), None);
+        assert_eq!(size_warning(Format::Ctf, 1 << 40), None);
     }
 }

@@ -69,14 +69,16 @@ struct Key {
     site: SiteId,
 }
 
+/// A row's thread, parent and site. No site stands for the rest.
+type Place = (Option<ThreadId>, Option<usize>, Option<SiteId>);
+
 pub struct Rows {
     pub rows: Vec<Row>,
     pub slots: Vec<Slot>,
     grouping: Grouping,
     cache: Box<[Option<(Key, u32)>]>,
     slot_of: HashMap<Key, u32>,
-    /// No site stands for the rest.
-    row_of: HashMap<(Option<ThreadId>, Option<usize>, Option<SiteId>), u32>,
+    row_of: HashMap<Place, u32>,
 }
 
 impl Rows {

@@ -14,12 +14,15 @@ pub struct Finding {
     pub call: Call,
     /// The one with the most extra time first.
     pub parts: Vec<Compared>,
-    /// For each other thread, the call that best says what it was doing; the longest overlap first.
+    /// For each other thread, the call that best says what it was doing. The longest overlap is first, but calls
+    /// that far outlast this one, such as a thread's main loop, are last.
     pub meanwhile: Vec<Overlap>,
     /// The call elsewhere that it seems to have waited for.
     pub blocker: Option<Overlap>,
     /// How much longer it took than the typical call.
     extra: Nanos,
+    /// Whether it is the only call, so that all its time counts as extra.
+    pub alone: bool,
 }
 
 pub struct Compared {
@@ -36,13 +39,15 @@ impl Compared {
 
 impl Finding {
     pub fn new(profile: &Profile, target: &Row, slow: Probe, typical: &Probe) -> Finding {
+        let alone = target.durations.count() == 1 && slow.call.closing == typical.call.closing;
         let part = |probe: &Probe, doing| probe.parts.get(&doing).cloned().unwrap_or_default();
+        let usual = |doing| if alone { Part::default() } else { part(typical, doing) };
         let doings: BTreeSet<_> = slow.parts.keys().chain(typical.parts.keys()).copied().collect();
-        let compare = |doing| Compared { doing, this: part(&slow, doing), typical: part(typical, doing) };
+        let compare = |doing| Compared { doing, this: part(&slow, doing), typical: usual(doing) };
         let mut parts: Vec<_> =
             doings.into_iter().map(compare).filter(|it| it.this.time + it.typical.time > 0).collect();
         parts.sort_by_key(|part| Reverse(part.extra()));
-        let extra = slow.call.duration().since(typical.call.duration());
+        let extra = slow.call.duration().since(if alone { Nanos(0) } else { typical.call.duration() });
         let main_stretch =
             parts.first().map(|part| part.this.longest).filter(|(from, to)| to.since(*from).0 > extra.0 / 3);
         let blocker =
@@ -53,8 +58,10 @@ impl Finding {
             innermost_long.or_else(|| calls.iter().max_by_key(|call| call.shared)).cloned()
         });
         let mut meanwhile: Vec<_> = telling.collect();
-        meanwhile.sort_by_key(|call| Reverse(call.shared));
-        Finding { call: slow.call, parts, meanwhile, blocker, extra }
+        meanwhile.sort_by_key(|call| {
+            (call.end.is_none_or(|end| end.since(call.since).0 / 8 > half.0), Reverse(call.shared))
+        });
+        Finding { call: slow.call, parts, meanwhile, blocker, extra, alone }
     }
 
     /// The cause as one word.
@@ -79,19 +86,20 @@ impl Finding {
         let (here, usual) = (main.this.calls, main.typical.calls);
         let place = match main.doing {
             Doing::Running(site) if site == self.call.site => "its own code, or an untraced call or wait".to_owned(),
-            Doing::Running(site) if usual == 0 => {
+            Doing::Running(site) if usual == 0 && !self.alone => {
                 format!("{}{}, which the typical call does not reach", name(site), at(site))
             }
-            Doing::Running(site) if here >= 2 * usual => {
+            Doing::Running(site) if usual > 0 && here >= 2 * usual => {
                 format!("{}{}, called {} times against {}", name(site), at(site), Count(here), Count(usual))
             }
             Doing::Running(site) => format!("{}{}", name(site), at(site)),
             Doing::Waiting(site) => format!("waiting in {}{}, on no thread", name(site), at(site)),
             Doing::Lost => "a stretch whose records are lost".to_owned(),
         };
+        let extra = if self.alone { "whole" } else { "extra" };
         let share = match Nanos(main.this.time.saturating_sub(main.typical.time)) {
-            most if most.0 >= self.extra.0 - self.extra.0 / 20 => "The extra".to_owned(),
-            most => format!("{} of the extra", Lasting(most)),
+            most if most.0 >= self.extra.0 - self.extra.0 / 20 => format!("The {extra}"),
+            most => format!("{} of the {extra}", Lasting(most)),
         };
         let mut verdict = format!("{share} {} went to {place}.", Lasting(self.extra));
         if let Some(Overlap { thread, site, fields, since, end: Some(end), .. }) = &self.blocker {

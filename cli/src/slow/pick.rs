@@ -44,7 +44,8 @@ pub struct Picked {
 }
 
 pub fn pick(source: &Source<'_>, target: &Target<'_>, top: usize) -> Result<Picked> {
-    let (site, median) = (target.row.site, target.row.durations.permille(500).unwrap_or_default());
+    // Just under the half, so that of two calls the faster is the typical one.
+    let (site, median) = (target.row.site, target.row.durations.permille(499).unwrap_or_default());
     let steps = (0..19).flat_map(|power| [1, 2, 5].map(|step| step * 10u64.pow(power)));
     let mut histogram: Vec<_> =
         [0].into_iter().chain(steps).map(|from| Bucket { from: Nanos(from), count: 0 }).collect();
@@ -61,19 +62,19 @@ pub fn pick(source: &Source<'_>, target: &Target<'_>, top: usize) -> Result<Pick
             }
             _ => return,
         };
-        let Some(duration) = whole_duration(since, start, record.time, outcome) else { return };
         let call = Call { site, span, thread, since, end: record.time, closing, fields, triggered: false };
-        let bucket = histogram.partition_point(|bucket| bucket.from <= duration) - 1;
-        histogram[bucket].count += 1;
-        keep_nearer(&mut typical, &call, |call| call.duration().0.abs_diff(median.0));
-        // Its start may have been overwritten, and then the call that ends nearest is another one.
+        // The trigger is explained even if the ring has wrapped since it began.
         let is_alike = |wanted: &Trigger| {
-            wanted.thread.is_none_or(|on| on == record.thread)
-                && duration.0.abs_diff(wanted.duration.0) <= duration.0 / 8
+            let is_as_long = call.duration().0.abs_diff(wanted.duration.0) <= wanted.duration.0 / 8;
+            is_as_long && wanted.thread.is_none_or(|on| on == record.thread || span.is_some())
         };
         if let Some(wanted) = target.trigger.filter(is_alike) {
             keep_nearer(&mut trigger, &call, |call| call.end.0.abs_diff(wanted.end.0));
         }
+        let Some(duration) = whole_duration(since, start, record.time, outcome) else { return };
+        let bucket = histogram.partition_point(|bucket| bucket.from <= duration) - 1;
+        histogram[bucket].count += 1;
+        keep_nearer(&mut typical, &call, |call| call.duration().0.abs_diff(median.0));
         let place = slowest.partition_point(|other| other.duration() >= duration);
         if place < top {
             slowest.insert(place, call);

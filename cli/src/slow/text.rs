@@ -29,9 +29,16 @@ pub fn write(report: &Report<'_>, screen: Screen, out: &mut dyn Write) -> io::Re
     write_histogram(&report.histogram, screen, out)?;
     let typical = call_text(catalog, row.site, report.typical.fields.as_fields());
     writeln!(out)?;
-    screen.paragraph(out, 0, &format!("A typical call took {}: {typical}", Lasting(report.typical.duration())))?;
+    match report.findings.iter().any(|finding| finding.alone) {
+        true => writeln!(out, "There is no other call to compare it with.")?,
+        false => screen.paragraph(
+            out,
+            0,
+            &format!("A typical call took {}: {typical}", Lasting(report.typical.duration())),
+        )?,
+    }
     if report.target.trigger.is_some() && !report.findings.iter().any(|finding| finding.call.triggered) {
-        let note = "The trace has only a part of the call that triggered the dump; `aftertrace why` shows it.";
+        let note = "The call that triggered the dump is not in this part of the trace.";
         screen.paragraph(out, 0, note)?;
     }
     for (number, finding) in (1..).zip(&report.findings) {
@@ -53,7 +60,8 @@ fn write_histogram(buckets: &[Bucket], screen: Screen, out: &mut dyn Write) -> i
     let most = buckets.iter().map(|bucket| bucket.count).max().unwrap_or(1);
     let count_width = Count(most).to_string().len();
     let longest = screen.width.min(72).saturating_sub(count_width + 14);
-    buckets.iter().try_for_each(|bucket| {
+    buckets.chunk_by(|a, b| a.count == 0 && b.count == 0).try_for_each(|run| {
+        let bucket = &run[0];
         let length = (bucket.count as f64 / most as f64 * longest as f64) as usize;
         // The rare calls are the point, so they always get a mark.
         let bar = if length == 0 && bucket.count > 0 { "▏".to_owned() } else { "█".repeat(length) };

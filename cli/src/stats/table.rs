@@ -49,7 +49,7 @@ fn write_times(profile: &Profile, rows: &[&Row], screen: Screen, out: &mut dyn W
     for row in rows {
         let times = Times::of(row);
         table.push(vec![
-            format!("{:1$}{2}", "", row.depth, Printable(profile.name(row))),
+            format!("{:1$}{2}", "", 2 * row.depth, Printable(profile.name(row))),
             Count(row.calls()).to_string(),
             time_cell(times.total),
             time_cell(times.own),

@@ -1,0 +1,15 @@
+//! The `aftertrace` command, run as its users run it.
+
+mod convert;
+mod cuts;
+mod fixtures;
+mod flame;
+mod habits;
+mod open;
+mod run;
+mod show;
+mod slow;
+mod stats;
+#[path = "../../../tests/support/traces.rs"]
+mod traces;
+mod why;
