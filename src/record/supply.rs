@@ -124,11 +124,13 @@ impl Supply {
         if backed >= wanted {
             return;
         }
-        if memory::back(self.pool.words(backed..wanted)) {
-            // Release: pairs with the acquire in `claim_fresh`.
-            self.backed.fetch_max(wanted, Release);
-        } else {
-            self.limit.fetch_min(backed, Relaxed);
+        let back = |chunks| memory::back(self.pool.words(chunks));
+        // A nearly full file system may still have room for some of them.
+        let refused = if back(backed..wanted) { None } else { (backed..wanted).find(|&one| !back(one..one + 1)) };
+        // Release: pairs with the acquire in `claim_fresh`.
+        self.backed.fetch_max(refused.unwrap_or(wanted), Release);
+        if let Some(refused) = refused {
+            self.limit.fetch_min(refused, Relaxed);
         }
     }
 

@@ -142,3 +142,19 @@ fn nothing_is_reused_while_frozen() {
     threads.supply.thaw();
     assert_eq!(threads.claim(0), Ok(ChunkIndex(0)));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_pool_takes_what_memory_there_is() {
+    // As large as any page. Pages past the end of a file are refused as those of a full file system are.
+    const BYTES: usize = 64 << 10;
+    let file = tempfile::tempfile().unwrap();
+    file.set_len(10 * BYTES as u64).unwrap();
+    let words = memory::Mapping::shared(&file).unwrap().leak();
+    file.set_len(3 * BYTES as u64).unwrap();
+    // An old kernel cannot refuse, and there the whole file is allocated at the start.
+    let can_refuse = !memory::back(words);
+    let supply = Supply::new(Pool::new(words, BYTES / 8, Box::leak(Box::default()), 1));
+    assert_eq!(supply.grow_ahead(), !can_refuse);
+    assert_eq!(std::iter::from_fn(|| supply.claim_fresh()).count(), if can_refuse { 3 } else { 10 });
+}
