@@ -1,0 +1,3 @@
+//! What recording costs.
+
+fn main() {}

@@ -1,0 +1,6 @@
+//! x
+
+use crate::subjects::Named;
+
+pub const SUBJECTS: &[Named] = &[];
+pub const TESTS: &[Named] = &[];
