@@ -159,7 +159,7 @@ impl Supply {
         self.pool.mark_saved(chunk, lap);
         self.stalled.store(false, Relaxed);
         // SeqCst: pairs with `wait_for_progress`. Waking for every chunk would cost more than it gains.
-        if self.saved.fetch_add(1, SeqCst) % BACKLOG as u64 == 0 {
+        if self.saved.fetch_add(1, SeqCst).is_multiple_of(BACKLOG as u64) {
             self.release_waiters();
         }
     }

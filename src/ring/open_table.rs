@@ -73,7 +73,8 @@ impl<'a> OpenTable<'a> {
     pub(crate) fn update(&self, entry: OpenIndex, change: impl FnOnce(&[AtomicU64])) -> bool {
         let words = self.entry(entry);
         // Acquire: pairs with the release in `rewrite`.
-        let locked = words[VERSION].fetch_update(Acquire, Relaxed, |version| (version % 2 == 0).then_some(version + 1));
+        let locked =
+            words[VERSION].fetch_update(Acquire, Relaxed, |version| (version.is_multiple_of(2)).then_some(version + 1));
         locked.map(|version| rewrite(words, version, || change(&words[RECORD..]))).is_ok()
     }
 
@@ -117,7 +118,7 @@ impl OpenEntry<'_> {
         // Acquire: pairs with the release fence in `rewrite`.
         fence(Acquire);
         let words = RECORD - THREAD + First(word_at(into, RECORD - THREAD)).words();
-        let steady = version % 2 == 0 && self.0[VERSION].load(Relaxed) == version;
+        let steady = version.is_multiple_of(2) && self.0[VERSION].load(Relaxed) == version;
         steady.then_some(if word_at(into, 0) == 0 { 0 } else { words.min(self.0.len() - THREAD) })
     }
 

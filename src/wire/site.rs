@@ -94,8 +94,11 @@ impl<'a, F: Iterator<Item = FieldEntry<&'a str>> + Clone> Entry<&'a str, F> {
     }
 }
 
+/// An entry that has been read.
+pub(crate) type OwnedEntry = Entry<String, Vec<FieldEntry<String>>>;
+
 /// Reads the entry at the start of `words`, and moves past it.
-pub(crate) fn take(words: &mut &[Word]) -> Option<(u32, Entry<String, Vec<FieldEntry<String>>>)> {
+pub(crate) fn take(words: &mut &[Word]) -> Option<(u32, OwnedEntry)> {
     let lead = Lead(word_at(words, 0));
     let (entry, after) = words.split_at_checked(lead.words())?;
     let mut rest = entry.get(FIXED_WORDS..)?;

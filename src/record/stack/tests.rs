@@ -124,7 +124,7 @@ fn a_function_returns_from_under_many_forgotten_scopes() {
 #[test]
 fn deep_recursion_returns_in_order() {
     let mut thread = Thread::new();
-    let key = |depth: u64| Key::function(if depth % 100 == 0 { 1 } else { 2 });
+    let key = |depth: u64| Key::function(if depth.is_multiple_of(100) { 1 } else { 2 });
     (0..300).for_each(|depth| thread.push(key(depth), depth, 0));
     assert!((0..300).rev().all(|depth| thread.close(key(depth)) == 0));
 }
