@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use aftertrace::formats::{Format, Input};
+use aftertrace::trace::Error;
 use anyhow::{Context, Result, bail};
 
 use crate::cut::Cuts;
 use crate::failure::Failure;
 use crate::overwrite::xray_names;
 use crate::print::{path_text, shell_word};
-use crate::source::Source;
+use crate::source::{Opened, Source};
 
 const NO_RECORDING: &str =
     "no recording found: perhaps the program ran with AFTERTRACE=off, or never called aftertrace::init()";
@@ -48,7 +49,7 @@ impl SourceArgs {
             arguments += &format!(" --names {}", shell_word(&names.to_string_lossy()));
         }
         let files = vec![input.path.clone(), input.names.clone().unwrap_or_else(|| xray_names(&input.path))];
-        let mut source = Source::new(input.path.to_string_lossy().into_owned(), move || input.open());
+        let mut source = Source::new(input.path.to_string_lossy().into_owned(), move || open(&input));
         (source.arguments, source.files) = (arguments, files);
         Ok(source)
     }
@@ -76,6 +77,16 @@ impl SourceArgs {
             None => bail!(Failure::NotFound(format!("{shown} holds no trace; {NO_RECORDING}"))),
         }
     }
+}
+
+/// Endings mislead: Cacheray's own files end in `.trace`, as apitrace's do.
+fn open(input: &Input) -> Opened<'static> {
+    input.open().map_err(|error| match error {
+        Error::Invalid { format, offset: 0, problem } if input.format.is_none() => {
+            Error::invalid(format, 0, problem + "; if it is in another format, name that with --from")
+        }
+        other => other,
+    })
 }
 
 fn newest_dump(folder: &Path) -> io::Result<Option<PathBuf>> {

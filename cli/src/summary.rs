@@ -55,6 +55,9 @@ impl Tally {
     pub fn add(&mut self, batch: &Batch) {
         let mut notes = 0;
         for record in batch.iter() {
+            if self.first.is_some() && matches!(record.kind, Kind::Enter { .. } | Kind::Exit { .. }) {
+                continue;
+            }
             match record.kind {
                 Kind::Lost { count, cause } => {
                     let loss = Loss { records: count, uncounted: (count == 0).into() };

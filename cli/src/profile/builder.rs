@@ -100,13 +100,21 @@ impl Builder {
             match record.kind {
                 Kind::Enter { site, start } => self.enter(catalog, record, site, start),
                 Kind::Exit { outcome, above, .. } => self.exit(record, outcome, above),
-                Kind::Begin { site, span, parent, start } => self.begin(catalog, record, site, span, parent, start),
-                Kind::Resume { span, start, .. } => self.resume(record, span, start),
-                Kind::Suspend { span, above, .. } => self.suspend(record, span, above),
-                Kind::End { span, outcome, .. } => self.end(record, span, outcome),
-                Kind::Lost { .. } => record.thread.entry(&mut self.threads).changed = GAP,
-                _ => {}
+                _ => self.add_other(catalog, record),
             }
+        }
+    }
+
+    /// Kept out of line, so that the loop over plain calls stays small.
+    #[inline(never)]
+    fn add_other(&mut self, catalog: &Catalog, record: Record<'_>) {
+        match record.kind {
+            Kind::Begin { site, span, parent, start } => self.begin(catalog, record, site, span, parent, start),
+            Kind::Resume { span, start, .. } => self.resume(record, span, start),
+            Kind::Suspend { span, above, .. } => self.suspend(record, span, above),
+            Kind::End { span, outcome, .. } => self.end(record, span, outcome),
+            Kind::Lost { .. } => record.thread.entry(&mut self.threads).changed = GAP,
+            _ => {}
         }
     }
 

@@ -11,39 +11,32 @@ const EXACT: usize = 1024;
 pub struct Durations {
     count: u64,
     max: u64,
-    recent: Vec<u64>,
-    older: Option<Box<Histogram<u64>>>,
+    few: Vec<u64>,
+    many: Option<Box<Histogram<u64>>>,
 }
 
 impl Durations {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, duration: Nanos) {
-        if self.recent.len() == EXACT {
-            self.spill();
-        }
         self.count += 1;
         self.max = self.max.max(duration.0);
-        self.recent.push(duration.0);
+        match &mut self.many {
+            Some(many) => record(many, duration.0),
+            None => self.add_to_few(duration.0),
+        }
     }
 
-    #[cold]
-    fn spill(&mut self) {
-        let older = self.older.get_or_insert_with(|| Box::new(Histogram::new(2).expect("2 digits are allowed")));
-        for duration in self.recent.drain(..) {
-            // It grows to fit, so only a duration of centuries can be refused.
-            if older.record(duration).is_err() {
-                older.saturating_record(duration);
-            }
+    fn add_to_few(&mut self, duration: u64) {
+        self.few.push(duration);
+        if self.few.len() > EXACT {
+            let many = self.many.insert(Box::new(Histogram::new(2).expect("2 digits are allowed")));
+            std::mem::take(&mut self.few).into_iter().for_each(|duration| record(many, duration));
         }
     }
 
     /// Must come between the last `add` and the first percentile.
     pub fn finish(&mut self) {
-        if self.older.is_some() {
-            self.spill();
-            self.recent = Vec::new();
-        }
-        self.recent.sort_unstable();
+        self.few.sort_unstable();
     }
 
     pub fn count(&self) -> u64 {
@@ -57,8 +50,16 @@ impl Durations {
     /// The duration that `thousandths` of all are shorter than, ranked as `llvm-xray account` does.
     pub fn permille(&self, thousandths: u32) -> Option<Nanos> {
         let shorter = (u128::from(self.count) * u128::from(thousandths) / 1000) as u64;
-        let Some(older) = &self.older else { return self.recent.get(shorter as usize).copied().map(Nanos) };
-        let bucket = older.value_at_quantile((shorter as f64 + 0.5) / self.count as f64);
-        Some(Nanos(older.median_equivalent(bucket).min(self.max)))
+        let Some(many) = &self.many else { return self.few.get(shorter as usize).copied().map(Nanos) };
+        let bucket = many.value_at_quantile((shorter as f64 + 0.5) / self.count as f64);
+        Some(Nanos(many.median_equivalent(bucket).min(self.max)))
+    }
+}
+
+#[inline(always)]
+fn record(histogram: &mut Histogram<u64>, duration: u64) {
+    // It grows to fit, so only a duration of centuries can be refused.
+    if histogram.record(duration).is_err() {
+        histogram.saturating_record(duration);
     }
 }

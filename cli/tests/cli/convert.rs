@@ -34,6 +34,14 @@ fn stats_are_the_same_in_the_formats_that_carry_times() {
 }
 
 #[test]
+fn from_names_a_format_whose_ending_misleads() {
+    let folder = Folder::with(&crash());
+    folder.text("convert t.aftertrace -o memory.trace --to cacheray");
+    assert!(folder.failure("show memory.trace").1.contains("name that with --from"));
+    assert!(folder.text("show memory.trace --from cacheray").contains("write 8 bytes at 0x1000, atomic"));
+}
+
+#[test]
 fn says_what_the_format_could_not_carry() {
     let folder = Folder::with(&crash());
     let omitted = &folder.json("convert t.aftertrace -o t.cacheray")["omitted"][0];
