@@ -18,9 +18,11 @@ pub use record::Scope;
 pub use recorder::{Builder, Error, WhenFull, flush, init, set_filter, try_init};
 pub use value::{Encoder, Value};
 
-/// Implements [`Value`](trait@Value) for a struct, an enum or a bit mask.
+/// Implements [`Value`](trait@Value) for a struct, an enum or a bit mask. [`traced`] has the options, under "Values".
 pub use aftertrace_macros::Value;
 /// Records each call of a function, or of every function in an impl block, a trait or an inline module.
+///
+#[doc = include_str!("../docs/recording.md")]
 #[cfg(not(aftertrace_off))]
 pub use aftertrace_macros::traced;
 #[cfg(aftertrace_off)]

@@ -35,11 +35,13 @@ impl Style {
         }
     }
 
-    /// An expression that is a `Value`, from one that is a reference. A missing impl is reported at `place`.
-    pub(crate) fn wrap(self, private: &TokenStream, reference: &TokenStream, place: Span) -> TokenStream {
-        let span = generated_at(place);
-        let function = Ident::new(&format!("by_{}", self.trait_name().to_lowercase()), span);
-        quote_spanned!(span=> #private::#function(#reference))
+    /// An expression that is a `Value`, from one that is a reference.
+    pub(crate) fn wrap(self, private: &TokenStream, reference: &TokenStream) -> TokenStream {
+        match self {
+            Style::Value => reference.clone(),
+            Style::Debug => quote!(#private::AsDebug(#reference)),
+            Style::Display => quote!(#private::AsDisplay(#reference)),
+        }
     }
 
     fn parse_sigil(input: ParseStream<'_>) -> Result<Style> {
@@ -129,7 +131,7 @@ pub(crate) fn check(fields: &[Field], reserved: &[&str]) -> Result<()> {
 /// The fields' values, borrowed, as `(first, (second, ()))`.
 pub(crate) fn list(private: &TokenStream, fields: &[Field]) -> TokenStream {
     fields.iter().rfold(quote!(()), |rest, Field { place, style, value, .. }| {
-        let first = style.wrap(private, &quote_spanned!(generated_at(*place)=> &(#value)), *place);
+        let first = style.wrap(private, &quote_spanned!(generated_at(*place)=> &(#value)));
         quote!((#first, #rest))
     })
 }

@@ -22,7 +22,7 @@ enum Recording {
     CompiledOut,
 }
 
-/// The attribute itself lives in `aftertrace-macros`.
+#[expect(missing_docs, reason = "rustdoc would append this to the text on the re-export")]
 #[proc_macro_attribute]
 pub fn traced(options: TokenStream, item: TokenStream) -> TokenStream {
     traced::expand(options.into(), item.into(), traced::Origin::Own, Recording::On).into()
@@ -41,7 +41,7 @@ pub fn inherited(options: TokenStream, item: TokenStream) -> TokenStream {
     traced::expand(options.into(), item.into(), traced::Origin::Inherited, Recording::On).into()
 }
 
-/// The derive itself lives in `aftertrace-macros`.
+#[expect(missing_docs, reason = "rustdoc would append this to the text on the re-export")]
 #[proc_macro_derive(Value, attributes(value))]
 pub fn derive_value(item: TokenStream) -> TokenStream {
     or_error(syn::parse(item).and_then(|item| derive::expand(&item)))

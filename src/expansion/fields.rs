@@ -40,34 +40,26 @@ impl<First: Value, Rest: List> List for (First, Rest) {
     }
 }
 
-/// A field recorded as a [`Value`]. The opaque result makes a missing impl one error, at the field.
-#[inline(always)]
-pub fn by_value<T: Value + ?Sized>(value: &T) -> impl Value {
-    value
-}
+/// A field written `?x`.
+pub struct AsDebug<T>(pub T);
+/// A field written `%x`.
+pub struct AsDisplay<T>(pub T);
 
-/// A field recorded by `Debug`.
-#[inline(always)]
-pub fn by_debug<T: Debug + ?Sized>(value: &T) -> impl Value {
-    Styled(value, PhantomData::<ByDebug>)
-}
-
-/// A field recorded by `Display`.
-#[inline(always)]
-pub fn by_display<T: Display + ?Sized>(value: &T) -> impl Value {
-    Styled(value, PhantomData::<ByDisplay>)
-}
-
-struct Styled<'a, T: ?Sized, S>(&'a T, PhantomData<S>);
-
-impl<T: ?Sized, S: Style<T>> Value for Styled<'_, T, S> {
-    #[inline(always)]
+impl<T: Debug> Value for AsDebug<T> {
+    #[inline]
     fn encode(&self, out: Encoder<'_>) {
-        S::encode(self.0, out);
+        out.debug(&self.0);
     }
 }
 
-/// A way to record a `T`.
+impl<T: Display> Value for AsDisplay<T> {
+    #[inline]
+    fn encode(&self, out: Encoder<'_>) {
+        out.display(&self.0);
+    }
+}
+
+/// A way to record a result of type `T`.
 pub trait Style<T: ?Sized> {
     /// Describes `value` to `out`.
     fn encode(value: &T, out: Encoder<'_>);
@@ -136,7 +128,9 @@ impl<R, S: Style<R>, const SLOT: u16> Report<R> for Returned<S, SLOT> {
 
     #[inline(always)]
     fn push_to(result: &R, values: &mut Values<'_>) {
-        values.push(SLOT, &Styled(result, PhantomData::<S>));
+        if let Some(out) = values.next(SLOT) {
+            S::encode(result, out);
+        }
     }
 }
 

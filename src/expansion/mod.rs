@@ -12,7 +12,7 @@ pub use aftertrace_macros::{event, inherited, scope};
 pub use aftertrace_macros::{event_off as event, scope_off as scope};
 
 pub use self::call::{call_once, compiled_out, enter, enter_scope, record_event, reporting};
-pub use self::fields::{ByDebug, ByDisplay, ByValue, Omit, Returned, Split, by_debug, by_display, by_value};
+pub use self::fields::{AsDebug, AsDisplay, ByDebug, ByDisplay, ByValue, Omit, Returned, Split};
 pub use self::future::{Inside, Saved, begin_inside, trace_future};
 pub use self::shapes::{Flags, encode_struct, encode_variant, low_bytes};
 pub use crate::record::{Call, Callsite, FieldMeta, Meta, Name, Scope, Timed, Untimed, Watched};

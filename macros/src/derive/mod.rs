@@ -10,7 +10,6 @@ use syn::spanned::Spanned;
 use syn::{Data, DataEnum, DeriveInput, Error, Fields, Lit, Member, Result, Type};
 
 use self::attributes::{Flag, Repr, Treatment};
-use crate::fields::Style;
 use crate::site::Site;
 use crate::tokens::{generated_at, local, private, rename};
 
@@ -76,8 +75,8 @@ fn recorded(fields: &Fields) -> Result<Vec<Part<'_>>> {
 fn encode_struct(item: &DeriveInput, parts: &[Part<'_>]) -> TokenStream {
     let packed = Repr::of(&item.attrs).packed;
     let references = parts.iter().map(|Part { member, ty, .. }| {
-        let this = quote!(self);
         let span = Span::call_site().located_at(ty.span());
+        let this = quote_spanned!(span=> self);
         // A field of a packed struct may be misaligned, so it is copied.
         if packed { quote_spanned!(span=> &{ #this.#member }) } else { quote_spanned!(span=> &#this.#member) }
     });
@@ -131,12 +130,12 @@ fn encode_parts(
     let (private, out, values) = (private(), local("out"), local("values"));
     let pushes = parts.iter().zip(references).enumerate().map(|(slot, (part, reference))| {
         let value = match (&part.treatment, &part.member) {
-            (Treatment::Styled(style), _) => Style::wrap(*style, &private, &reference, part.ty.span()),
+            (Treatment::Styled(style), _) => style.wrap(&private, &reference),
             (Treatment::Flags(list), Member::Named(name)) => flags(&item.ident, name, list, &quote!(*#reference)),
             (Treatment::Flags(list), Member::Unnamed(_)) => flags(&item.ident, &item.ident, list, &quote!(*#reference)),
         };
         let slot = Literal::usize_unsuffixed(slot);
-        quote!(#values.push(#slot, &#value);)
+        quote_spanned!(generated_at(part.ty.span())=> #values.push(#slot, &#value);)
     });
     let (site, count) = (site.reference(&private), parts.len());
     quote!(#private::#function(#out, #site, #count, |#values| { #(#pushes)* }))

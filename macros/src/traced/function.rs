@@ -27,10 +27,14 @@ pub(super) fn trace(
     fit_reports(&mut options, origin, Output::of(&function.sig, shape), track_caller && shape == Shape::Plain)?;
     let reported = [options.ret.map(|_| "return"), options.err.map(|_| "error")];
     let reported: Vec<&str> = reported.into_iter().flatten().collect();
+    let all_args = matches!(options.args, Some(Args::All));
     let arguments = arguments(&mut function, shape, options.args.take());
     fields::check(&arguments, &reported)?;
     let mut as_written = function.clone();
-    body::compile_out(&mut as_written, shape, &arguments);
+    // Clippy objects to any use of a variable such as `_x`, and with bare `args` that use is not the user's.
+    let used: Vec<Field> =
+        arguments.iter().filter(|field| !(all_args && field.name.starts_with('_'))).cloned().collect();
+    body::compile_out(&mut as_written, shape, &used);
     if recording == Recording::CompiledOut {
         return Ok(as_written.into_token_stream());
     }
@@ -43,8 +47,9 @@ pub(super) fn trace(
     };
     let report = report(&options, arguments.len());
     let moves_body = matches!(shape, Shape::AsyncFn | Shape::ImplFuture) || shape == Shape::Plain && report.is_some();
+    let shows_as_written = moves_body || used.len() < arguments.len();
     Plan { site, mode, arguments, report, track_caller }.rewrite(&mut function, shape);
-    if !moves_body {
+    if !shows_as_written {
         return Ok(function.into_token_stream());
     }
     // Moving the body changes how the signature is spelt. Rustdoc and clippy, which run nothing, get the user's own.

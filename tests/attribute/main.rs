@@ -1,0 +1,24 @@
+//! What a program writes to be recorded: `#[traced]`, `scope!`, `event!` and `Value`.
+#![cfg(not(aftertrace_off))]
+
+#[path = "../support/recording.rs"]
+mod recording;
+#[path = "../support/traces.rs"]
+mod traces;
+
+mod arguments;
+mod async_fn;
+mod blocks;
+mod compiler;
+mod derive;
+mod drop_order;
+mod filtered_out;
+mod limits;
+mod lints;
+mod points;
+mod results;
+mod returned_futures;
+mod signatures;
+mod support;
+mod unwinding;
+mod values;
