@@ -53,8 +53,7 @@ impl Site {
         };
         let target = target.clone().unwrap_or_else(|| quote!(::core::module_path!()));
         let level = level.clone().unwrap_or_else(|| format_ident!("Info"));
-        let (file, line) = (quote_spanned!(self.place=> file!()), quote_spanned!(self.place=> line!()));
-        let core = quote_spanned!(self.place=> core::);
+        let (file, line) = (quote_spanned!(self.place=> ::core::file!()), quote_spanned!(self.place=> ::core::line!()));
         let fields = self.fields.iter().map(|(name, bits)| match bits {
             Some(bits) => quote!(#private::FieldMeta { number: #bits, ..#private::FieldMeta::named(#name) }),
             None => quote!(#private::FieldMeta::named(#name)),
@@ -65,8 +64,8 @@ impl Site {
                 kind: #private::SiteKind::#kind,
                 name: #private::Name::#name,
                 target: #target,
-                file: #core #file,
-                line: #core #line,
+                file: #file,
+                line: #line,
                 level: #private::Level::#level,
                 fields: &[#(#fields),*],
                 #rest

@@ -169,3 +169,25 @@ fn a_function_that_never_returns_stays_open() {
     let recorded = lines(|| drop(std::panic::catch_unwind(|| never_returns(3, &|| aftertrace::event!("inside")))));
     assert_eq!(recorded[..2], ["enter never_returns(code=3)", "event inside"]);
 }
+
+#[test]
+fn the_users_own_names_do_not_capture_the_expansion() {
+    #[expect(dead_code, reason = "these are only here to be in the way")]
+    mod crowded {
+        mod core {}
+        mod aftertrace {}
+        struct Some;
+        struct None;
+        struct Option;
+        trait Future {}
+
+        #[::aftertrace::traced(args, ret)]
+        pub async fn here(active: u8, value: u8) -> u8 {
+            ::aftertrace::event!("event", active);
+            value
+        }
+    }
+    let expected = ["event event(active=1)", "(return=2)"];
+    let recorded = spans(|| assert_eq!(run(crowded::here(1, 2)), 2));
+    assert!(recorded[1] == expected[0] && recorded[2].ends_with(expected[1]), "{recorded:?}");
+}
