@@ -10,6 +10,7 @@ mod streams;
 mod subjects;
 #[path = "../support/traces.rs"]
 mod traces;
+mod work;
 
 fn main() {
     let modules = [
@@ -20,5 +21,5 @@ fn main() {
         (settings::SUBJECTS, settings::TESTS),
         (streams::SUBJECTS, streams::TESTS),
     ];
-    subjects::main(&modules.map(|module| module.0), &modules.map(|module| module.1), &[]);
+    subjects::main(&modules.map(|module| module.0), &modules.map(|module| module.1), &[streams::NEED_TOOLS]);
 }

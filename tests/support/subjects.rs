@@ -16,8 +16,8 @@ pub type Named = (&'static str, fn());
 
 /// A list of [`Named`] functions of the calling module.
 macro_rules! named {
-    ($($function:ident),* $(,)?) => {
-        &[$((concat!(module_path!(), "::", stringify!($function)), $function as fn())),*]
+    ($($(#[$only:meta])* $function:ident),* $(,)?) => {
+        &[$($(#[$only])* (concat!(module_path!(), "::", stringify!($function)), $function as fn())),*]
     };
 }
 pub(crate) use named;
