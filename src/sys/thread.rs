@@ -19,9 +19,9 @@ mod platform {
         u32::try_from(unsafe { libc::sched_getcpu() }).ok()
     }
 
-    /// Gives `take` the thread's name. The kernel keeps 15 bytes of it; the standard library is asked for the rest
-    /// only if `may_allocate`.
-    pub(crate) fn with_name<R>(may_allocate: bool, take: impl FnOnce(&str) -> R) -> R {
+    /// Gives `take` the thread's name, of which the kernel keeps 15 bytes. The standard library has the rest, but asking
+    /// it can abort the program: from a signal handler as a thread starts, or from a destructor as it ends.
+    pub(crate) fn with_name<R>(_may_allocate: bool, take: impl FnOnce(&str) -> R) -> R {
         if tid() == u64::from(std::process::id()) {
             return take("main");
         }
@@ -29,9 +29,7 @@ mod platform {
         // SAFETY: the kernel writes at most 16 bytes, the last of them 0.
         unsafe { libc::prctl(libc::PR_GET_NAME, bytes.as_mut_ptr()) };
         let short = CStr::from_bytes_until_nul(&bytes).map_or(&[][..], CStr::to_bytes);
-        let thread = (may_allocate && short.len() == 15).then(|| std::panic::catch_unwind(std::thread::current));
-        let full = thread.as_ref().and_then(|thread| thread.as_ref().ok()?.name());
-        take(full.unwrap_or_else(|| short.utf8_chunks().next().map_or("", |text| text.valid())))
+        take(short.utf8_chunks().next().map_or("", |text| text.valid()))
     }
 
     /// Has `hook` called when this thread ends, after the destructors of Rust's thread-locals. It replaces an earlier

@@ -291,8 +291,6 @@ pub enum LossCause {
     Damaged,
     /// The format does not say.
     Unknown,
-    /// The thread gave up waiting for an output that made no progress.
-    Stalled,
 }
 
 impl LossCause {
@@ -302,7 +300,6 @@ impl LossCause {
             LossCause::Overwritten => "overwritten",
             LossCause::NoRoom => "no_room",
             LossCause::Reentered => "reentered",
-            LossCause::Stalled => "stalled",
             LossCause::ThreadEnded => "thread_ended",
             LossCause::Crashing => "crashing",
             LossCause::Damaged => "damaged",

@@ -95,13 +95,13 @@ fn open_through_many_laps() {
         stay()
     }
     aftertrace::init();
-    spawn("a thread with a name of over 15 bytes", || outer(42, "Zoë")).join().unwrap();
+    spawn("long-lived", || outer(42, "Zoë")).join().unwrap();
 }
 
 fn names_and_open_calls_outlast_thousands_of_laps() {
     let trace = killed("open_through_many_laps", &[("AFTERTRACE_MEMORY", "128KiB")]);
     assert_eq!(open_frames(&trace), [r#"outer(order=42, customer="Zoë")"#, "inner(shard=7)"]);
-    let lines = lines_of(&trace, "a thread with a name of over 15 bytes");
+    let lines = lines_of(&trace, "long-lived");
     let kept = lines.iter().filter(|line| line.starts_with("event filler(")).count() as u64;
     assert!((1..100).contains(&kept), "{kept} events are kept");
     assert_eq!(kept + lost(&trace, None), 200_002);

@@ -89,9 +89,10 @@ pub fn lines_of(trace: &Trace, name: &str) -> Vec<String> {
     records.filter(|record| !matches!(record.kind, Kind::Cpu { .. })).map(|record| trace.describe(record)).collect()
 }
 
-/// The process's resident memory, in KiB.
+/// The process's resident memory but for its code, in KiB.
 #[cfg(target_os = "linux")]
 pub fn resident_kib() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse().ok()).unwrap()
+    let size = |name| status.lines().find_map(|line| line.strip_prefix(name)?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
+    size("RssAnon:").unwrap() + size("RssShmem:").unwrap()
 }

@@ -93,7 +93,6 @@ fn loss_reason(cause: LossCause) -> &'static str {
         LossCause::Overwritten => "overwritten when the ring wrapped",
         LossCause::NoRoom => "for lack of room under AFTERTRACE_MEMORY",
         LossCause::Reentered => "made by a signal handler in the middle of another record",
-        LossCause::Stalled => "after waiting for an output that made no progress",
         LossCause::ThreadEnded => "made as the thread was ending",
         LossCause::Crashing => "made while the crash was being saved",
         LossCause::Damaged => "in a damaged part of the file",

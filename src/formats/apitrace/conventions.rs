@@ -159,9 +159,9 @@ pub(super) const OUTCOMES: [Outcome; 7] = {
     [Returned, TailCall, Unwound, Cancelled, Unknown, Unfinished, Interrupted]
 };
 
-pub(super) const LOSS_CAUSES: [LossCause; 8] = {
+pub(super) const LOSS_CAUSES: [LossCause; 7] = {
     use LossCause::*;
-    [Overwritten, NoRoom, Reentered, Stalled, ThreadEnded, Crashing, Damaged, Unknown]
+    [Overwritten, NoRoom, Reentered, ThreadEnded, Crashing, Damaged, Unknown]
 };
 
 pub(super) fn word_for<T: PartialEq>(table: &[(T, &'static str)], meaning: T) -> Option<&'static str> {

@@ -52,16 +52,15 @@ const OUTCOMES: [Outcome; 7] = {
 };
 const OUTCOME: Width =
     Width::Choice(&["returned", "tail_call", "unwound", "cancelled", "unknown", "unfinished", "interrupted"]);
-const LOSSES: [LossCause; 8] = {
+const LOSSES: [LossCause; 7] = {
     use LossCause::*;
-    [Unknown, Overwritten, NoRoom, Reentered, Stalled, ThreadEnded, Crashing, Damaged]
+    [Unknown, Overwritten, NoRoom, Reentered, ThreadEnded, Crashing, Damaged]
 };
 const LOSS: Width = Width::Choice(&[
     "unknown",
     "overwritten",
     "no_room",
     "reentered",
-    "stalled",
     "thread_ended",
     "crashing",
     "damaged",

@@ -125,7 +125,7 @@ impl Spans {
         let (time, end, substream) = (Nanos(event.start), Nanos(event.end), event.substream);
         if let Some(count) = survey::lost_count(event) {
             use LossCause::*;
-            let causes = [Overwritten, NoRoom, Reentered, Stalled, ThreadEnded, Crashing, Damaged];
+            let causes = [Overwritten, NoRoom, Reentered, ThreadEnded, Crashing, Damaged];
             let cause = causes.into_iter().find(|cause| Some(cause.name()) == event.text("cause")).unwrap_or(Unknown);
             return self.assembler.push(out, Record::new(time, thread, Kind::Lost { count, cause }));
         }

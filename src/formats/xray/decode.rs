@@ -139,7 +139,7 @@ impl Decoder {
             }
             note::LOST => {
                 use LossCause::*;
-                let causes = [Overwritten, NoRoom, Reentered, Stalled, ThreadEnded, Crashing, Damaged];
+                let causes = [Overwritten, NoRoom, Reentered, ThreadEnded, Crashing, Damaged];
                 let cause = causes.into_iter().find(|cause| cause.name() == note.name).unwrap_or(Unknown);
                 self.bare(out, place, Kind::Lost { count: note.number("count")?, cause });
             }
