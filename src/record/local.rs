@@ -92,7 +92,8 @@ pub(super) struct Stamp {
 /// as lost instead.
 #[inline(always)]
 pub(super) fn with<R: Default>(at_stake: u8, work: impl FnOnce(&Local) -> R) -> R {
-    LOCAL.with(
+    thread::with_inlined(
+        &LOCAL,
         #[inline(always)]
         |local| {
             if local.busy.load(Relaxed) {

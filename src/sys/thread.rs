@@ -2,6 +2,16 @@
 
 pub(crate) use platform::{call_at_end, cpu, tid, with_name};
 
+/// As `key.with(work)`, which the compiler does not inline around a large closure: that costs two calls, one of them
+/// indirect, in place of one addition.
+#[inline(always)]
+pub(crate) fn with_inlined<T, R>(key: &'static std::thread::LocalKey<T>, work: impl FnOnce(&T) -> R) -> R {
+    let value = key.with(std::ptr::from_ref);
+    // SAFETY: a thread-local that `with` has lent stays until its thread runs destructors, which is not before `work`
+    // returns, and the reference does not outlive `work`.
+    work(unsafe { &*value })
+}
+
 #[cfg(target_os = "linux")]
 mod platform {
     use std::ffi::{CStr, c_void};

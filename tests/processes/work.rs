@@ -93,6 +93,7 @@ pub fn lines_of(trace: &Trace, name: &str) -> Vec<String> {
 #[cfg(target_os = "linux")]
 pub fn resident_kib() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let size = |name| status.lines().find_map(|line| line.strip_prefix(name)?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
+    let size =
+        |name| status.lines().find_map(|line| line.strip_prefix(name)?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
     size("RssAnon:").unwrap() + size("RssShmem:").unwrap()
 }

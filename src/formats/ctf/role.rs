@@ -56,15 +56,8 @@ const LOSSES: [LossCause; 7] = {
     use LossCause::*;
     [Unknown, Overwritten, NoRoom, Reentered, ThreadEnded, Crashing, Damaged]
 };
-const LOSS: Width = Width::Choice(&[
-    "unknown",
-    "overwritten",
-    "no_room",
-    "reentered",
-    "thread_ended",
-    "crashing",
-    "damaged",
-]);
+const LOSS: Width =
+    Width::Choice(&["unknown", "overwritten", "no_room", "reentered", "thread_ended", "crashing", "damaged"]);
 const ORIGINS: [Origin; 2] = [Origin::Annotation, Origin::Heap];
 const ORIGIN: Width = Width::Choice(&["annotation", "heap"]);
 const TRUTH: Width = Width::Choice(&["false", "true"]);
