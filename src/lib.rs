@@ -7,6 +7,7 @@ pub mod formats;
 mod record;
 mod recorder;
 mod ring;
+mod subscriber;
 mod sync;
 mod sys;
 pub mod trace;
@@ -16,6 +17,9 @@ mod wire;
 
 pub use record::Scope;
 pub use recorder::{Builder, Error, WhenFull, flush, init, set_filter, try_init};
+#[cfg(feature = "layer")]
+pub use subscriber::layer;
+pub use subscriber::subscriber;
 pub use value::{Encoder, Value};
 
 /// Implements [`Value`](trait@Value) for a struct, an enum or a bit mask. [`traced`] has the options, under "Values".

@@ -1,7 +1,7 @@
 //! A site's static: one word that says whether it records, and under which id.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 
 use super::filter::Filter;
 use super::meta::Meta;
@@ -16,16 +16,16 @@ const UNDECIDED: i32 = -1;
 static REACHED: Leaked<Callsite> = Leaked::none();
 static FILTER: Leaked<Filter> = Leaked::none();
 /// Counts the changes of filter, so that a decision made across one is made again.
-static CHANGES: AtomicU32 = AtomicU32::new(0);
+static CHANGES: AtomicU32 = AtomicU32::new(1);
+/// Tells whoever else caches decisions of the filter that it has changed.
+static ON_CHANGE: Leaked<fn()> = Leaked::none();
 
 /// The static of one site.
 pub struct Callsite {
     /// `OFF`, `UNDECIDED` or the id.
     word: AtomicI32,
-    /// The id that it was last given, which outlasts changes of filter.
-    id: AtomicU32,
+    history: History,
     listed: AtomicBool,
-    turned_away: AtomicBool,
     next: Leaked<Callsite>,
     meta: &'static Meta<'static>,
 }
@@ -51,9 +51,8 @@ impl Callsite {
     pub const fn new(meta: &'static Meta<'static>) -> Callsite {
         Callsite {
             word: AtomicI32::new(UNDECIDED),
-            id: AtomicU32::new(0),
+            history: History { id: AtomicU32::new(0), turned_away: AtomicBool::new(false) },
             listed: AtomicBool::new(false),
-            turned_away: AtomicBool::new(false),
             next: Leaked::none(),
             meta,
         }
@@ -66,7 +65,7 @@ impl Callsite {
             return None;
         }
         // Acquire: pairs with the store in `decide`, so that whoever sees a record of the site can see its entry.
-        let mut word = self.word.load(std::sync::atomic::Ordering::Acquire);
+        let mut word = self.word.load(Acquire);
         if word < OFF {
             word = self.decide();
         }
@@ -83,7 +82,7 @@ impl Callsite {
                 !REACHED.replace(first, Some(self))
             } {}
         }
-        // SeqCst: pairs with `install_filter`. Either this sees its count change, or its reset comes after this store.
+        // SeqCst: pairs with `reset_callsites`. Either this sees its count change, or its reset comes after this store.
         loop {
             let changes = CHANGES.load(SeqCst);
             let word = shared::get().zip(FILTER.get()).map_or(OFF, |(shared, filter)| self.word_under(shared, filter));
@@ -102,26 +101,118 @@ impl Callsite {
             _ => filter.enables(target, level),
         };
         if !enabled {
-            if !self.turned_away.swap(true, Relaxed) {
-                shared.count_filtered_site();
-            }
+            self.history.turn_away(shared);
             return OFF;
         }
-        // SeqCst: pairs with the exchange below, which follows the entry.
-        let known = self.id.load(SeqCst);
-        if shared.owns_site(known) {
-            return known as i32;
-        }
-        // Two threads may both add an entry; all records use the winner's.
-        let id = shared.register(&self.meta.entry());
-        self.id.compare_exchange(known, id, SeqCst, SeqCst).err().unwrap_or(id) as i32
+        self.history.id(shared, || shared.register(&self.meta.entry())) as i32
     }
 }
 
-/// Makes every site decide anew, under `filter`. With none, nothing records.
+/// What outlasts changes of filter.
+#[derive(Default)]
+struct History {
+    /// The id that the site was last given.
+    id: AtomicU32,
+    turned_away: AtomicBool,
+}
+
+impl History {
+    /// Counts the site as filtered out, the first time.
+    fn turn_away(&self, shared: &Shared) {
+        if !self.turned_away.load(Relaxed) && !self.turned_away.swap(true, Relaxed) {
+            shared.count_filtered_site();
+        }
+    }
+
+    /// The site's id in this recording, which `register` gives if it has none.
+    fn id(&self, shared: &Shared, register: impl FnOnce() -> u32) -> u32 {
+        // SeqCst: pairs with the exchange below, which follows the entry.
+        let known = self.id.load(SeqCst);
+        if shared.owns_site(known) {
+            return known;
+        }
+        // Two threads may both add an entry; all records use the winner's.
+        let id = register();
+        self.id.compare_exchange(known, id, SeqCst, SeqCst).err().unwrap_or(id)
+    }
+}
+
+/// As a [`Callsite`], for a site that is described only at run time, such as one of `tracing`'s.
+#[derive(Default)]
+pub(crate) struct DynamicSite {
+    /// The count of changes that it was decided under (high half), and the id or 0.
+    decision: AtomicU64,
+    history: History,
+}
+
+impl DynamicSite {
+    /// The site, if it is recording. After a change of filter, `describe` must give the site to its argument.
+    #[inline(always)]
+    pub(crate) fn active(&self, describe: impl FnOnce(&mut dyn FnMut(&Meta<'_>))) -> Option<Active> {
+        // Acquire: pairs with the store in `decide`, so that whoever sees a record of the site can see its entry.
+        let decision = self.decision.load(Acquire);
+        let id = if (decision >> 32) as u32 == CHANGES.load(Relaxed) { decision as u32 } else { self.decide(describe) };
+        (id != 0).then_some(Active { id, slow_ns: 0 })
+    }
+
+    /// The site, whatever the filter says of it.
+    pub(crate) fn unfiltered(&self, describe: impl FnOnce(&mut dyn FnMut(&Meta<'_>))) -> Option<Active> {
+        let shared = shared::get()?;
+        let id = self.history.id(shared, || {
+            let mut id = 0;
+            describe(&mut |meta| id = shared.register(&meta.entry()));
+            id
+        });
+        Some(Active { id, slow_ns: 0 })
+    }
+
+    /// Counts the site as filtered out, unless it has been.
+    pub(crate) fn turn_away(&self) {
+        shared::get().inspect(|shared| self.history.turn_away(shared));
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn decide(&self, describe: impl FnOnce(&mut dyn FnMut(&Meta<'_>))) -> u32 {
+        // SeqCst: pairs with `reset_callsites`. The filter below is at least as new as this count.
+        let (changes, mut id) = (CHANGES.load(SeqCst), 0);
+        if let Some((shared, filter)) = shared::get().zip(FILTER.get()) {
+            describe(&mut |meta| {
+                if filter.enables(meta.target, meta.level) {
+                    id = self.history.id(shared, || shared.register(&meta.entry()));
+                } else {
+                    self.history.turn_away(shared);
+                }
+            });
+        }
+        // Release: pairs with the load in `active`.
+        self.decision.store(u64::from(changes) << 32 | u64::from(id), Release);
+        id
+    }
+}
+
+/// The filter in force, or `None` while nothing records.
+#[inline]
+pub(crate) fn installed_filter() -> Option<&'static Filter> {
+    FILTER.get()
+}
+
+/// Has `hook` called after each [`install_filter`].
+pub(crate) fn on_filter_change(hook: &'static fn()) {
+    ON_CHANGE.set(Some(hook));
+}
+
+/// Makes every site decide anew, under `filter`. With none, nothing records. It may take `tracing`'s locks.
 pub(crate) fn install_filter(filter: Option<&'static Filter>) {
+    reset_callsites(filter);
+    ON_CHANGE.get().inspect(|hook| hook());
+}
+
+/// As [`install_filter`], but with no lock or allocation, for a forked child's handler. `tracing` keeps its cached
+/// interest, so its sites that were off stay off; the others decide anew.
+pub(crate) fn reset_callsites(filter: Option<&'static Filter>) {
     FILTER.set(filter);
-    // SeqCst: pairs with `Callsite::decide`.
+    // SeqCst: pairs with the two `decide`s.
     CHANGES.fetch_add(1, SeqCst);
     for site in std::iter::successors(REACHED.get(), |site| site.next.get()) {
         site.word.store(UNDECIDED, SeqCst);

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::callsite::Active;
 use super::local::{self, Local, Plan, Stamp};
+use super::span::Parent;
 use crate::ring::store_all;
 use crate::wire::record::{First, MAX_VALUE_WORDS, kind, site_word};
 
@@ -12,6 +13,14 @@ use crate::wire::record::{First, MAX_VALUE_WORDS, kind, site_word};
 #[inline(never)]
 pub fn event(site: Active, values: &[u64]) {
     let record = Extended::new(kind::EVENT, 0, [site_word(site.id, 0)], values);
+    local::with(1, |local| record.append(local, record.plan(), |_| ()));
+}
+
+/// Records an event that is part of `parent`.
+#[inline]
+pub(crate) fn event_in(site: Active, parent: Parent, values: &[u64]) {
+    let Parent::Explicit(parent) = parent else { return event(site, values) };
+    let record = Extended::new(kind::EVENT_IN, 0, [site_word(site.id, 0), parent.recorded_id()], values);
     local::with(1, |local| record.append(local, record.plan(), |_| ()));
 }
 

@@ -19,6 +19,11 @@ impl Filter {
         directive.is_some_and(|&(_, most)| Some(level) <= most)
     }
 
+    /// The most verbose level at which anything records.
+    pub(crate) fn most_verbose(&self) -> Option<Level> {
+        self.directives.iter().filter_map(|&(_, most)| most).max()
+    }
+
     pub(crate) fn text(&self) -> &str {
         &self.text
     }

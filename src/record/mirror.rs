@@ -1,11 +1,18 @@
 //! Copies of open spans and annotations in the open table, where they outlive the ring's wrap.
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::shared::Shared;
-use crate::ring::OpenIndex;
+use crate::ring::{OpenIndex, OpenTable};
 use crate::sys::{keeping_errno, memory};
+use crate::wire::record::{First, MAX_VALUE_WORDS, copy_within};
+use crate::wire::value::Head;
 use crate::wire::{ThreadNumber, Ticks};
+
+/// How often a thread tries for an entry that another is updating. It never waits longer: that one may be stopped.
+const UPDATE_TRIES: usize = 4096;
 
 /// A thread's few free entries, which spare it the table's shared list.
 pub(super) struct Spares {
@@ -63,4 +70,44 @@ fn allocate(shared: &Shared) -> Option<OpenIndex> {
         shared.count_untracked();
     }
     entry
+}
+
+/// Merges encoded `values` into the entry of `span`, in place of those of the same fields. A failure is counted.
+pub(super) fn merge(shared: &Shared, entry: OpenIndex, span: u64, values: &[u64]) {
+    let tried = |_| {
+        let updated = shared.open.update(entry, |record| merge_into(record, span, values));
+        if !updated {
+            std::hint::spin_loop();
+        }
+        updated
+    };
+    if !(0..UPDATE_TRIES).any(tried) {
+        shared.count_untracked();
+    }
+}
+
+fn merge_into(record: &[AtomicU64], span: u64, newer: &[u64]) {
+    let old: [u64; OpenTable::RECORD_WORDS] = std::array::from_fn(|at| record[at].load(Relaxed));
+    let first = First(old[0]);
+    let Some((fixed @ [_, _, id, _], older)) =
+        old.get(..first.words()).and_then(|old| old.split_at_checked(first.words_before_values()))
+    else {
+        return;
+    };
+    if *id != span {
+        return;
+    }
+    let slot = |value: &[u64]| Head(value[0]).slot();
+    let kept = each_value(older).filter(|old| each_value(newer).all(|new| slot(new) != slot(old)));
+    let mut merged = [0; OpenTable::RECORD_WORDS + MAX_VALUE_WORDS];
+    let words = fixed.iter().chain(kept.flatten()).chain(newer);
+    let count = merged.iter_mut().zip(words).map(|(cell, &word)| *cell = word).count();
+    merged[0] = first.resized(count).0;
+    let word = |at: usize| merged.get(at).copied().unwrap_or(0);
+    copy_within(word, OpenTable::RECORD_WORDS, |at, word| record[at].store(word, Relaxed));
+}
+
+/// The words of each value, its head first.
+fn each_value(mut words: &[u64]) -> impl Iterator<Item = &[u64]> {
+    std::iter::from_fn(move || words.split_off(..1 + Head(*words.first()?).body_words()?))
 }

@@ -23,6 +23,8 @@ pub use event::event;
 pub use meta::{FieldMeta, Meta, Name};
 pub use span::Span;
 
-pub(crate) use callsite::install_filter;
+pub(crate) use callsite::{DynamicSite, install_filter, installed_filter, on_filter_change};
+pub(crate) use event::event_in;
 pub(crate) use filter::Filter;
 pub(crate) use local::{never_record_here, thread_number};
+pub(crate) use span::{Identity, Parent, SharedSpan};

@@ -1,4 +1,7 @@
 //! Spans: work that leaves a thread's stack and comes back, perhaps on another thread.
+//!
+//! A [`Span`] has one owner, a future. A [`SharedSpan`] may be on several threads' stacks at once. Both write their
+//! records through [`Identity`].
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,6 +10,7 @@ use super::call::trigger_if_slow;
 use super::callsite::Active;
 use super::event::Extended;
 use super::local::{self, Local, Plan};
+use super::mirror::merge;
 use super::shared::{self, Shared};
 use super::stack::Key;
 use crate::ring::OpenIndex;
@@ -58,78 +62,195 @@ impl Span {
     /// Puts the span on this thread's stack.
     #[inline(never)]
     pub fn resume(&mut self) {
-        self.resumed = self.recording().is_some() && local::with(2, |local| self.push(local));
+        self.resumed = self.identity().resume();
     }
 
     /// Takes the span off this thread's stack. The first time, it goes into the open table.
     #[inline(never)]
     pub fn suspend(&mut self) {
-        let Some(shared) = self.recording().filter(|_| self.resumed) else { return };
-        self.resumed = false;
-        local::with(1, |local| {
-            let Some(above) = local.stack.find(Key::span(self.id)) else { return };
-            if std::mem::take(&mut self.in_first_stretch) {
-                self.mirror_frame(shared, local, above);
-            }
-            self.pop(local, above, Outcome::Returned);
-        });
+        if std::mem::take(&mut self.resumed) {
+            self.identity().suspend_after(Outcome::Returned, |shared, local, above| {
+                if std::mem::take(&mut self.in_first_stretch) {
+                    match local.stack.get(above) {
+                        Some(frame) => self.mirror = mirror(shared, local, self.began, frame.place as usize),
+                        None => shared.count_untracked(),
+                    }
+                }
+            });
+        }
     }
 
     /// Ends the span, with encoded results, and takes it off the stack if it is there.
     #[inline(never)]
     pub fn end(self, outcome: Outcome, values: &[u64]) {
+        self.identity().end_then(outcome, values, self.resumed, self.mirror, |local| {
+            if self.slow_ns != 0 {
+                trigger_if_slow(local, self.site, self.began, self.slow_ns);
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn identity(&self) -> Identity {
+        Identity { id: self.id, site: self.site }
+    }
+}
+
+/// The span that a new span or an event is part of.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Parent {
+    /// The innermost one on the thread's stack.
+    Contextual,
+    /// This one, or none if it is not being recorded.
+    Explicit(Identity),
+}
+
+/// A span that any thread may resume, and which is in the open table from its begin. One of them must end it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct SharedSpan {
+    pub(crate) identity: Identity,
+    pub(crate) mirror: Option<OpenIndex>,
+}
+
+impl SharedSpan {
+    /// Begins a span, without resuming it. If that cannot be written, none of the span's records are.
+    #[inline]
+    pub(crate) fn begin(site: Active, parent: Parent, values: &[u64]) -> SharedSpan {
+        let Some(shared) = shared::get() else { return SharedSpan::default() };
+        local::with(2, |local| {
+            let identity = Identity { id: next_id(local), site: site.id };
+            let parent = match parent {
+                Parent::Contextual => local.stack.current_span(),
+                Parent::Explicit(parent) => parent.recorded_id(),
+            };
+            let record = Extended::new(kind::BEGIN, 0, [site_word(site.id, 0), identity.id, parent], values);
+            let place = &std::cell::Cell::new(0);
+            if !record.append(local, Plan { at_stake: 2, ..record.plan() }, move |stamp| place.set(stamp.place)) {
+                return SharedSpan::default();
+            }
+            SharedSpan { identity, mirror: mirror(shared, local, local.ticks(), place.get()) }
+        })
+    }
+
+    /// Records more values, which replace those of the same fields, in the open table too.
+    pub(crate) fn update(self, values: &[u64]) {
+        let Some(shared) = self.identity.recording() else { return };
+        let record = Extended::new(kind::UPDATE, 0, self.identity.words(0), values);
+        local::with(1, |local| {
+            record.append(local, record.plan(), |_| ());
+            self.mirror.inspect(|&entry| merge(shared, entry, self.identity.id, values));
+        });
+    }
+
+    /// Ends the span. `resumed` says that it is still on this thread's stack.
+    #[inline]
+    pub(crate) fn end(self, outcome: Outcome, resumed: bool) {
+        self.identity.end_then(outcome, &[], resumed, self.mirror, |_| ());
+    }
+}
+
+/// What names a span in its records. The default is of a span that is not recorded, for which nothing is written.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Identity {
+    pub(crate) id: u64,
+    pub(crate) site: u32,
+}
+
+impl Identity {
+    /// Puts the span on this thread's stack, and says whether it did.
+    #[inline(always)]
+    pub(crate) fn resume(self) -> bool {
+        let (record, key) = (Extended::new(kind::RESUME, 0, self.words(0), &[]), Key::span(self.id));
+        self.recording().is_some()
+            && local::with(2, |local| {
+                let plan = Plan { at_stake: 2, ..record.plan() };
+                record.append(local, plan, move |stamp| local.stack.push(key, stamp.ticks, stamp.place))
+            })
+    }
+
+    /// Takes the span, which this thread has resumed, off its stack.
+    #[inline]
+    pub(crate) fn suspend(self, outcome: Outcome) {
+        self.suspend_after(outcome, |_, _, _| ());
+    }
+
+    /// Records that the span follows from `cause`.
+    pub(crate) fn follows(self, cause: Identity) {
+        if self.recording().and(cause.recording()).is_some() {
+            let record = Extended::new(kind::FOLLOWS, 0, [site_word(self.site, 0), self.id, cause.id], &[]);
+            local::with(1, |local| record.append(local, record.plan(), |_| ()));
+        }
+    }
+
+    /// The id, or 0 if the span is not in this recording.
+    #[inline]
+    pub(super) fn recorded_id(self) -> u64 {
+        self.recording().map_or(0, |_| self.id)
+    }
+
+    /// `first` is told how many frames are above the span's.
+    #[inline(always)]
+    fn suspend_after(self, outcome: Outcome, first: impl FnOnce(&Shared, &Local, u32)) {
         let Some(shared) = self.recording() else { return };
-        let cleared = local::with(1 + u8::from(self.resumed), |local| {
-            let above = if self.resumed { local.stack.find(Key::span(self.id)) } else { None };
-            let fixed = [site_word(self.site, above.unwrap_or(0)), self.id];
-            let record = Extended::new(kind::END, outcome as u8 | above.map_or(0, |_| flag::PAIRED), fixed, values);
+        local::with(1, |local| {
+            let Some(above) = local.stack.find(Key::span(self.id)) else { return };
+            first(shared, local, above);
+            let record = Extended::new(kind::SUSPEND, outcome as u8, self.words(above), &[]);
+            record.append(local, record.plan(), |_| ());
+            local.stack.remove(above);
+        });
+    }
+
+    /// `then` runs if the end was written.
+    #[inline(always)]
+    fn end_then(
+        self,
+        outcome: Outcome,
+        values: &[u64],
+        resumed: bool,
+        mirror: Option<OpenIndex>,
+        then: impl FnOnce(&Local),
+    ) {
+        let Some(shared) = self.recording() else { return };
+        let cleared = local::with(1 + u8::from(resumed), |local| {
+            let above = if resumed { local.stack.find(Key::span(self.id)) } else { None };
+            let flags = outcome as u8 | above.map_or(0, |_| flag::PAIRED);
+            let record = Extended::new(kind::END, flags, self.words(above.unwrap_or(0)), values);
             let records = 1 + u8::from(above.is_some());
             let written = record.append(local, Plan { records, at_stake: records, ..record.plan() }, |_| ());
             if let Some(above) = above {
                 local.stack.remove(above);
             }
-            if self.slow_ns != 0 && written {
-                trigger_if_slow(local, self.site, self.began, self.slow_ns);
+            if written {
+                then(local);
             }
             // Only a thread that could write is sure to give back its spare entries when it ends.
-            self.mirror.inspect(|&entry| local.spares.unmirror(shared, entry, written));
+            mirror.inspect(|&entry| local.spares.unmirror(shared, entry, written));
             true
         });
-        if let Some(entry) = self.mirror.filter(|_| !cleared) {
+        if let Some(entry) = mirror.filter(|_| !cleared) {
             shared.open.clear(entry);
             shared.open.release(entry);
         }
     }
 
-    /// The recording, unless the span began in the process that this one was forked from.
+    /// The recording, unless the span is not in it, as when it began in the process that this one was forked from.
     #[inline(always)]
-    fn recording(&self) -> Option<&'static Shared> {
+    fn recording(self) -> Option<&'static Shared> {
         shared::get().filter(|shared| shared.owns_site(self.site))
     }
 
     #[inline(always)]
-    fn push(&self, local: &Local) -> bool {
-        let (record, key) =
-            (Extended::new(kind::RESUME, 0, [site_word(self.site, 0), self.id], &[]), Key::span(self.id));
-        record.append(local, Plan { at_stake: 2, ..record.plan() }, move |stamp| {
-            local.stack.push(key, stamp.ticks, stamp.place)
-        })
+    fn words(self, above: u32) -> [u64; 2] {
+        [site_word(self.site, above), self.id]
     }
+}
 
-    #[inline(always)]
-    fn pop(&self, local: &Local, above: u32, outcome: Outcome) {
-        let record = Extended::new(kind::SUSPEND, outcome as u8, [site_word(self.site, above), self.id], &[]);
-        record.append(local, record.plan(), |_| ());
-        local.stack.remove(above);
-    }
-
-    /// Copies the begin record, which the frame leads to, into the open table.
-    fn mirror_frame(&mut self, shared: &Shared, local: &Local, above: u32) {
-        let Some(frame) = local.stack.get(above) else { return shared.count_untracked() };
-        let record = local.written(frame.place as usize);
-        let word = |at: usize| record.get(at).map_or(0, |word| word.load(Relaxed));
-        self.mirror = local.spares.mirror(shared, local.number(), self.began, word);
-    }
+/// Copies the begin record at `place` in the thread's chunk into the open table.
+#[inline(always)]
+fn mirror(shared: &Shared, local: &Local, began: Ticks, place: usize) -> Option<OpenIndex> {
+    let record = local.written(place);
+    local.spares.mirror(shared, local.number(), began, |at| record.get(at).map_or(0, |word| word.load(Relaxed)))
 }
 
 #[inline(always)]

@@ -1,0 +1,18 @@
+//! Records `tracing`'s events.
+
+use tracing_core::Event;
+
+use super::{fields, log, sites};
+use crate::record::{Parent, event_in};
+
+/// Records the event, if its site is recording.
+#[inline]
+pub(super) fn record(event: &Event<'_>, parent: impl FnOnce() -> Parent) {
+    let metadata = event.metadata();
+    if log::is_carrier(metadata) {
+        log::record(event, parent());
+    } else if let Some(site) = sites::find(metadata) {
+        let write = |values: &[u64]| event_in(site, parent(), values);
+        fields::encoded(metadata.fields().len(), |visitor| event.record(visitor), write);
+    }
+}

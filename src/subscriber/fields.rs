@@ -1,0 +1,81 @@
+//! Encodes the values of `tracing`'s fields.
+
+use std::error::Error;
+use std::fmt::{self, Debug, Display};
+
+use tracing_core::field::{Field, Visit};
+
+use crate::value::{Encoder, Values, with_buffer};
+use crate::wire::value::MAX_SLOTS;
+
+/// Gives `then` the words of up to `count` values that `visit` shows. The program's code has all run by then.
+#[inline(always)]
+pub(super) fn encoded<R>(count: usize, visit: impl FnOnce(&mut dyn Visit), then: impl FnOnce(&[u64]) -> R) -> R {
+    with_buffer(count, |values| {
+        visit(&mut Visitor(values));
+        then(values.words())
+    })
+}
+
+struct Visitor<'a, 'b>(&'a mut Values<'b>);
+
+impl Visitor<'_, '_> {
+    #[inline(always)]
+    fn put(&mut self, field: &Field, encode: impl FnOnce(Encoder<'_>)) {
+        if field.index() < MAX_SLOTS {
+            self.0.next(field.index() as u16).map(encode);
+        }
+    }
+}
+
+impl Visit for Visitor<'_, '_> {
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.put(field, |out| out.f64(value));
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.put(field, |out| out.i64(value));
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.put(field, |out| out.u64(value));
+    }
+
+    fn record_i128(&mut self, field: &Field, value: i128) {
+        self.put(field, |out| out.i128(value));
+    }
+
+    fn record_u128(&mut self, field: &Field, value: u128) {
+        self.put(field, |out| out.u128(value));
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.put(field, |out| out.bool(value));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.put(field, |out| out.str(value));
+    }
+
+    fn record_bytes(&mut self, field: &Field, value: &[u8]) {
+        self.put(field, |out| out.bytes(value));
+    }
+
+    fn record_error(&mut self, field: &Field, value: &(dyn Error + 'static)) {
+        self.put(field, |out| out.display(WithSources(value)));
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.put(field, |out| out.debug(value));
+    }
+}
+
+/// Displays `error: source: its source`. A chain that is a circle ends when the encoder's room does.
+struct WithSources<'a>(&'a (dyn Error + 'static));
+
+impl Display for WithSources<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0)?;
+        std::iter::successors(self.0.source(), |&error| error.source()).try_for_each(|source| write!(f, ": {source}"))
+    }
+}

@@ -1,0 +1,20 @@
+//! Records the spans and events of `tracing`, as a `Subscriber` of its own or as a `Layer`.
+//!
+//! Both are thin: [`spans`] keeps what is open and entered, [`sites`] finds a callsite's id, and [`fields`] encodes.
+#![deny(unsafe_code)]
+
+mod events;
+mod fields;
+mod interest;
+#[cfg(feature = "layer")]
+mod layer;
+mod log;
+mod sites;
+mod slots;
+mod spans;
+mod standalone;
+mod trie;
+
+#[cfg(feature = "layer")]
+pub use layer::layer;
+pub use standalone::subscriber;

@@ -1,0 +1,101 @@
+//! The recorder as a whole `Subscriber`, with no `Registry` under it.
+
+use tracing_core::span::{Attributes, Current, Id, Record};
+use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
+
+use super::slots::Handle;
+use super::{events, interest, spans};
+use crate::record::installed_filter;
+
+/// While nothing records, spans up to this level still have ids, so that `Span::current` works as it will later.
+const IDLE_LEVEL: LevelFilter = if cfg!(aftertrace_off) { LevelFilter::OFF } else { LevelFilter::INFO };
+/// No slot has this number, so nothing is found under it.
+const NO_SPAN: u64 = 1;
+
+/// A `tracing` subscriber that records spans and events, and does nothing else. It is the cheapest way to record them.
+///
+/// The recorder's filter decides what is enabled. Fields are recorded as they are, secrets included. To keep a console
+/// or an exporter as well, use `layer` instead.
+///
+/// ```no_run
+/// aftertrace::init();
+/// tracing::subscriber::set_global_default(aftertrace::subscriber())?;
+/// tracing::info_span!("request", id = 7).in_scope(|| tracing::info!("started"));
+/// # Ok::<(), tracing::subscriber::SetGlobalDefaultError>(())
+/// ```
+pub fn subscriber() -> impl Subscriber + Send + Sync + std::fmt::Debug {
+    interest::follow_filter();
+    Standalone
+}
+
+#[derive(Debug)]
+struct Standalone;
+
+impl Subscriber for Standalone {
+    fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
+        if is_kept_while_idle(metadata) { Interest::always() } else { interest::of(metadata) }
+    }
+
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        is_kept_while_idle(metadata) || interest::wants(metadata)
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        interest::level_hint().or(Some(IDLE_LEVEL))
+    }
+
+    fn new_span(&self, attributes: &Attributes<'_>) -> Id {
+        let (contextual, explicit) = (attributes.is_contextual(), attributes.parent().map(handle));
+        let span = spans::begin(attributes, || spans::parent(contextual, || explicit)).unwrap_or_default();
+        let parent = if contextual { spans::current() } else { explicit }.filter(|parent| parent.retain());
+        spans::open(attributes, span, parent).map_or(Id::from_u64(NO_SPAN), id)
+    }
+
+    fn record(&self, span: &Id, values: &Record<'_>) {
+        spans::update(handle(span), values);
+    }
+
+    fn record_follows_from(&self, span: &Id, cause: &Id) {
+        spans::follows(Some(handle(span)), Some(handle(cause)));
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        events::record(event, || spans::parent(event.is_contextual(), || event.parent().map(handle)));
+    }
+
+    fn enter(&self, span: &Id) {
+        spans::enter(handle(span));
+    }
+
+    fn exit(&self, span: &Id) {
+        spans::exit(handle(span));
+    }
+
+    fn clone_span(&self, span: &Id) -> Id {
+        handle(span).retain();
+        span.clone()
+    }
+
+    fn try_close(&self, span: Id) -> bool {
+        spans::release(handle(&span))
+    }
+
+    fn current_span(&self) -> Current {
+        let current = spans::current().and_then(|handle| Some((handle, handle.slot()?.contents()?.metadata)));
+        current.map_or_else(Current::none, |(handle, metadata)| Current::new(id(handle), metadata))
+    }
+}
+
+fn is_kept_while_idle(metadata: &Metadata<'_>) -> bool {
+    installed_filter().is_none() && metadata.is_span() && *metadata.level() <= IDLE_LEVEL
+}
+
+#[inline]
+fn handle(id: &Id) -> Handle {
+    Handle(id.into_non_zero_u64())
+}
+
+#[inline]
+fn id(handle: Handle) -> Id {
+    Id::from_non_zero_u64(handle.0)
+}
