@@ -12,8 +12,8 @@ mod queue;
 mod site_table;
 mod snapshot;
 
-pub(crate) use chunk::{Chunk, Producer};
-pub(crate) use live::{Live, NotLive, ThreadSlot};
+pub(crate) use chunk::Producer;
+pub(crate) use live::{Live, ThreadSlot};
 pub(crate) use open_table::{OpenIndex, OpenTable};
 pub(crate) use pool::{ChunkIndex, Pool, Refusal, Reuse, RingIndex};
 pub(crate) use site_table::SiteTable;
