@@ -134,7 +134,7 @@ impl SharedSpan {
 
     /// Records more values, which replace those of the same fields, in the open table too.
     pub(crate) fn update(self, values: &[u64]) {
-        let Some(shared) = self.identity.recording() else { return };
+        let Some(shared) = self.identity.recording().filter(|_| !values.is_empty()) else { return };
         let record = Extended::new(kind::UPDATE, 0, self.identity.words(0), values);
         local::with(1, |local| {
             record.append(local, record.plan(), |_| ());

@@ -112,7 +112,7 @@ pub(super) fn exit(handle: Handle) {
 
 pub(super) fn update(handle: Handle, values: &Record<'_>) {
     let Some(contents) = handle.slot().and_then(|slot| slot.contents()) else { return };
-    if contents.span.identity.site != 0 && !values.is_empty() {
+    if contents.span.identity.site != 0 {
         fields::encoded(values.len(), |visitor| values.record(visitor), |values| contents.span.update(values));
     }
 }
