@@ -4,6 +4,9 @@
 #[path = "expansion/mod.rs"]
 pub mod __private;
 pub mod formats;
+#[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod hooks;
+pub mod memory;
 mod record;
 mod recorder;
 mod ring;
@@ -15,6 +18,7 @@ mod units;
 mod value;
 mod wire;
 
+pub use memory::Layout;
 pub use record::Scope;
 pub use recorder::{Builder, Error, WhenFull, flush, init, set_filter, try_init};
 #[cfg(feature = "layer")]
@@ -35,5 +39,8 @@ pub use aftertrace_macros::traced_off as traced;
 /// What the `aftertrace` command needs of the library. It is no part of the API, and changes without notice.
 #[doc(hidden)]
 pub mod __tool {
+    /// The source of every symbol that instrumented code can call.
+    pub const HOOKS_SOURCE: &str = include_str!("hooks/abi.rs");
+    pub use crate::record::memory::HEAP_TYPES;
     pub use crate::units::{BadValue, parse_duration, parse_size};
 }

@@ -6,6 +6,7 @@
 mod derive;
 mod duration;
 mod fields;
+mod layout;
 mod point;
 mod site;
 mod tokens;
@@ -45,6 +46,12 @@ pub fn inherited(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_derive(Value, attributes(value))]
 pub fn derive_value(item: TokenStream) -> TokenStream {
     or_error(syn::parse(item).and_then(|item| derive::expand(&item)))
+}
+
+/// The derive itself lives in `aftertrace-macros`.
+#[proc_macro_derive(Layout, attributes(layout))]
+pub fn derive_layout(item: TokenStream) -> TokenStream {
+    or_error(syn::parse(item).and_then(|item| layout::expand(&item)))
 }
 
 #[doc(hidden)]

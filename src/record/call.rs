@@ -193,15 +193,49 @@ fn exit_untimed(entered: Entered) {
     exit::<false>(entered);
 }
 
+/// Calls that the compiler's hooks report. They have no guard, and may be inside the allocator.
+#[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub(crate) mod hooked {
+    use super::{Entered, Plan, append_short_entry, local};
+    use crate::record::memory::is_own_thread;
+    use crate::wire::chunk::Dropped;
+
+    /// Records an entry, and gives what `exit` needs: 0 if it was not written.
+    #[inline(always)]
+    pub(crate) fn enter(site: u32) -> u32 {
+        let plan = Plan { at_stake: 2, may_allocate: false, ..Plan::of(1) };
+        Entered::new(site, local::with(2, |local| !is_own_thread(local) && append_short_entry(local, site, plan))).0
+    }
+
+    #[inline(always)]
+    pub(crate) fn exit(entered: u32) {
+        super::exit::<true>(Entered(entered));
+    }
+
+    /// Whether the thread has no frame, so that an entry now would be the outermost.
+    pub(crate) fn is_stack_empty() -> bool {
+        local::with(0, |local| local.stack.get(0).is_none())
+    }
+
+    /// Counts the entry and exit of a call that the hooks have no room for.
+    #[cold]
+    pub(crate) fn count_too_deep() {
+        local::with(2, |local| local.count_dropped(Dropped::NoRoom, 2));
+    }
+}
+
 #[inline(always)]
 fn enter<const TIMED: bool>(site: u32) -> Entered {
-    let written = local::with(2, |local| {
-        local.append(Plan { at_stake: 2, timed: TIMED, ..Plan::of(1) }, move |room: &[AtomicU64], stamp| {
-            store_all(room, [First::short(action::ENTER, site).after(stamp.delta)]);
-            local.stack.push(Key::function(site), stamp.ticks, stamp.place);
-        })
-    });
-    Entered::new(site, written)
+    let plan = Plan { at_stake: 2, timed: TIMED, ..Plan::of(1) };
+    Entered::new(site, local::with(2, |local| append_short_entry(local, site, plan)))
+}
+
+#[inline(always)]
+fn append_short_entry(local: &Local, site: u32, plan: Plan) -> bool {
+    local.append(plan, move |room: &[AtomicU64], stamp| {
+        store_all(room, [First::short(action::ENTER, site).after(stamp.delta)]);
+        local.stack.push(Key::function(site), stamp.ticks, stamp.place);
+    })
 }
 
 #[inline(always)]

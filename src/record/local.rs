@@ -230,7 +230,7 @@ impl Local {
 
     #[cold]
     #[inline(never)]
-    fn count_dropped(&self, cause: Dropped, records: u8) {
+    pub(super) fn count_dropped(&self, cause: Dropped, records: u8) {
         let Some(shared) = shared::get() else { return };
         match self.ring.load(Relaxed).checked_sub(1).and_then(|ring| shared.live.thread_slot(RingIndex(ring))) {
             Some(slot) => slot.count_dropped(cause, records.into()),

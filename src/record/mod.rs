@@ -9,9 +9,12 @@ mod event;
 mod filter;
 mod local;
 mod member;
+pub(crate) mod memory;
 mod meta;
 mod mirror;
+pub(crate) mod own;
 pub(crate) mod shared;
+mod site_map;
 mod span;
 mod stack;
 mod supply;
@@ -23,8 +26,11 @@ pub use event::event;
 pub use meta::{FieldMeta, Meta, Name};
 pub use span::Span;
 
+#[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub(crate) use call::hooked;
 pub(crate) use callsite::{DynamicSite, install_filter, installed_filter, on_filter_change};
 pub(crate) use event::event_in;
 pub(crate) use filter::Filter;
 pub(crate) use local::{never_record_here, thread_number};
+pub(crate) use site_map::SiteMap;
 pub(crate) use span::{Identity, Parent, SharedSpan};

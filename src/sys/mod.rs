@@ -4,6 +4,9 @@ mod bell;
 pub(crate) mod clock;
 mod errno;
 mod leaked;
+#[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub(crate) mod loaded;
+pub(crate) mod mask;
 pub(crate) mod memory;
 pub(crate) mod process;
 pub(crate) mod thread;

@@ -1,0 +1,40 @@
+//! Putting the loaded code into the recording, so that addresses can be given names afterwards.
+#![forbid(unsafe_code)]
+
+use std::sync::OnceLock;
+
+use crate::record::own::OwnWork;
+use crate::record::shared::Shared;
+use crate::record::{FieldMeta, Meta, Name};
+use crate::sys::{Leaked, loaded};
+use crate::trace::Module;
+use crate::wire::site::{Entry, MODULE};
+
+/// Each module, with its build id in hexadecimal.
+static MODULES: OnceLock<Vec<(Module, String)>> = OnceLock::new();
+/// The recording that has them.
+static REGISTERED_IN: Leaked<Shared> = Leaked::none();
+
+/// Asks the loader, which takes a lock and allocates. It is for the time before `main`.
+pub(super) fn list() {
+    let _own = OwnWork::begin();
+    let with_digits = |module: Module| {
+        let digits = module.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+        (module, digits)
+    };
+    MODULES.get_or_init(|| loaded::modules().into_iter().map(with_digits).collect());
+}
+
+/// Adds the modules to `shared`, unless it has them or they have not been listed.
+pub(super) fn register(shared: &'static Shared) {
+    let (Some(modules), last) = (MODULES.get(), REGISTERED_IN.get()) else { return };
+    if last.is_some_and(|last| std::ptr::eq(last, shared)) || !REGISTERED_IN.replace(last, Some(shared)) {
+        return;
+    }
+    for (Module { path, bias, addresses, .. }, build_id) in modules {
+        let size = addresses.end - addresses.start;
+        let fields = &[FieldMeta { number: addresses.start, size, ..FieldMeta::named("") }];
+        let meta = Meta { name: Name::Literal(path), target: build_id, number: *bias, fields, ..Meta::BLANK };
+        shared.register(&Entry { kind: MODULE, ..meta.entry() });
+    }
+}

@@ -1,0 +1,75 @@
+//! The allocator that records.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+
+use crate::record::memory::{allocated, freed};
+
+/// A global allocator around another, which records each allocation, reallocation and free. `aftertrace heap` adds
+/// them up by call path.
+///
+/// ```
+/// use aftertrace::memory::Alloc;
+///
+/// #[global_allocator]
+/// static ALLOCATOR: Alloc = Alloc::new(std::alloc::System);
+/// # fn main() {}
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Alloc<A = System>(pub A);
+
+impl<A> Alloc<A> {
+    /// Wraps `inner`.
+    pub const fn new(inner: A) -> Alloc<A> {
+        Alloc(inner)
+    }
+}
+
+#[inline(always)]
+fn handed_out(block: *mut u8, size: usize, is_reallocation: bool) -> *mut u8 {
+    if !cfg!(aftertrace_off) && !block.is_null() {
+        allocated(block.addr() as u64, size as u64, is_reallocation);
+    }
+    block
+}
+
+/// It comes before the free itself, after which another thread may get the address and record that.
+#[inline(always)]
+fn handing_back(block: *mut u8) {
+    if !cfg!(aftertrace_off) {
+        freed(block.addr() as u64);
+    }
+}
+
+// SAFETY: each method leaves the work to the inner allocator. Recording neither unwinds nor allocates.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for Alloc<A> {
+    #[inline(always)]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promises are those that the inner allocator asks for.
+        handed_out(unsafe { self.0.alloc(layout) }, layout.size(), false)
+    }
+
+    #[inline(always)]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as in `alloc`.
+        handed_out(unsafe { self.0.alloc_zeroed(layout) }, layout.size(), false)
+    }
+
+    #[inline(always)]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        handing_back(block);
+        // SAFETY: as in `alloc`.
+        unsafe { self.0.dealloc(block, layout) }
+    }
+
+    #[inline(always)]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        handing_back(block);
+        // SAFETY: as in `alloc`.
+        let moved = unsafe { self.0.realloc(block, layout, size) };
+        if moved.is_null() {
+            // The old block lives on.
+            handed_out(block, layout.size(), true);
+        }
+        handed_out(moved, size, true)
+    }
+}
