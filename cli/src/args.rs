@@ -3,7 +3,7 @@
 use clap::{Parser, Subcommand};
 
 use crate::locate::SourceArgs;
-use crate::{convert, flame, open, slow, stats, why};
+use crate::{convert, flame, memory, open, slow, stats, why};
 
 /// Explains, shows and converts the recordings of the aftertrace flight recorder
 #[derive(Debug, Parser)]
@@ -108,6 +108,39 @@ Examples:
     Convert {
         #[command(flatten)]
         options: convert::Options,
+        #[command(flatten)]
+        source: SourceArgs,
+    },
+    /// Who holds memory: live and peak bytes by call path
+    #[command(after_help = "\
+Examples:
+  aftertrace heap run.aftertrace
+  aftertrace heap run.aftertrace --sort live --top 5")]
+    Heap {
+        #[command(flatten)]
+        options: memory::heap::Options,
+        #[command(flatten)]
+        source: SourceArgs,
+    },
+    /// Which fields and functions miss a simulated cache
+    #[command(after_help = "\
+Examples:
+  aftertrace cache run.aftertrace
+  aftertrace cache run.aftertrace --level 32KiB,8 --level 1MiB,16 --name step")]
+    Cache {
+        #[command(flatten)]
+        options: memory::cache::Options,
+        #[command(flatten)]
+        source: SourceArgs,
+    },
+    /// Which cache lines threads take from each other, and for which fields
+    #[command(after_help = "\
+Examples:
+  aftertrace sharing run.aftertrace
+  aftertrace sharing run.aftertrace --line 128 --fail")]
+    Sharing {
+        #[command(flatten)]
+        options: memory::sharing::Options,
         #[command(flatten)]
         source: SourceArgs,
     },

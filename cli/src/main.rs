@@ -7,6 +7,7 @@ mod cut;
 mod failure;
 mod flame;
 mod locate;
+mod memory;
 mod open;
 mod overwrite;
 mod pattern;
@@ -67,6 +68,9 @@ fn run(Arguments { command, json }: Arguments, screen: Screen, out: &mut dyn Wri
         Command::Flame { source, options } => flame::report(&source.open()?, &options, json, screen, out),
         Command::Open { source, options } => open::report(&source.open()?, options, json, screen, out),
         Command::Convert { source, options } => convert::report(&source.open()?, &options, json, screen, out),
+        Command::Heap { source, options } => memory::heap::report(&source.open()?, &options, json, screen, out),
+        Command::Cache { source, options } => memory::cache::report(&source, options, json, screen, out),
+        Command::Sharing { source, options } => memory::sharing::report(&source, &options, json, screen, out),
         Command::Completions { shell } => {
             // The generator panics when its output fails, so it writes to memory.
             let mut script = Vec::new();
