@@ -3,6 +3,9 @@
 #[doc(hidden)]
 #[path = "expansion/mod.rs"]
 pub mod __private;
+#[doc(hidden)]
+#[path = "tool.rs"]
+pub mod __tool;
 pub mod formats;
 #[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod hooks;
@@ -20,7 +23,7 @@ mod wire;
 
 pub use memory::Layout;
 pub use record::Scope;
-pub use recorder::{Builder, Error, WhenFull, flush, init, set_filter, try_init};
+pub use recorder::{Builder, DumpAtExit, Error, WhenFull, dump, flush, init, set_filter, shutdown, try_init};
 #[cfg(feature = "layer")]
 pub use subscriber::layer;
 pub use subscriber::subscriber;
@@ -35,12 +38,3 @@ pub use aftertrace_macros::Value;
 pub use aftertrace_macros::traced;
 #[cfg(aftertrace_off)]
 pub use aftertrace_macros::traced_off as traced;
-
-/// What the `aftertrace` command needs of the library. It is no part of the API, and changes without notice.
-#[doc(hidden)]
-pub mod __tool {
-    /// The source of every symbol that instrumented code can call.
-    pub const HOOKS_SOURCE: &str = include_str!("hooks/abi.rs");
-    pub use crate::record::memory::HEAP_TYPES;
-    pub use crate::units::{BadValue, parse_duration, parse_size};
-}

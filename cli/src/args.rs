@@ -3,7 +3,7 @@
 use clap::{Parser, Subcommand};
 
 use crate::locate::SourceArgs;
-use crate::{convert, flame, memory, open, slow, stats, why};
+use crate::{convert, flame, memory, open, run, slow, stats, why};
 
 /// Explains, shows and converts the recordings of the aftertrace flight recorder
 #[derive(Debug, Parser)]
@@ -13,6 +13,8 @@ use crate::{convert, flame, memory, open, slow, stats, why};
     max_term_width = 100,
     after_help = "\
 Examples:
+  aftertrace run -- cargo run             Run it, and if it dies, say why
+  aftertrace why --pid 4242               Where is it stuck?
   aftertrace why dumps/                   How did the newest dump end?
   aftertrace show crash.aftertrace --last 10ms
   aftertrace stats run.aftertrace --sort self
@@ -31,9 +33,37 @@ pub struct Arguments {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Runs a program; says where its recording is and, if it died, why
+    #[command(after_help = "\
+Examples:
+  aftertrace run -- ./shop --port 8080
+  aftertrace run -- cargo run --release
+
+It reports on standard error, and exits as the program did.")]
+    Run {
+        #[command(flatten)]
+        options: run::Options,
+    },
+    /// Which recordings exist: running, killed and dumped
+    #[command(after_help = "\
+Examples:
+  aftertrace list
+  AFTERTRACE_DIR=/var/lib/shop/dumps aftertrace list --json")]
+    List,
+    /// Saves a running process's rings, and prints the dump's path
+    #[command(after_help = "\
+Examples:
+  aftertrace dump --pid 4242")]
+    Dump {
+        /// The process
+        #[arg(long, value_name = "N")]
+        pid: u32,
+    },
     /// How it ended: the cause, the open calls and tasks, and the last events
     #[command(after_help = "\
 Examples:
+  aftertrace why                                The newest recording
+  aftertrace why --pid 4242                     Where is it now?
   aftertrace why crash.aftertrace
   aftertrace why run.aftertrace --until 2.5s    What was open at that time?")]
     Why {
@@ -46,9 +76,13 @@ Examples:
     #[command(after_help = "\
 Examples:
   aftertrace show crash.aftertrace --last 10ms --thread main
+  aftertrace show --pid 4242 --follow
   aftertrace show run.aftertrace --name checkout --min-duration 1ms
   aftertrace show run.aftertrace --json | jq 'select(.kind == \"event\")'")]
     Show {
+        /// Keep printing what a running process records, as `tail -f` does
+        #[arg(short, long)]
+        follow: bool,
         #[command(flatten)]
         source: SourceArgs,
     },

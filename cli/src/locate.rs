@@ -1,9 +1,10 @@
 //! Choosing the recording that a command reads.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::{fs, io};
 
-use aftertrace::formats::{Format, Input};
+use aftertrace::formats::{Format, Input, native};
 use aftertrace::trace::Error;
 use anyhow::{Context, Result, bail};
 
@@ -11,16 +12,20 @@ use crate::cut::Cuts;
 use crate::failure::Failure;
 use crate::overwrite::xray_names;
 use crate::print::{path_text, shell_word};
+use crate::recordings::{self, Recordings};
 use crate::source::{Opened, Source};
 
-const NO_RECORDING: &str =
+pub const NO_RECORDING: &str =
     "no recording found: perhaps the program ran with AFTERTRACE=off, or never called aftertrace::init()";
 
 /// The arguments that say what to read.
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct SourceArgs {
-    /// A trace file, a CTF folder, or a folder of dumps (its newest)
-    pub source: PathBuf,
+    /// A trace file, a CTF folder, or a folder of dumps (its newest) [default: the newest recording]
+    pub source: Option<PathBuf>,
+    /// A running process, in place of SOURCE
+    #[arg(long, value_name = "N", conflicts_with_all = ["source", "from", "names"])]
+    pub pid: Option<u32>,
     /// The source's format, where its content and ending do not tell
     #[arg(long, value_name = "FORMAT")]
     pub from: Option<Format>,
@@ -32,6 +37,11 @@ pub struct SourceArgs {
 }
 
 impl SourceArgs {
+    /// Just this path.
+    pub fn of(path: PathBuf) -> SourceArgs {
+        SourceArgs { source: Some(path), ..SourceArgs::default() }
+    }
+
     /// The recording, with the cuts applied.
     pub fn open(&self) -> Result<Source<'static>> {
         self.cuts.apply(self.whole()?)
@@ -39,7 +49,12 @@ impl SourceArgs {
 
     /// The recording, uncut.
     pub fn whole(&self) -> Result<Source<'static>> {
-        let mut input = Input::new(self.choose()?);
+        self.at(self.choose(false)?)
+    }
+
+    /// The recording that [`choose`](Self::choose) gave, uncut.
+    pub fn at(&self, path: PathBuf) -> Result<Source<'static>> {
+        let mut input = Input::new(path);
         (input.format, input.names) = (self.from, self.names.clone());
         let mut arguments = shell_word(&input.path.to_string_lossy());
         if let Some(format) = input.format {
@@ -49,13 +64,32 @@ impl SourceArgs {
             arguments += &format!(" --names {}", shell_word(&names.to_string_lossy()));
         }
         let files = vec![input.path.clone(), input.names.clone().unwrap_or_else(|| xray_names(&input.path))];
-        let mut source = Source::new(input.path.to_string_lossy().into_owned(), move || open(&input));
+        let label = input.path.to_string_lossy().into_owned();
+        let mut source = match recordings::running_at(&input.path) {
+            None => Source::new(label, move || open(&input)),
+            Some(file) => {
+                // Every pass must give the same records, and the rings move on.
+                let mut bytes = Vec::new();
+                file.snapshot(&mut bytes).with_context(|| format!("cannot read {}", path_text(file.path())))?;
+                let bytes: Rc<[u8]> = bytes.into();
+                Source::new(label, move || Ok(Box::new(native::Reader::new(io::Cursor::new(bytes.clone()))?)))
+            }
+        };
         (source.arguments, source.files) = (arguments, files);
         Ok(source)
     }
 
-    fn choose(&self) -> Result<PathBuf> {
-        let (path, shown) = (&self.source, path_text(&self.source));
+    /// The file or folder to read. With nothing named, `running` says which kind of recording is preferred.
+    pub fn choose(&self, running: bool) -> Result<PathBuf> {
+        match (&self.source, self.pid) {
+            (Some(path), _) => self.choose_at(path),
+            (None, Some(pid)) => recordings::of_pid(pid),
+            (None, None) => Ok(Recordings::find(|_| true)?.newest(running)?),
+        }
+    }
+
+    fn choose_at(&self, path: &Path) -> Result<PathBuf> {
+        let shown = path_text(path);
         let metadata = match fs::metadata(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 bail!(Failure::NotFound(format!("{shown} does not exist; {NO_RECORDING}")))
@@ -63,17 +97,17 @@ impl SourceArgs {
             other => other.with_context(|| format!("cannot read {shown}"))?,
         };
         if metadata.is_file() {
-            return Ok(path.clone());
+            return Ok(path.into());
         }
         if !metadata.is_dir() {
             bail!("{shown} is not a file or folder; a trace is read more than once, so save it to a file first");
         }
         if self.from == Some(Format::Ctf) || path.join("metadata").is_file() {
-            return Ok(path.clone());
+            return Ok(path.into());
         }
         match newest_dump(path).with_context(|| format!("cannot read {shown}"))? {
             Some(dump) => Ok(dump),
-            None if holds_ctf(path, 6) => Ok(path.clone()),
+            None if holds_ctf(path, 6) => Ok(path.into()),
             None => bail!(Failure::NotFound(format!("{shown} holds no trace; {NO_RECORDING}"))),
         }
     }

@@ -4,8 +4,10 @@
 mod args;
 mod convert;
 mod cut;
+mod dump;
 mod failure;
 mod flame;
+mod list;
 mod locate;
 mod memory;
 mod open;
@@ -13,6 +15,8 @@ mod overwrite;
 mod pattern;
 mod print;
 mod profile;
+mod recordings;
+mod run;
 mod show;
 mod slow;
 mod source;
@@ -51,12 +55,16 @@ fn main() -> ExitCode {
 
 fn run(Arguments { command, json }: Arguments, screen: Screen, out: &mut dyn Write) -> Result<()> {
     match command {
+        Command::Run { options } => run::run(&options, json),
+        Command::List => list::report(json, screen, out),
+        Command::Dump { pid } => dump::report(pid, json, out),
         Command::Why { source, options } => why::report(&source.open()?, options, json, screen, out),
-        Command::Show { source } => show::report(&source.open()?, json, screen, out),
+        Command::Show { source, follow: true } => show::follow(&source, json, screen, out),
+        Command::Show { source, follow: false } => show::report(&source.open()?, json, screen, out),
         Command::Stats { source, options } => match options.against.clone() {
             None => stats::report(&source.open()?, &options, json, screen, out),
             Some(other) => {
-                let other = SourceArgs { source: other, names: None, ..source.clone() };
+                let other = SourceArgs { source: Some(other), pid: None, names: None, ..source.clone() };
                 stats::compare([&source.open()?, &other.open()?], &options, json, screen, out)
             }
         },

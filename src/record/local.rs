@@ -121,6 +121,21 @@ pub(crate) fn never_record_here() {
     LOCAL.with(|local| local.role.set(Role::Silent));
 }
 
+/// In a forked child: makes the one thread that is left forget the parent's recording, without touching its rings.
+pub(crate) fn forget_parent() {
+    LOCAL.with(|local| {
+        local.producer.abandon();
+        local.stack.clear();
+        local.ring.store(0, Relaxed);
+        local.number.store(0, Relaxed);
+        local.refused.set(None);
+        if let Some(member) = local.member.try_borrow_mut().ok().and_then(|mut member| member.take()) {
+            // The list of free entries is on the heap, so this changes only the child's copy.
+            local.spares.give_back(member.shared);
+        }
+    });
+}
+
 impl Local {
     const fn new() -> Local {
         Local {

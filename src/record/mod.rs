@@ -28,9 +28,9 @@ pub use span::Span;
 
 #[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) use call::hooked;
-pub(crate) use callsite::{DynamicSite, install_filter, installed_filter, on_filter_change};
+pub(crate) use callsite::{DynamicSite, install_filter, installed_filter, on_filter_change, reset_callsites};
 pub(crate) use event::event_in;
 pub(crate) use filter::Filter;
-pub(crate) use local::{never_record_here, thread_number};
+pub(crate) use local::{forget_parent, never_record_here, thread_number};
 pub(crate) use site_map::SiteMap;
 pub(crate) use span::{Identity, Parent, SharedSpan};

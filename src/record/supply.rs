@@ -172,11 +172,6 @@ impl Supply {
         }
     }
 
-    /// How many chunks the writer thread has saved: it moves while the outputs make progress.
-    pub(crate) fn saved(&self) -> u64 {
-        self.saved.load(Relaxed)
-    }
-
     /// Stops all reuse of chunks until as many calls of `thaw`. Threads that find no room count their losses.
     pub(crate) fn freeze(&self) {
         self.frozen.fetch_add(1, Relaxed);

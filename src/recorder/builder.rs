@@ -6,7 +6,8 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use super::outputs::Sink;
-use super::settings::{self, Settings, WhenFull};
+use super::rotate::Rotation;
+use super::settings::{self, DumpAtExit, Settings, WhenFull};
 use super::{Error, control};
 use crate::trace::Writer;
 
@@ -56,8 +57,45 @@ impl Builder {
         self
     }
 
-    /// Adds an output to stream to: a path whose ending picks the format, or `FORMAT=DESTINATION`. `AFTERTRACE_OUT`
-    /// replaces all of these.
+    /// The folder of dumps, as `AFTERTRACE_DIR` says. The default is `$XDG_STATE_HOME/aftertrace`.
+    pub fn dump_dir(mut self, folder: impl Into<PathBuf>) -> Builder {
+        self.settings.dump_dir = Some(folder.into());
+        self
+    }
+
+    /// The cap on all of this program's dumps, in bytes, as `AFTERTRACE_DISK` says. The default is 1 GiB.
+    pub fn disk(mut self, bytes: u64) -> Builder {
+        self.settings.disk = bytes;
+        self
+    }
+
+    /// When an exit leaves a dump, as `AFTERTRACE_DUMP_AT_EXIT` says. The default is on failure.
+    pub fn dump_at_exit(mut self, when: DumpAtExit) -> Builder {
+        self.settings.dump_at_exit = when;
+        self
+    }
+
+    /// Whether to put a panic hook in front of the program's own. The default is `true`.
+    pub fn dump_on_panic(mut self, dump: bool) -> Builder {
+        self.settings.dump_on_panic = dump;
+        self
+    }
+
+    /// Whether to handle SIGSEGV, SIGBUS, SIGILL, SIGFPE and SIGABRT, on Linux. The default is `true`.
+    pub fn dump_on_signal(mut self, dump: bool) -> Builder {
+        self.settings.dump_on_signal = dump;
+        self
+    }
+
+    /// Splits each output that is a file into parts of about `part_bytes`, and keeps the last `parts` of them.
+    ///
+    /// Each part can be read alone. Those of `shop.xray` are named `shop-PID-START.0001.xray` and so on.
+    pub fn rotate(self, part_bytes: u64, parts: u32) -> Builder {
+        self.with("rotate", Rotation::new(part_bytes, parts), |settings, rotation| settings.rotation = Some(rotation))
+    }
+
+    /// Adds an output to stream to: a path whose ending picks the format, or `FORMAT=DESTINATION`. `%p` in a path is
+    /// the pid. `AFTERTRACE_OUT` replaces all of these.
     pub fn output(self, output: impl AsRef<OsStr>) -> Builder {
         self.with("output", settings::output(output.as_ref()), |settings, output| settings.outputs.push(output))
     }

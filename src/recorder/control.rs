@@ -1,36 +1,27 @@
-//! The life of the process's one recording.
+//! What a program can ask of its recording: to start, to change, to be saved and to end.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::error::warn;
-use super::live_file::{self, Identity, LiveFile};
+use super::hooks::{self, Filters, Recorder};
+use super::journal::JournalEntry;
+use super::live_file::{Identity, LiveFile};
+use super::names::DumpKind;
 use super::outputs::{self, Sink};
-use super::settings::{Settings, WhenFull};
+use super::recording::{Recording, SAVED, State};
+use super::settings::{DumpAtExit, Settings, WhenFull};
 use super::streamer::Streamer;
-use super::{Builder, Error, keeper};
-use crate::formats::native::cause_words;
+use super::{Builder, Error, exit, keeper, places};
+use crate::record::own::OwnWork;
 use crate::record::shared::{self, Shared};
 use crate::record::{self, Filter};
 use crate::ring::store_all;
-use crate::sys::process::{self, AtExit};
-use crate::sys::{Leaked, clock};
+use crate::sys::{clock, process};
 use crate::trace::Cause;
 use crate::wire::live::Layout;
 use crate::wire::status::{self, EndingBlock};
 use crate::wire::text;
-
-static RECORDER: Leaked<Recorder> = Leaked::none();
-/// Every filter that has been in force, since threads may still be reading any of them. Holding it also keeps two
-/// threads from starting at once.
-static FILTERS: Mutex<Vec<&'static Filter>> = Mutex::new(Vec::new());
-
-/// A recording that has started.
-struct Recorder {
-    shared: &'static Shared,
-    file: LiveFile,
-    identity: Identity,
-    streamer: Option<Streamer>,
-}
 
 /// Starts recording, with the settings in the environment. There is no guard to keep: exit drains the outputs.
 ///
@@ -61,8 +52,9 @@ pub fn try_init() -> Result<(), Error> {
 /// When `filter` does not parse. The old one then stays.
 pub fn set_filter(filter: &str) -> Result<(), Error> {
     let filter = filter.parse().map_err(Error::new)?;
-    if let Some(recorder) = RECORDER.get() {
-        recorder.install(&mut filters(), filter);
+    let mut filters = hooks::control();
+    if let Some(recorder) = hooks::current() {
+        install(recorder.recording.shared, &mut filters, filter);
     }
     Ok(())
 }
@@ -72,11 +64,50 @@ pub fn set_filter(filter: &str) -> Result<(), Error> {
 /// # Errors
 /// When an output has failed, or the outputs have taken nothing for two seconds.
 pub fn flush() -> Result<(), Error> {
-    let Some(streamer) = RECORDER.get().and_then(|recorder| recorder.streamer.as_ref()) else { return Ok(()) };
+    let Some(streamer) = hooks::current().and_then(|it| it.recording.streamer.as_ref()) else { return Ok(()) };
     if !streamer.flush() {
         return Err(Error::new("an output is stalled"));
     }
     streamer.failure().cloned().map_or(Ok(()), Err)
+}
+
+/// Saves the rings now, with `reason` as the dump's message, and gives its path; or `None` when nothing is recording.
+///
+/// The calling thread writes the file, and the others go on.
+///
+/// ```no_run
+/// if let Some(path) = aftertrace::dump("the totals do not add up")? {
+///     eprintln!("see {}", path.display());
+/// }
+/// # Ok::<(), aftertrace::Error>(())
+/// ```
+///
+/// # Errors
+/// When the dump cannot be written, or has no room under `AFTERTRACE_DISK`.
+pub fn dump(reason: &str) -> Result<Option<PathBuf>, Error> {
+    let Some(Recorder { recording, .. }) = hooks::current() else { return Ok(None) };
+    let _own = OwnWork::begin();
+    let ending = EndingBlock { message: reason, ..Recording::ending_here(Cause::Requested) };
+    let path = recording.dump(&ending, DumpKind::Requested)?;
+    warn(format_args!("{SAVED} {}", path.display()));
+    Ok(Some(path))
+}
+
+/// Ends the recording before the process ends: completes the outputs, and removes the live file.
+///
+/// Call it before `exec` or `_exit`, which would look like a kill. Recording cannot start again in this process.
+///
+/// # Errors
+/// As [`flush`]. The recording has ended all the same.
+pub fn shutdown() -> Result<(), Error> {
+    let control = hooks::control();
+    let Some(Recorder { recording, desk, is_shut_down, .. }) = hooks::current() else { return Ok(()) };
+    is_shut_down.store(true, Relaxed);
+    record::install_filter(None);
+    drop(control);
+    let dumps = recording.settings.dump_at_exit == DumpAtExit::Always;
+    exit::end(recording, desk, &Recording::ending_here(Cause::Shutdown), None, dumps)?;
+    recording.streamer.as_ref().and_then(Streamer::failure).cloned().map_or(Ok(()), Err)
 }
 
 pub(super) fn start_anyway(builder: Builder) {
@@ -105,39 +136,53 @@ fn start(Builder { mut settings, sinks, mut problems }: Builder, tolerate: Toler
     if cfg!(aftertrace_off) || !settings.enabled {
         return Ok(());
     }
-    let mut filters = filters();
-    if RECORDER.get().is_some() {
+    let mut filters = hooks::control();
+    if hooks::has_started() {
         return Err(Error::new("recording has already started"));
     }
     problems.into_iter().try_for_each(&mut *tolerate)?;
     clock::choose();
     let identity = Identity::of_this_process(clock::sync_point());
+    let stem = identity.stem();
+    let dump_folder = places::dump_folder(settings.dump_dir.as_deref()).map(Some).or_else(|error| {
+        tolerate(Error::new(format_args!("there is no folder for dumps: {error}; set AFTERTRACE_DIR"))).map(|()| None)
+    })?;
     let mut sinks: Vec<_> = sinks.into_iter().map(|sink| ("the builder's output".to_owned(), sink)).collect();
+    let mut claims = Vec::new();
     for output in &settings.outputs {
         let name = output.destination.to_string();
-        match Sink::prepare(output) {
-            Ok(sink) => sinks.push((name, sink)),
+        match Sink::prepare(output, &stem, settings.rotation) {
+            Ok((sink, claim)) => {
+                sinks.push((name, sink));
+                claims.push(claim);
+            }
             Err(error) => tolerate(outputs::failure(&name, error))?,
         }
     }
     let file = create_live_file(&settings, &identity, tolerate)?;
-    let shared: &'static Shared = Box::leak(Box::new(Shared::new(file.live, 1)));
+    let shared: &'static Shared = Box::leak(Box::new(Shared::new(file.live, hooks::first_site())));
     shared.supply.grow_ahead();
     shared.beat(clock::sync_point());
-    let streamer = (!sinks.is_empty()).then(|| Streamer::new(shared));
-    let recorder: &'static Recorder = Box::leak(Box::new(Recorder { shared, file, identity, streamer }));
-    recorder.spawn_threads(sinks, settings.when_full).or_else(tolerate).inspect_err(|_| recorder.file.remove())?;
-    RECORDER.set(Some(recorder));
-    process::call_at_exit::<Recorder>();
+    let (streamer, state) = ((!sinks.is_empty()).then(|| Streamer::new(shared)), State::default());
+    let recorder =
+        Recorder::new(Recording { shared, settings, file, stem, dump_folder, streamer, _claims: claims, state });
+    let recording = &recorder.recording;
+    spawn_threads(recorder, sinks).or_else(tolerate).inspect_err(|_| recording.file.remove())?;
+    if let Some(journal) = &recording.settings.journal {
+        let [live_file, dumps] =
+            [&recording.file.path, &recording.dump_folder].map(|it| it.clone().unwrap_or_default());
+        JournalEntry { stem: recording.stem.clone(), live_file, dumps }.append_to(journal);
+    }
+    recorder.take_office();
     shared::set(Some(shared));
-    recorder.install(&mut filters, settings.filter);
+    install(shared, &mut filters, recording.settings.filter.clone());
     Ok(())
 }
 
 fn create_live_file(settings: &Settings, identity: &Identity, tolerate: Tolerate<'_>) -> Result<LiveFile, Error> {
     let layout = Layout::within(settings.memory);
     LiveFile::create(settings.live_dir.as_deref(), layout, identity).or_else(|error| {
-        let folder = settings.live_dir.clone().unwrap_or_else(live_file::default_folder);
+        let folder = settings.live_dir.clone().unwrap_or_else(places::default_live_folder);
         let lost = "a kill would leave no record, and `--pid` cannot see this process";
         tolerate(Error::new(format_args!("cannot create the live file in {}: {error}; {lost}", folder.display())))?;
         LiveFile::anonymous(layout, identity)
@@ -145,46 +190,23 @@ fn create_live_file(settings: &Settings, identity: &Identity, tolerate: Tolerate
     })
 }
 
-fn filters() -> MutexGuard<'static, Vec<&'static Filter>> {
-    FILTERS.lock().unwrap_or_else(PoisonError::into_inner)
+fn spawn_threads(Recorder { recording, desk, .. }: &'static Recorder, sinks: Vec<(String, Sink)>) -> Result<(), Error> {
+    let streaming = recording.streamer.as_ref().map_or(Ok(()), |streamer| {
+        recording.shared.supply.set_streaming(true, recording.settings.when_full == WhenFull::Wait);
+        // With nothing to stream to, running it here only releases whoever would wait for it.
+        spawn("aftertrace-out", || streamer.run(sinks)).inspect_err(|_| streamer.run(Vec::new()))
+    });
+    streaming.and(spawn("aftertrace", || keeper::run(recording, desk)))
 }
 
-impl Recorder {
-    fn spawn_threads(&'static self, sinks: Vec<(String, Sink)>, when_full: WhenFull) -> Result<(), Error> {
-        let streaming = self.streamer.as_ref().map_or(Ok(()), |streamer| {
-            self.shared.supply.set_streaming(true, when_full == WhenFull::Wait);
-            // With nothing to stream to, running it here only releases whoever would wait for it.
-            spawn("aftertrace-out", || streamer.run(sinks)).inspect_err(|_| streamer.run(Vec::new()))
-        });
-        streaming.and(spawn("aftertrace", || keeper::run(self.shared)))
-    }
-
-    fn install(&self, known: &mut Vec<&'static Filter>, filter: Filter) {
-        let place = known.iter().position(|known| **known == filter).unwrap_or_else(|| {
-            known.push(Box::leak(Box::new(filter)));
-            known.len() - 1
-        });
-        let text = text::encode(known[place].text(), status::FILTER_WORDS);
-        store_all(&self.shared.live.status()[status::at::FILTER..], text);
-        record::install_filter(Some(known[place]));
-    }
-}
-
-impl AtExit for Recorder {
-    fn run(status: Option<i32>) {
-        let Some(recorder) = RECORDER.get().filter(|recorder| recorder.identity.pid == std::process::id()) else {
-            return;
-        };
-        let (cause, details) = cause_words(Cause::Exit { status });
-        let (ticks, thread) = (Some(clock::now()), record::thread_number());
-        recorder.shared.live.set_ending(&EndingBlock { cause, details, ticks, thread, ..EndingBlock::default() });
-        if recorder.streamer.as_ref().is_some_and(|streamer| !streamer.finish()) {
-            warn("an output is stalled; it lacks the last records");
-        }
-        if status.unwrap_or(0) == 0 {
-            recorder.file.remove();
-        }
-    }
+fn install(shared: &Shared, known: &mut Filters, filter: Filter) {
+    let place = known.iter().position(|known| **known == filter).unwrap_or_else(|| {
+        known.push(Box::leak(Box::new(filter)));
+        known.len() - 1
+    });
+    let text = text::encode(known[place].text(), status::FILTER_WORDS);
+    store_all(&shared.live.status()[status::at::FILTER..], text);
+    record::install_filter(Some(known[place]));
 }
 
 /// Starts a thread that neither records nor takes the program's signals.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::record::shared::Shared;
-use crate::ring::{ChunkIndex, FrameSink, SCRATCH_WORDS, Snapshot};
+use crate::ring::{Chunk, ChunkIndex, FrameSink, Live, SCRATCH_WORDS, Snapshot};
 use crate::sys::clock;
 use crate::wire::chunk::{self, Commit, HEADER_WORDS, Header};
 use crate::wire::frame::FrameKind;
@@ -30,9 +30,13 @@ struct News {
     lap: u32,
 }
 
-/// The writer thread's place in the rings.
+/// A reader's place in the rings.
 pub(super) struct Drain {
-    shared: &'static Shared,
+    live: Live<'static>,
+    /// The recording to tell of progress, if it is this process's.
+    shared: Option<&'static Shared>,
+    /// The chunks that have been used so far.
+    chunks: Vec<Chunk<'static>>,
     /// By chunk.
     copied: Vec<Copied>,
     sites_place: usize,
@@ -46,9 +50,16 @@ pub(super) struct Drain {
 
 impl Drain {
     pub(super) fn new(shared: &'static Shared) -> Drain {
+        Drain { shared: Some(shared), ..Drain::from_outside(shared.live) }
+    }
+
+    /// One for another process's rings, which knows nothing of it.
+    pub(super) fn from_outside(live: Live<'static>) -> Drain {
         Drain {
-            shared,
-            copied: vec![Copied::default(); shared.supply.pool.capacity()],
+            live,
+            shared: None,
+            chunks: Vec::new(),
+            copied: Vec::new(),
             sites_place: 0,
             status: Vec::new(),
             pieces_since_repeat: 0,
@@ -59,12 +70,12 @@ impl Drain {
     }
 
     fn snapshot<'a>(&'a mut self, sink: &'a mut dyn FrameSink) -> Snapshot<'a> {
-        Snapshot { live: self.shared.live, scratch: &mut self.scratch, sink }
+        Snapshot { live: self.live, scratch: &mut self.scratch, sink }
     }
 
     /// Gives `sink` every record that was committed before this call. With nothing new, it gives nothing.
     pub(super) fn round(&mut self, sink: &mut dyn FrameSink) {
-        self.shared.supply.clear_backlog();
+        self.shared.inspect(|shared| shared.supply.clear_backlog());
         let now = clock::sync_point();
         if self.pieces_since_repeat >= REPEAT_EVERY {
             (self.pieces_since_repeat, self.sites_place) = (0, 0);
@@ -77,7 +88,7 @@ impl Drain {
         }
         self.snapshot(sink).words(FrameKind::SYNC, now.encode());
         news.into_iter().for_each(|news| self.copy_piece(sink, news));
-        self.shared.supply.release_waiters();
+        self.shared.inspect(|shared| shared.supply.release_waiters());
         self.snapshot(sink).words(FrameKind::WATERMARK, [now.ticks.0]);
     }
 
@@ -105,7 +116,7 @@ impl Drain {
     }
 
     /// The chunks with something new, each thread's in order and with none left out but those overwritten.
-    fn find_news(&self) -> Vec<News> {
+    fn find_news(&mut self) -> Vec<News> {
         // One scan could pass a chunk just before it is filled, and then find the one after it. A second scan sees all
         // that came before whatever the first one saw.
         let mut newest = HashMap::new();
@@ -122,8 +133,10 @@ impl Drain {
         found
     }
 
-    fn scan(&self) -> impl Iterator<Item = News> {
-        let chunks = (0..).map(ChunkIndex).zip(self.shared.live.chunks()).zip(&self.copied);
+    fn scan(&mut self) -> impl Iterator<Item = News> {
+        self.chunks.extend(self.live.chunks().skip(self.chunks.len()));
+        self.copied.resize(self.chunks.len(), Copied::default());
+        let chunks = (0..).map(ChunkIndex).zip(&self.chunks).zip(&self.copied);
         chunks.filter(|((_, chunk), copied)| chunk.commit() != copied.commit).filter_map(|((index, chunk), _)| {
             let mut start = [[0; 8]; chunk::at::SEQUENCE + 1];
             let lap = chunk.read(&mut start)?.lap();
@@ -133,14 +146,11 @@ impl Drain {
     }
 
     fn copy_piece(&mut self, sink: &mut dyn FrameSink, news: News) {
-        let supply = &self.shared.supply;
-        let Some(commit) =
-            supply.pool.chunk(news.chunk).read(&mut self.words).filter(|commit| commit.lap() == news.lap)
-        else {
-            return;
-        };
-        if commit.is_sealed() {
-            supply.note_saved(news.chunk, news.lap);
+        let is_whole =
+            |commit: &Commit| commit.lap() == news.lap && (HEADER_WORDS..=chunk::WORDS).contains(&commit.words());
+        let Some(commit) = self.chunks[news.chunk.index()].read(&mut self.words).filter(is_whole) else { return };
+        if let Some(shared) = self.shared.filter(|_| commit.is_sealed()) {
+            shared.supply.note_saved(news.chunk, news.lap);
         }
         // Sites are copied after the chunk, so that none it uses is missed, and written before it, twice.
         let place = self.sites_place;
@@ -149,10 +159,10 @@ impl Drain {
 
         let copied = &mut self.copied[news.chunk.index()];
         let (mut header, mut piece) = (Header::decode(&self.words), &mut self.words[..commit.words()]);
-        if copied.commit.lap() == commit.lap() && copied.commit.words() != 0 {
+        if copied.commit.lap() == commit.lap() && (1..=commit.words()).contains(&copied.commit.words()) {
             header = Header {
-                commit: Commit::default().plus(0, commit.records() - copied.commit.records()),
-                records_before: header.records_before + u64::from(copied.commit.records()),
+                commit: Commit::default().plus(0, commit.records().saturating_sub(copied.commit.records())),
+                records_before: header.records_before.saturating_add(copied.commit.records().into()),
                 ticks: copied.ticks,
                 checkpoint_words: None,
                 cpu: None,
@@ -161,7 +171,7 @@ impl Drain {
             piece = &mut piece[copied.commit.words() - HEADER_WORDS..];
             piece[..HEADER_WORDS].copy_from_slice(&header.encode().map(u64::to_le_bytes));
         }
-        let records = &piece[HEADER_WORDS + header.checkpoint_words.unwrap_or(0) as usize..];
+        let records = piece[HEADER_WORDS..].get(header.checkpoint_words.unwrap_or(0) as usize..).unwrap_or(&[]);
         *copied =
             Copied { commit, ticks: if commit.is_sealed() { Ticks(0) } else { time_after(records, header.ticks) } };
         sink.frame(FrameKind::PIECE, piece);

@@ -1,24 +1,43 @@
 //! The thread that looks after the live file. It is apart from the writer thread, which an output can block.
 
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
+use super::desk::Desk;
 use super::error::warn;
-use crate::record::shared::Shared;
+use super::recording::Recording;
 use crate::sys::clock;
+use crate::wire::status::EndingBlock;
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
+/// A handler that has not returned from a signal after this long has jumped out of it, and the program goes on.
+const SUSPICION_NS: u64 = 5_000_000_000;
 
-/// The thread's body: it keeps the clock's sync point fresh, and grows the pool ahead of need.
-pub(super) fn run(shared: &'static Shared) {
-    let supply = &shared.supply;
-    let mut can_grow = true;
-    loop {
+/// The thread's body: it keeps the clock's sync point fresh, grows the pool ahead of need, and writes dumps.
+pub(super) fn run(recording: &Recording, desk: &Desk) {
+    let (shared, supply) = (recording.shared, &recording.shared.supply);
+    let (mut can_grow, mut last_heartbeat) = (true, Instant::now());
+    while !recording.has_ended() {
         let rings = supply.writer_bell.rings();
         shared.beat(clock::sync_point());
         if can_grow && !supply.grow_ahead() {
             can_grow = false;
             warn("there is no more space for the live file; the rings stay smaller, and hold less history");
         }
+        let is_heartbeat = last_heartbeat.elapsed() >= HEARTBEAT;
+        if is_heartbeat {
+            last_heartbeat = Instant::now();
+            drop_old_suspicion(recording);
+        }
+        desk.attend(recording, is_heartbeat);
         supply.writer_bell.wait(rings, HEARTBEAT);
+    }
+}
+
+fn drop_old_suspicion(recording: &Recording) {
+    let is_old = |since: u64| since != 0 && clock::monotonic_ns().saturating_sub(since) > SUSPICION_NS;
+    let cleared = recording.state.suspected_at_ns.fetch_update(Relaxed, Relaxed, |since| is_old(since).then_some(0));
+    if cleared.is_ok() && !recording.has_ended() {
+        recording.shared.live.set_ending(&EndingBlock::default());
     }
 }

@@ -3,6 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::names::Stem;
+#[cfg(target_os = "linux")]
+use super::places;
 use crate::ring::{Live, store_all};
 use crate::sys::memory::Mapping;
 use crate::wire::live::{Layout, at};
@@ -31,10 +34,8 @@ impl Identity {
     }
 
     /// The start of the names of this process's files.
-    pub(super) fn file_stem(&self) -> String {
-        let plain = |c: char| if c.is_alphanumeric() || c == '-' { c } else { '_' };
-        let program: String = text::prefix(&self.program, 100).chars().map(plain).collect();
-        format!("{program}-{}-{}", self.pid, self.start.unix_ns / 1_000_000)
+    pub(super) fn stem(&self) -> Stem {
+        Stem::new(&self.program, self.pid, self.start.unix_ns / 1_000_000)
     }
 }
 
@@ -49,7 +50,7 @@ impl LiveFile {
     pub(super) fn create(folder: Option<&Path>, layout: Layout, identity: &Identity) -> io::Result<LiveFile> {
         use crate::formats::files;
         let folder = prepare_folder(folder)?;
-        let name = format!("{}.live", identity.file_stem());
+        let name = format!("{}.live", identity.stem());
         // It gets its name only once it is locked and has a header, so that nobody takes it for a dead process's.
         let (unfinished, path) = (folder.join(format!(".{name}.part")), folder.join(name));
         let file = files::private().read(true).create_new(true).open(&unfinished)?;
@@ -73,26 +74,11 @@ impl LiveFile {
     }
 }
 
-/// The folder of live files when none is given.
-pub(super) fn default_folder() -> PathBuf {
-    format!("/dev/shm/aftertrace-{}", crate::sys::process::user()).into()
-}
-
 #[cfg(target_os = "linux")]
 fn prepare_folder(given: Option<&Path>) -> io::Result<PathBuf> {
-    use std::os::unix::fs::MetadataExt;
-    if let Some(folder) = given {
-        crate::formats::files::create_folder(folder)?;
-        return std::path::absolute(folder);
-    }
-    let folder = default_folder();
-    let made = std::os::unix::fs::DirBuilderExt::mode(&mut std::fs::DirBuilder::new(), 0o700).create(&folder);
-    // Anyone can write in /dev/shm, so what is there may have been planted.
-    let found = folder.symlink_metadata().or_else(|error| made.and(Err(error)))?;
-    if !found.is_dir() || found.uid() != crate::sys::process::user() || found.mode() & 0o077 != 0 {
-        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is a link, or not this user's private folder"));
-    }
-    Ok(folder)
+    let Some(folder) = given else { return places::make_private(places::default_live_folder()) };
+    crate::formats::files::create_folder(folder)?;
+    std::path::absolute(folder)
 }
 
 #[cfg(target_os = "linux")]

@@ -4,7 +4,10 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
 use super::Error;
+use super::claim::{self, Claim};
 use super::error::warn;
+use super::names::Stem;
+use super::rotate::{Rotating, Rotation};
 use crate::formats::native::{Decoder, Frame, FrameWriter};
 use crate::formats::{Destination, Format, Output, files};
 use crate::ring::FrameSink;
@@ -23,13 +26,20 @@ pub(super) enum Sink {
 }
 
 impl Sink {
-    /// Creates an output, unless that could take long.
-    pub(super) fn prepare(output: &Output) -> io::Result<Sink> {
-        let is_special = |found: std::fs::Metadata| !found.is_file() && !found.is_dir();
-        match &output.destination {
-            Destination::Path(path) if path.metadata().is_ok_and(is_special) => Ok(Sink::Unopened(output.clone())),
-            _ => Sink::open(output),
+    /// Creates an output of the process `stem`, unless that could take long.
+    pub(super) fn prepare(output: &Output, stem: &Stem, rotation: Option<Rotation>) -> io::Result<(Sink, Claim)> {
+        let Destination::Path(path) = &output.destination else { return Ok((Sink::open(output)?, Claim::default())) };
+        let (format, path) = (output.format, claim::with_pid(path, stem.pid));
+        let at = |path| Output { format, destination: Destination::Path(path) };
+        if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+            return Ok((Sink::Unopened(at(path)), Claim::default()));
         }
+        if let Some(rotation) = rotation {
+            let parts = Rotating::create(format, claim::own_name(&std::path::absolute(path)?, stem), rotation)?;
+            return Ok((Sink::Writer(Box::new(parts)), Claim::default()));
+        }
+        let (path, claim) = Claim::take(path, format, stem);
+        Ok((Sink::open(&at(path))?, claim))
     }
 
     fn open(output: &Output) -> io::Result<Sink> {
@@ -129,4 +139,14 @@ fn report(first: &mut Option<Error>, name: &str, cause: io::Error) {
     let error = failure(name, cause);
     warn(&error);
     first.get_or_insert(error);
+}
+
+/// A decoder that takes frames straight from the rings, as far as one watermark at a time.
+#[derive(Default)]
+pub(super) struct Decoding(pub(super) Decoder);
+
+impl FrameSink for Decoding {
+    fn frame(&mut self, kind: FrameKind, words: &[Word]) {
+        self.0.accept(Frame { kind, plain: words, packed: None, offset: 0 });
+    }
 }

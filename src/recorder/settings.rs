@@ -4,7 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use super::Error;
+use super::rotate::Rotation;
+use super::{Error, journal};
 use crate::formats::{Destination, Format, Output};
 use crate::record::Filter;
 use crate::trace::Printable;
@@ -22,8 +23,29 @@ pub enum WhenFull {
     Wait,
 }
 
+/// When a return from `main`, or a call of `exit`, leaves a dump.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DumpAtExit {
+    /// When the exit status is not 0. Only glibc tells the status; elsewhere this is as `Never`.
+    #[default]
+    Failure,
+    /// Whatever the status, and on [`shutdown`](crate::shutdown) too.
+    Always,
+    /// Only if a panic is the cause.
+    Never,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Settings {
+    pub(super) dump_dir: Option<PathBuf>,
+    pub(super) disk: u64,
+    pub(super) dump_at_exit: DumpAtExit,
+    pub(super) dump_on_panic: bool,
+    pub(super) dump_on_signal: bool,
+    pub(super) rotation: Option<Rotation>,
+    /// The file in which `aftertrace run` wants to be told of this recording.
+    pub(super) journal: Option<PathBuf>,
     pub(super) enabled: bool,
     pub(super) memory: u64,
     pub(super) live_dir: Option<PathBuf>,
@@ -35,6 +57,13 @@ pub(super) struct Settings {
 impl Default for Settings {
     fn default() -> Settings {
         Settings {
+            dump_dir: None,
+            disk: 1 << 30,
+            dump_at_exit: DumpAtExit::default(),
+            dump_on_panic: true,
+            dump_on_signal: true,
+            rotation: None,
+            journal: None,
             enabled: true,
             memory: 32 << 20,
             live_dir: None,
@@ -54,6 +83,10 @@ impl Settings {
             .set("AFTERTRACE_MEMORY", &mut self.memory, |text| parse_size(text).and_then(|bytes| memory(bytes, text)));
         environment.set("AFTERTRACE_WHEN_FULL", &mut self.when_full, when_full);
         environment.set("AFTERTRACE_FILTER", &mut self.filter, str::parse);
+        environment.set("AFTERTRACE_DISK", &mut self.disk, parse_size);
+        environment.set("AFTERTRACE_DUMP_AT_EXIT", &mut self.dump_at_exit, dump_at_exit);
+        self.journal = environment.get(journal::VARIABLE).map(PathBuf::from);
+        self.dump_dir = environment.get("AFTERTRACE_DIR").map(PathBuf::from).or(self.dump_dir.take());
         self.live_dir = environment.get("AFTERTRACE_LIVE_DIR").map(PathBuf::from).or(self.live_dir.take());
         if let Some(list) = environment.get("AFTERTRACE_OUT") {
             let parts = list.to_str().map_or_else(|| vec![&*list], |list| list.split(',').map(OsStr::new).collect());
@@ -100,6 +133,15 @@ fn when_full(text: &str) -> Result<WhenFull, BadValue> {
         "overwrite" => Ok(WhenFull::Overwrite),
         "wait" => Ok(WhenFull::Wait),
         _ => Err(BadValue::new(text, "`overwrite` or `wait`")),
+    }
+}
+
+fn dump_at_exit(text: &str) -> Result<DumpAtExit, BadValue> {
+    match (text.to_lowercase().as_str(), parse_switch(text)) {
+        ("failure", _) => Ok(DumpAtExit::Failure),
+        ("always", _) | (_, Ok(true)) => Ok(DumpAtExit::Always),
+        ("never", _) | (_, Ok(false)) => Ok(DumpAtExit::Never),
+        _ => Err(BadValue::new(text, "`failure`, `always` or `never`")),
     }
 }
 

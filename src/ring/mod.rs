@@ -12,9 +12,7 @@ mod queue;
 mod site_table;
 mod snapshot;
 
-#[allow(unused_imports, reason = "the loom models name it")]
-pub(crate) use chunk::Chunk;
-pub(crate) use chunk::Producer;
+pub(crate) use chunk::{Chunk, Producer};
 pub(crate) use live::{Live, ThreadSlot};
 pub(crate) use open_table::{OpenIndex, OpenTable};
 pub(crate) use pool::{ChunkIndex, Pool, Refusal, Reuse, RingIndex};

@@ -1,4 +1,4 @@
-//! What the system knows of this process, and a call at its exit.
+//! What the system knows of this process, and calls at its exit and after a fork.
 
 use std::ffi::c_int;
 
@@ -45,6 +45,25 @@ pub(crate) fn call_at_exit<H: AtExit>() {
     }
     // SAFETY: the hook has the signature that the C library calls it with.
     unsafe { atexit(hook::<H>) };
+}
+
+/// Has `hook` run in each forked child, where only what a signal handler may do is safe.
+pub(crate) fn call_after_fork(_hook: extern "C" fn()) {
+    #[cfg(unix)]
+    // SAFETY: the hook has the signature that the C library calls it with.
+    let _ = unsafe { libc::pthread_atfork(None, None, Some(_hook)) };
+}
+
+/// In a forked child, fills the hole that the parent's live file has left, so that what still refers to it can never
+/// reach memory that the child maps later.
+pub(crate) fn fill_hole(_start: &[std::sync::atomic::AtomicU64], _words: usize) {
+    #[cfg(target_os = "linux")]
+    {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
+        let start = _start.as_ptr().cast_mut().cast();
+        // SAFETY: with these flags it replaces no mapping.
+        unsafe { libc::mmap(start, 8 * _words, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+    }
 }
 
 /// Runs `spawn` with all signals blocked but faults, so that a thread which it starts never takes one that is meant for
@@ -98,6 +117,12 @@ pub(crate) fn file_size_limit() -> u64 {
     limit.rlim_cur
 }
 
+/// No limit is known here.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn file_size_limit() -> u64 {
+    u64::MAX
+}
+
 /// Has the filesystem set aside space for the first `bytes` of `file`.
 #[cfg(target_os = "linux")]
 pub(crate) fn allocate(file: &std::fs::File, bytes: u64) -> std::io::Result<()> {
@@ -108,11 +133,18 @@ pub(crate) fn allocate(file: &std::fs::File, bytes: u64) -> std::io::Result<()> 
     }
 }
 
-/// Writes to stderr, with no lock that a stuck thread could hold. A signal handler may call it.
+/// Writes to stderr, with no lock that a stuck thread could hold. A signal handler may call it. If stderr stays
+/// full for half a second, the line is left out.
 pub(crate) fn say(line: &[u8]) {
     #[cfg(unix)]
-    // SAFETY: the pointer and length are a slice's. There is nobody to tell of a failure.
-    let _ = unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+    {
+        let mut stderr = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
+        // SAFETY: the pointer is to one `pollfd` of ours. A pipe with no reader shows as an error, and is spared a write.
+        if unsafe { libc::poll(&raw mut stderr, 1, 500) } != 0 && stderr.revents & libc::POLLERR == 0 {
+            // SAFETY: the pointer and length are a slice's. There is nobody to tell of a failure.
+            unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+        }
+    }
     #[cfg(not(unix))]
     let _ = std::io::Write::write_all(&mut std::io::stderr(), line);
 }

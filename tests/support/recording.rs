@@ -37,6 +37,8 @@ pub fn start() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
         let builder = Builder::new().filter("trace").writer(Collector).when_full(WhenFull::Wait);
+        // Tests panic on purpose, and the user's own dumps are no place for what a failing one leaves.
+        let builder = builder.dump_on_panic(false).dump_dir(concat!(env!("CARGO_TARGET_TMPDIR"), "/dumps"));
         builder.try_init().expect("recording starts");
     });
 }

@@ -1,5 +1,6 @@
 //! `show`: the records, as a call tree for each thread or as JSON Lines.
 
+mod follow;
 mod json;
 mod tree;
 
@@ -9,6 +10,7 @@ use anyhow::Result;
 
 use crate::print::Screen;
 use crate::source::Source;
+pub use follow::follow;
 pub use json::record_json;
 pub use tree::TreePrinter;
 

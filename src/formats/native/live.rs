@@ -6,10 +6,11 @@ use std::sync::atomic::AtomicU64;
 
 use super::Reader;
 use super::frames::FrameWriter;
-use crate::ring::{Live, SCRATCH_WORDS, Snapshot};
+use crate::ring::{FrameSink, Live, SCRATCH_WORDS, Snapshot};
 use crate::sys::memory::Mapping;
 use crate::trace::Error;
-use crate::wire::frame::WHOLE;
+use crate::wire::Word;
+use crate::wire::frame::{FrameHeader, FrameKind, WHOLE, file_header};
 use crate::wire::status::{EndingBlock, SyncPoint};
 
 const FORMAT: &str = "aftertrace live";
@@ -24,6 +25,46 @@ pub(crate) fn save(
     let mut frames = FrameWriter::new(out, WHOLE);
     Snapshot { live, scratch: &mut vec![[0; 8]; SCRATCH_WORDS], sink: &mut frames }.all(now, ending);
     frames.flush()
+}
+
+/// As [`save`], but with nothing packed: it outruns threads that lap their rings, and allocates nothing. It fails
+/// rather than write more than `limit` bytes. `scratch` has [`SCRATCH_WORDS`].
+pub(crate) fn save_quickly(
+    live: Live<'_>,
+    now: Option<SyncPoint>,
+    ending: Option<&EndingBlock<&str>>,
+    scratch: &mut [Word],
+    out: &mut dyn Write,
+    limit: u64,
+) -> std::io::Result<()> {
+    let mut frames = Unpacked { out, room: limit, result: Ok(()) };
+    frames.put(&file_header(WHOLE));
+    Snapshot { live, scratch, sink: &mut frames }.all(now, ending);
+    frames.result
+}
+
+struct Unpacked<'a> {
+    out: &'a mut dyn Write,
+    room: u64,
+    result: std::io::Result<()>,
+}
+
+impl Unpacked<'_> {
+    fn put(&mut self, bytes: &[u8]) {
+        match self.room.checked_sub(bytes.len() as u64) {
+            _ if self.result.is_err() => {}
+            Some(room) => (self.room, self.result) = (room, self.out.write_all(bytes)),
+            None => self.result = Err(std::io::ErrorKind::FileTooLarge.into()),
+        }
+    }
+}
+
+impl FrameSink for Unpacked<'_> {
+    fn frame(&mut self, kind: FrameKind, words: &[Word]) {
+        let payload = words.as_flattened();
+        self.put(&FrameHeader { kind, plain_words: None, length: payload.len() }.encode(payload));
+        self.put(payload);
+    }
 }
 
 /// Checks that `words` are a live file.

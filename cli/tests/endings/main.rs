@@ -1,0 +1,37 @@
+//! Every way for a process to end or to hang, in real processes, and what the `aftertrace` command makes of each.
+#![cfg_attr(not(target_os = "linux"), allow(unused))]
+
+#[cfg(target_os = "linux")]
+mod commands;
+#[cfg(target_os = "linux")]
+mod deaths;
+#[cfg(target_os = "linux")]
+mod families;
+#[cfg(target_os = "linux")]
+mod handlers;
+#[cfg(target_os = "linux")]
+mod shortages;
+#[path = "../../../tests/support/subjects.rs"]
+mod subjects;
+#[cfg(target_os = "linux")]
+mod support;
+#[path = "../../../tests/support/traces.rs"]
+mod traces;
+#[cfg(target_os = "linux")]
+mod triggers;
+
+#[cfg(target_os = "linux")]
+fn main() {
+    let modules = [
+        (commands::SUBJECTS, commands::TESTS),
+        (deaths::SUBJECTS, deaths::TESTS),
+        (families::SUBJECTS, families::TESTS),
+        (handlers::SUBJECTS, handlers::TESTS),
+        (shortages::SUBJECTS, shortages::TESTS),
+        (triggers::SUBJECTS, triggers::TESTS),
+    ];
+    subjects::main(&modules.map(|module| module.0), &modules.map(|module| module.1), &[]);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn main() {}

@@ -1,0 +1,73 @@
+//! Ending a recording in good order: at exit, on `shutdown`, and for a panic that is about to abort.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::desk::Desk;
+use super::error::{Error, warn};
+use super::names::DumpKind;
+use super::panics::Panics;
+use super::recording::Recording;
+use super::settings::DumpAtExit;
+use crate::record::own::OwnWork;
+use crate::trace::Cause;
+use crate::wire::status::EndingBlock;
+
+/// What Rust exits with when `main` has unwound.
+const PANIC_STATUS: i32 = 101;
+
+/// `main` has returned, or `exit` was called.
+pub(super) fn at_exit(recording: &Recording, desk: &Desk, panics: &Panics, status: Option<i32>) {
+    let _own = OwnWork::begin();
+    // A program's own hook may call `exit`, with any status.
+    let may_be_panic = status == Some(PANIC_STATUS) || std::thread::panicking();
+    let panic = may_be_panic.then(|| panics.with_last(|panic| panic.cloned())).flatten();
+    let ended = match &panic {
+        Some(panic) => end(recording, desk, &panic.ending(), Some(panic.serial), true),
+        None => {
+            let failed = status.is_some_and(|status| status != 0);
+            let when = recording.settings.dump_at_exit;
+            let dumps = when == DumpAtExit::Always || when == DumpAtExit::Failure && failed;
+            end(recording, desk, &Recording::ending_here(Cause::Exit { status }), None, dumps)
+        }
+    };
+    ended.unwrap_or_else(warn);
+}
+
+/// Stores the ending, completes the dumps and the outputs, and removes the live file unless it is the only copy.
+/// `panic` is the serial of the panic that is the cause.
+pub(super) fn end(
+    recording: &Recording,
+    desk: &Desk,
+    ending: &EndingBlock<&str>,
+    panic: Option<u64>,
+    dumps: bool,
+) -> Result<(), Error> {
+    let _own = OwnWork::begin();
+    let supply = &recording.shared.supply;
+    panic.inspect(|&serial| recording.unsuppress_panic(serial));
+    recording.end(ending);
+    if dumps {
+        supply.freeze();
+    }
+    let mut work = desk.close(recording, panic);
+    // Closing the desk may have counted more triggers.
+    recording.end(ending);
+    let is_needless = !dumps || {
+        let dumped = match (work.as_mut(), panic) {
+            (Some(work), Some(serial)) => work.dump_fatal(recording, serial, ending),
+            _ => recording.dump(ending, DumpKind::of_ending(ending.cause)),
+        };
+        supply.thaw();
+        recording.announce(dumped, &recording.fate_without_dump()).is_some()
+    };
+    drop(work);
+    let suppressed = recording.state.suppressed.load(Relaxed);
+    if suppressed > 0 && !dumps {
+        warn(format_args!("triggers and caught panics that got no dump of their own: {suppressed}"));
+    }
+    let is_drained = recording.streamer.as_ref().is_none_or(|streamer| streamer.finish());
+    if is_needless {
+        recording.file.remove();
+    }
+    is_drained.then_some(()).ok_or_else(|| Error::new("an output is stalled; it lacks the last records"))
+}

@@ -1,0 +1,136 @@
+//! An output in numbered parts, each of which starts with what was open and so can be read alone.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::claim::before_ending;
+use crate::formats::{Destination, Format, Output};
+use crate::trace::{
+    Batch, Catalog, Fields, Kind, Nanos, Omissions, Open, Origin, Record, Region, Start, ThreadId, Writer,
+};
+
+/// How large a part gets, and how many are kept.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rotation {
+    part_bytes: u64,
+    parts: u32,
+}
+
+impl Rotation {
+    pub(super) fn new(part_bytes: u64, parts: u32) -> Result<Rotation, &'static str> {
+        let possible = part_bytes >= 4096 && parts > 0;
+        possible.then_some(Rotation { part_bytes, parts }).ok_or("it needs at least one part, of at least 4,096 bytes")
+    }
+}
+
+pub(super) struct Rotating {
+    format: Format,
+    path: PathBuf,
+    rotation: Rotation,
+    number: u64,
+    part: Box<dyn Writer>,
+    open: Open,
+    /// The annotations in force, by address, each the oldest first.
+    annotations: HashMap<u64, Vec<(Nanos, ThreadId, Region)>>,
+}
+
+impl Rotating {
+    /// Creates the first part. Each has its number before the ending of `path`.
+    pub(super) fn create(format: Format, path: PathBuf, rotation: Rotation) -> io::Result<Rotating> {
+        let part = Output { format, destination: Destination::Path(part_path(&path, 1)) }.create()?;
+        Ok(Rotating { format, path, rotation, number: 1, part, open: Open::new(), annotations: HashMap::new() })
+    }
+
+    fn next_part(&mut self, catalog: &Catalog) -> io::Result<()> {
+        self.part.finish(catalog)?;
+        self.number += 1;
+        let destination = Destination::Path(part_path(&self.path, self.number));
+        self.part = Output { format: self.format, destination }.create()?;
+        if let Some(oldest) = self.number.checked_sub(self.rotation.parts.into()).filter(|&oldest| oldest > 0) {
+            remove_with_companions(&part_path(&self.path, oldest));
+        }
+        self.part.write(catalog, &self.still_open())
+    }
+
+    fn still_open(&self) -> Batch {
+        let again = |start| if start == Start::Unknown { start } else { Start::Restored };
+        let mut records = Vec::new();
+        for span in self.open.spans() {
+            let kind = Kind::Begin { site: span.site, span: span.span, parent: span.parent, start: again(span.start) };
+            records.push(Record { time: span.since, thread: span.thread, kind, fields: span.fields.as_fields() });
+        }
+        for (thread, frame) in self.open.stacks().flat_map(|(thread, stack)| stack.iter().map(move |it| (thread, it))) {
+            let (site, start) = (frame.site, again(frame.start));
+            let kind = frame.span.map_or(Kind::Enter { site, start }, |span| Kind::Resume { site, span, start });
+            records.push(Record { time: frame.since, thread, kind, fields: frame.fields.as_fields() });
+        }
+        for &(time, thread, region) in self.annotations.values().flatten() {
+            let kind = Kind::Annotate(Region { start: again(region.start), ..region });
+            records.push(Record { time, thread, kind, fields: Fields::EMPTY });
+        }
+        // The sort is stable, so a span begins before it resumes, and a stack keeps its order.
+        records.sort_by_key(|record| record.time);
+        let mut batch = Batch::new();
+        records.into_iter().for_each(|record| batch.push(record));
+        batch
+    }
+
+    fn follow(&mut self, record: Record<'_>) {
+        self.open.push(record);
+        match record.kind {
+            Kind::Annotate(region @ Region { origin: Origin::Annotation, .. }) => {
+                self.annotations.entry(region.address).or_default().push((record.time, record.thread, region));
+            }
+            Kind::Release { address, origin: Origin::Annotation } => {
+                if let Some(mut here) = self.annotations.remove(&address).filter(|here| here.len() > 1) {
+                    here.pop();
+                    self.annotations.insert(address, here);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Writer for Rotating {
+    fn write(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
+        if size(&part_path(&self.path, self.number)) >= self.rotation.part_bytes {
+            self.next_part(catalog)?;
+        }
+        batch.iter().for_each(|record| self.follow(record));
+        self.part.write(catalog, batch)
+    }
+
+    fn flush(&mut self, catalog: &Catalog) -> io::Result<()> {
+        self.part.flush(catalog)
+    }
+
+    fn finish(&mut self, catalog: &Catalog) -> io::Result<Omissions> {
+        self.part.finish(catalog)
+    }
+}
+
+fn part_path(path: &Path, number: u64) -> PathBuf {
+    before_ending(path, &format!(".{number:04}"))
+}
+
+/// Of a file, or of the files in a folder.
+fn size(path: &Path) -> u64 {
+    let length = |found: io::Result<fs::Metadata>| found.map_or(0, |found| found.len());
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flatten().map(|entry| length(entry.metadata())).sum(),
+        Err(_) => length(path.metadata()),
+    }
+}
+
+/// A companion's name starts with its part's, which has this process's pid and start in it.
+fn remove_with_companions(part: &Path) {
+    let Some((folder, name)) = part.parent().zip(part.file_name()) else { return };
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let found = entry.file_name();
+        if matches!(found.as_encoded_bytes().strip_prefix(name.as_encoded_bytes()), Some([] | [b'.', ..])) {
+            let _best_effort = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! What each signal does to this process. A signal handler may call all of it.
+
+use std::ffi::c_int;
+use std::ptr;
+
+pub(super) type Action = libc::sigaction;
+
+pub(super) fn default_action() -> Action {
+    // SAFETY: it is integers and an optional function. All zeros is SIG_DFL, with no flags and an empty mask.
+    unsafe { std::mem::zeroed() }
+}
+
+pub(super) fn get(signal: c_int) -> Action {
+    let mut action = default_action();
+    // SAFETY: the pointer is to an action of ours.
+    unsafe { libc::sigaction(signal, ptr::null(), &raw mut action) };
+    action
+}
+
+/// The handler's address, `SIG_DFL` or `SIG_IGN`.
+pub(super) fn handler(signal: c_int) -> usize {
+    get(signal).sa_sigaction
+}
+
+/// `action` is one that [`get`] gave, or has a handler of the type that its flags say.
+pub(super) fn set(signal: c_int, action: &Action) {
+    // SAFETY: the pointer is to an action, whose handler this module's callers vouch for.
+    unsafe { libc::sigaction(signal, action, ptr::null_mut()) };
+}
+
+pub(super) fn reset(signal: c_int) {
+    set(signal, &default_action());
+}
+
+/// Ends the process with `signal`; where that has no effect, with the status that a shell would give.
+pub(super) fn die_of(signal: c_int) -> ! {
+    reset(signal);
+    let mut only = default_action().sa_mask;
+    // SAFETY: the pointers are to a set of ours, and the other calls have no preconditions.
+    unsafe {
+        libc::sigaddset(&raw mut only, signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &raw const only, ptr::null_mut());
+        libc::raise(signal);
+        libc::_exit(128 + signal)
+    }
+}
