@@ -6,13 +6,19 @@
 mod calls;
 mod measure;
 mod memory;
+mod spans;
 mod start;
 mod stream;
 
 use std::process::Command;
 
-const GROUPS: &[(&str, fn())] =
-    &[("calls", calls::run), ("memory", memory::run), ("start", start::run), ("stream", stream::run)];
+const GROUPS: &[(&str, fn())] = &[
+    ("calls", calls::run),
+    ("memory", memory::run),
+    ("spans", spans::run),
+    ("start", start::run),
+    ("stream", stream::run),
+];
 
 fn main() {
     if let Ok(name) = std::env::var("BENCH_GROUP") {

@@ -143,9 +143,18 @@ impl SharedSpan {
     }
 
     /// Ends the span. `resumed` says that it is still on this thread's stack.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end(self, outcome: Outcome, resumed: bool) {
-        self.identity.end_then(outcome, &[], resumed, self.mirror, |_| ());
+        if resumed {
+            self.end_resumed(outcome)
+        } else {
+            self.identity.end_then(outcome, &[], false, self.mirror, |_| ())
+        }
+    }
+
+    #[cold]
+    fn end_resumed(self, outcome: Outcome) {
+        self.identity.end_then(outcome, &[], true, self.mirror, |_| ());
     }
 }
 
@@ -161,7 +170,7 @@ impl Identity {
     #[inline(always)]
     pub(crate) fn resume(self) -> bool {
         let (record, key) = (Extended::new(kind::RESUME, 0, self.words(0), &[]), Key::span(self.id));
-        self.recording().is_some()
+        self.is_recorded()
             && local::with(2, |local| {
                 let plan = Plan { at_stake: 2, ..record.plan() };
                 record.append(local, plan, move |stamp| local.stack.push(key, stamp.ticks, stamp.place))
@@ -176,10 +185,15 @@ impl Identity {
 
     /// Records that the span follows from `cause`.
     pub(crate) fn follows(self, cause: Identity) {
-        if self.recording().and(cause.recording()).is_some() {
+        if self.is_recorded() && cause.is_recorded() {
             let record = Extended::new(kind::FOLLOWS, 0, [site_word(self.site, 0), self.id, cause.id], &[]);
             local::with(1, |local| record.append(local, record.plan(), |_| ()));
         }
+    }
+
+    #[inline]
+    pub(crate) fn is_recorded(self) -> bool {
+        self.recording().is_some()
     }
 
     /// The id, or 0 if the span is not in this recording.
@@ -192,13 +206,17 @@ impl Identity {
     #[inline(always)]
     fn suspend_after(self, outcome: Outcome, first: impl FnOnce(&Shared, &Local, u32)) {
         let Some(shared) = self.recording() else { return };
-        local::with(1, |local| {
-            let Some(above) = local.stack.find(Key::span(self.id)) else { return };
-            first(shared, local, above);
-            let record = Extended::new(kind::SUSPEND, outcome as u8, self.words(above), &[]);
-            record.append(local, record.plan(), |_| ());
-            local.stack.remove(above);
-        });
+        local::with(
+            1,
+            #[inline(always)]
+            |local| {
+                let Some(above) = self.frames_above(local) else { return };
+                first(shared, local, above);
+                let record = Extended::new(kind::SUSPEND, outcome as u8, self.words(above), &[]);
+                record.append(local, record.plan(), |_| ());
+                local.stack.remove(above);
+            },
+        );
     }
 
     /// `then` runs if the end was written.
@@ -212,22 +230,26 @@ impl Identity {
         then: impl FnOnce(&Local),
     ) {
         let Some(shared) = self.recording() else { return };
-        let cleared = local::with(1 + u8::from(resumed), |local| {
-            let above = if resumed { local.stack.find(Key::span(self.id)) } else { None };
-            let flags = outcome as u8 | above.map_or(0, |_| flag::PAIRED);
-            let record = Extended::new(kind::END, flags, self.words(above.unwrap_or(0)), values);
-            let records = 1 + u8::from(above.is_some());
-            let written = record.append(local, Plan { records, at_stake: records, ..record.plan() }, |_| ());
-            if let Some(above) = above {
-                local.stack.remove(above);
-            }
-            if written {
-                then(local);
-            }
-            // Only a thread that could write is sure to give back its spare entries when it ends.
-            mirror.inspect(|&entry| local.spares.unmirror(shared, entry, written));
-            true
-        });
+        let cleared = local::with(
+            1 + u8::from(resumed),
+            #[inline(always)]
+            |local| {
+                let above = if resumed { self.frames_above(local) } else { None };
+                let flags = outcome as u8 | above.map_or(0, |_| flag::PAIRED);
+                let record = Extended::new(kind::END, flags, self.words(above.unwrap_or(0)), values);
+                let records = 1 + u8::from(above.is_some());
+                let written = record.append(local, Plan { records, at_stake: records, ..record.plan() }, |_| ());
+                if let Some(above) = above {
+                    local.stack.remove(above);
+                }
+                if written {
+                    then(local);
+                }
+                // Only a thread that could write is sure to give back its spare entries when it ends.
+                mirror.inspect(|&entry| local.spares.unmirror(shared, entry, written));
+                true
+            },
+        );
         if let Some(entry) = mirror.filter(|_| !cleared) {
             shared.open.clear(entry);
             shared.open.release(entry);
@@ -238,6 +260,12 @@ impl Identity {
     #[inline(always)]
     fn recording(self) -> Option<&'static Shared> {
         shared::get().filter(|shared| shared.owns_site(self.site))
+    }
+
+    #[inline(always)]
+    fn frames_above(self, local: &Local) -> Option<u32> {
+        let key = Key::span(self.id);
+        if local.stack.is_top(key) { Some(0) } else { local.stack.find(key) }
     }
 
     #[inline(always)]

@@ -12,13 +12,14 @@ use tracing_core::Metadata;
 use crate::record::{Identity, SharedSpan};
 use crate::ring::OpenIndex;
 
-/// The first segment has this many slots, and each later one as many as all before it, plus this many.
-const FIRST_SEGMENT: u32 = 64;
+/// Slots are numbered from 1. Those below this are static, and the quickest to find.
+const STATIC_SLOTS: usize = 1024;
 const LOW_HALF: u64 = u32::MAX as u64;
 
-/// By the logarithm of their slots' numbers.
+static FIRST: [Slot; STATIC_SLOTS] = [const { Slot::new() }; STATIC_SLOTS];
+/// The other slots, by the logarithm of their numbers.
 static SEGMENTS: [OnceLock<Box<[Slot]>>; 32] = [const { OnceLock::new() }; 32];
-static NEXT_NUMBER: AtomicU32 = AtomicU32::new(FIRST_SEGMENT);
+static NEXT_NUMBER: AtomicU32 = AtomicU32::new(1);
 /// A stack of free slots: a count of changes (high half), against mistaking an old top for today's, and the top or 0.
 static FREE: AtomicU64 = AtomicU64::new(0);
 
@@ -43,7 +44,6 @@ pub(super) struct Contents {
 }
 
 /// It has a cache line to itself.
-#[derive(Default)]
 #[repr(align(64))]
 pub(super) struct Slot {
     /// The generation (high half), and how many references there are.
@@ -62,7 +62,8 @@ impl Vacant {
     /// A slot from the free stack, or a new one. `None` if 2^32 spans are open.
     #[cold]
     pub(super) fn take() -> Option<Vacant> {
-        let popped = |stack| Some(changed(stack, slot(stack as u32)?.below.load(Relaxed)));
+        let top = |stack: u64| slot(stack as u32).filter(|_| stack as u32 != 0);
+        let popped = |stack| Some(changed(stack, top(stack)?.below.load(Relaxed)));
         // Acquire: pairs with the release in `give_back`.
         let number = FREE.fetch_update(Acquire, Acquire, popped).map(|stack| stack as u32).ok().or_else(new_number)?;
         Some(Vacant { number, slot: slot(number)? })
@@ -111,7 +112,7 @@ impl Handle {
     }
 
     /// Takes a reference away. If it was the last, the slot is the caller's.
-    #[inline]
+    #[inline(always)]
     pub(super) fn release(self) -> Option<(Contents, Vacant)> {
         let (number, slot) = (self.number(), slot(self.number())?);
         let one_less = |state| (2..u32::MAX).contains(&self.references(state)).then(|| state - 1);
@@ -139,6 +140,19 @@ impl Handle {
 }
 
 impl Slot {
+    const fn new() -> Slot {
+        Slot {
+            state: AtomicU64::new(0),
+            metadata: AtomicPtr::new(ptr::null_mut()),
+            parent: AtomicU64::new(0),
+            id: AtomicU64::new(0),
+            site: AtomicU32::new(0),
+            mirror: AtomicU32::new(0),
+            began_panicking: AtomicBool::new(false),
+            below: AtomicU32::new(0),
+        }
+    }
+
     #[inline]
     pub(super) fn identity(&self) -> Identity {
         Identity { id: self.id.load(Relaxed), site: self.site.load(Relaxed) }
@@ -161,17 +175,19 @@ impl Slot {
 
 #[inline]
 fn slot(number: u32) -> Option<&'static Slot> {
-    let segment = number.checked_ilog2()?;
-    SEGMENTS[segment as usize].get()?.get((number ^ 1 << segment) as usize)
+    FIRST.get(number as usize).or_else(|| {
+        let segment = number.checked_ilog2()?;
+        SEGMENTS[segment as usize].get()?.get((number ^ 1 << segment) as usize)
+    })
 }
 
 /// The number of a slot that has never been used, in a segment that is there.
 fn new_number() -> Option<u32> {
     let number = NEXT_NUMBER.fetch_update(Relaxed, Relaxed, |number| number.checked_add(1)).ok()?;
     let segment = &SEGMENTS[number.ilog2() as usize];
-    if segment.get().is_none() {
+    if slot(number).is_none() {
         // Allocated before the cell is entered, since an allocator may itself trace.
-        let slots = std::iter::repeat_with(Slot::default).take(1 << number.ilog2()).collect();
+        let slots = std::iter::repeat_with(Slot::new).take(1 << number.ilog2()).collect();
         let _another_thread_was_first = segment.set(slots);
     }
     Some(number)

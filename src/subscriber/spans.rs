@@ -27,15 +27,20 @@ struct Thread {
 struct Entered {
     handle: Handle,
     times: usize,
-    /// The span, if its resume was recorded.
-    resumed: Option<Identity>,
+    /// The default, unless its resume was recorded.
+    resumed: Identity,
     panicking: bool,
 }
 
 /// Gives `None` while the thread is ending, or if it is already in here, as a signal handler may find it.
 #[inline(always)]
 fn with_thread<R>(work: impl FnOnce(&mut Thread) -> Option<R>) -> Option<R> {
-    THREAD.try_with(|thread| work(&mut *thread.try_borrow_mut().ok()?)).ok()?
+    THREAD
+        .try_with(
+            #[inline(always)]
+            |thread| work(&mut *thread.try_borrow_mut().ok()?),
+        )
+        .ok()?
 }
 
 /// Records the begin of a span, if its site is recording.
@@ -54,17 +59,12 @@ pub(super) fn open(attributes: &Attributes<'_>, span: SharedSpan, parent: Option
     vacant.fill(Contents { metadata: attributes.metadata(), parent, span, began_panicking: panicking() })
 }
 
-/// The innermost span that this thread is in. Asking also takes those above it that have closed off the thread's stack.
-#[inline]
+/// The innermost span that this thread is in. If one above it has closed, that leaves the thread's stack.
+#[inline(always)]
 pub(super) fn current() -> Option<Handle> {
     with_thread(|thread| {
-        loop {
-            let handle = thread.entered.last()?.handle;
-            if handle.slot().is_some() {
-                return Some(handle);
-            }
-            thread.entered.pop()?.abandon();
-        }
+        let top = thread.entered.last()?.handle;
+        if top.slot().is_some() { Some(top) } else { thread.abandon_closed() }
     })
 }
 
@@ -82,15 +82,15 @@ pub(super) fn parent(contextual: bool, explicit: impl FnOnce() -> Option<Handle>
 #[inline]
 pub(super) fn enter(handle: Handle) {
     with_thread(|thread| {
-        if let Some(at) = thread.place_of(handle) {
-            thread.entered[at].times += 1;
-            return Some(());
+        if let Some(entered) = thread.entered.iter_mut().find(|entered| entered.handle == handle) {
+            entered.times += 1;
+            return None;
         }
         if thread.entered.len() == thread.entered.capacity() {
             thread.abandon_closed();
         }
         let identity = handle.slot()?.identity();
-        let resumed = identity.resume().then_some(identity);
+        let resumed = if identity.resume() { identity } else { Identity::default() };
         thread.entered.push(Entered { handle, times: 1, resumed, panicking: panicking() });
         Some(())
     });
@@ -99,20 +99,17 @@ pub(super) fn enter(handle: Handle) {
 /// Does nothing if the span was entered on another thread, which finds out once it has closed.
 #[inline]
 pub(super) fn exit(handle: Handle) {
-    with_thread(|thread| {
-        let at = thread.place_of(handle)?;
-        thread.entered[at].times -= 1;
-        if thread.entered[at].times == 0 {
-            let left = thread.remove(at)?;
-            left.resumed?.suspend(outcome(left.panicking));
-        }
-        Some(())
+    let left = with_thread(|thread| {
+        thread.entered.pop_if(|top| top.handle == handle && top.times == 1).or_else(|| thread.leave_unusually(handle))
     });
+    if let Some(left) = left {
+        left.resumed.suspend(outcome(left.panicking));
+    }
 }
 
 pub(super) fn update(handle: Handle, values: &Record<'_>) {
     let Some(contents) = handle.slot().and_then(|slot| slot.contents()) else { return };
-    if contents.span.identity.site != 0 {
+    if contents.span.identity.is_recorded() {
         fields::encoded(values.len(), |visitor| values.record(visitor), |values| contents.span.update(values));
     }
 }
@@ -124,20 +121,32 @@ pub(super) fn follows(span: Option<Handle>, cause: Option<Handle>) {
 /// Takes a reference away, and says whether that closed the span. Ancestors that only it kept open close too.
 #[inline]
 pub(super) fn release(handle: Handle) -> bool {
-    let (mut next, mut closed) = (Some(handle), false);
-    while let Some((handle, (contents, vacant))) = next.and_then(|handle| Some((handle, handle.release()?))) {
-        let mut vacant = Some(vacant);
-        let forgotten = with_thread(|thread| {
-            if thread.spare.len() < SPARE_SLOTS {
-                thread.spare.push(vacant.take()?);
-            }
-            thread.remove(thread.place_of(handle)?)?.resumed
-        });
-        vacant.map(Vacant::give_back);
-        contents.span.end(outcome(contents.began_panicking), forgotten.is_some());
-        (next, closed) = (contents.parent, true);
+    let closed = release_one(handle);
+    closed.flatten().map(release_ancestors);
+    closed.is_some()
+}
+
+#[inline(never)]
+fn release_ancestors(mut parent: Handle) {
+    while let Some(Some(next)) = release_one(parent) {
+        parent = next;
     }
-    closed
+}
+
+/// If the span closes, gives the parent that it kept open.
+#[inline(always)]
+fn release_one(handle: Handle) -> Option<Option<Handle>> {
+    let (contents, vacant) = handle.release()?;
+    let mut vacant = Some(vacant);
+    let still_entered = with_thread(|thread| {
+        if thread.spare.len() < SPARE_SLOTS {
+            thread.spare.push(vacant.take()?);
+        }
+        thread.place_of(handle).map(|at| thread.remove(at).resumed.is_recorded())
+    });
+    vacant.map(Vacant::give_back);
+    contents.span.end(outcome(contents.began_panicking), still_entered == Some(true));
+    Some(contents.parent)
 }
 
 #[inline]
@@ -157,15 +166,24 @@ impl Thread {
         self.entered.iter().rposition(|entered| entered.handle == handle)
     }
 
-    #[inline]
-    fn remove(&mut self, at: usize) -> Option<Entered> {
-        if at + 1 == self.entered.len() { self.entered.pop() } else { Some(self.entered.remove(at)) }
+    #[cold]
+    fn remove(&mut self, at: usize) -> Entered {
+        self.entered.remove(at)
     }
 
-    /// Keeps the stack from growing with spans that have closed under one that is still open.
+    /// Leaves a span out of order, or one that was entered more than once. Gives it if the thread is then out of it.
     #[cold]
-    fn abandon_closed(&mut self) {
+    fn leave_unusually(&mut self, handle: Handle) -> Option<Entered> {
+        let at = self.place_of(handle)?;
+        self.entered[at].times -= 1;
+        (self.entered[at].times == 0).then(|| self.remove(at))
+    }
+
+    /// Takes the spans that have closed off the stack, and gives the innermost that is left.
+    #[cold]
+    fn abandon_closed(&mut self) -> Option<Handle> {
         self.entered.extract_if(.., |entered| entered.handle.slot().is_none()).for_each(Entered::abandon);
+        Some(self.entered.last()?.handle)
     }
 }
 
@@ -181,6 +199,6 @@ impl Entered {
     /// A suspend alone would tell readers that the span is open, so it ends once more.
     #[cold]
     fn abandon(self) {
-        self.resumed.inspect(|&identity| SharedSpan { identity, mirror: None }.end(Outcome::Unknown, true));
+        SharedSpan { identity: self.resumed, mirror: None }.end(Outcome::Unknown, true);
     }
 }

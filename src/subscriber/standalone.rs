@@ -5,12 +5,12 @@ use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
 
 use super::slots::Handle;
 use super::{events, interest, spans};
-use crate::record::installed_filter;
+use crate::record::{Parent, installed_filter};
 
 /// While nothing records, spans up to this level still have ids, so that `Span::current` works as it will later.
 const IDLE_LEVEL: LevelFilter = if cfg!(aftertrace_off) { LevelFilter::OFF } else { LevelFilter::INFO };
-/// No slot has this number, so nothing is found under it.
-const NO_SPAN: u64 = 1;
+/// Its slot has the number 0, and is never used.
+const NO_SPAN: u64 = 1 << 32;
 
 /// A `tracing` subscriber that records spans and events, and does nothing else. It is the cheapest way to record them.
 ///
@@ -45,10 +45,14 @@ impl Subscriber for Standalone {
     }
 
     fn new_span(&self, attributes: &Attributes<'_>) -> Id {
-        let (contextual, explicit) = (attributes.is_contextual(), attributes.parent().map(handle));
-        let span = spans::begin(attributes, || spans::parent(contextual, || explicit)).unwrap_or_default();
-        let parent = if contextual { spans::current() } else { explicit }.filter(|parent| parent.retain());
-        spans::open(attributes, span, parent).map_or(Id::from_u64(NO_SPAN), id)
+        let (parent, recorded_parent) = if attributes.is_contextual() {
+            (spans::current(), Parent::Contextual)
+        } else {
+            let parent = attributes.parent().map(handle);
+            (parent, spans::parent(false, || parent))
+        };
+        let span = spans::begin(attributes, || recorded_parent).unwrap_or_default();
+        spans::open(attributes, span, parent.filter(|parent| parent.retain())).map_or_else(|| Id::from_u64(NO_SPAN), id)
     }
 
     fn record(&self, span: &Id, values: &Record<'_>) {
