@@ -284,7 +284,7 @@ fn mirror(shared: &Shared, local: &Local, began: Ticks, place: usize) -> Option<
 #[inline(always)]
 fn next_id(local: &Local) -> u64 {
     let last = local.last_span.get();
-    let id = if last % ID_BLOCK == 0 { ID_BLOCKS.fetch_add(1, Relaxed) * ID_BLOCK } else { last } + 1;
+    let id = if last.is_multiple_of(ID_BLOCK) { ID_BLOCKS.fetch_add(1, Relaxed) * ID_BLOCK } else { last } + 1;
     local.last_span.set(id);
     id
 }

@@ -135,11 +135,15 @@ impl OpenSpans {
     }
 
     fn enter(&self, id: &Id) {
-        self.get(id).map(spans::enter);
+        if let Some(span) = self.get(id) {
+            spans::enter(span);
+        }
     }
 
     fn exit(&self, id: &Id) {
-        self.get(id).map(spans::exit);
+        if let Some(span) = self.get(id) {
+            spans::exit(span);
+        }
     }
 
     fn close(&self, id: &Id) {

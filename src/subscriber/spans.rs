@@ -122,7 +122,9 @@ pub(super) fn follows(span: Option<Handle>, cause: Option<Handle>) {
 #[inline]
 pub(super) fn release(handle: Handle) -> bool {
     let closed = release_one(handle);
-    closed.flatten().map(release_ancestors);
+    if let Some(Some(parent)) = closed {
+        release_ancestors(parent);
+    }
     closed.is_some()
 }
 
@@ -144,7 +146,9 @@ fn release_one(handle: Handle) -> Option<Option<Handle>> {
         }
         thread.place_of(handle).map(|at| thread.remove(at).resumed.is_recorded())
     });
-    vacant.map(Vacant::give_back);
+    if let Some(vacant) = vacant {
+        vacant.give_back();
+    }
     contents.span.end(outcome(contents.began_panicking), still_entered == Some(true));
     Some(contents.parent)
 }

@@ -93,12 +93,12 @@ impl Path {
 
 #[inline]
 fn grown<V: Default, const N: usize>(branches: &Branches<V, N>) -> Option<&[Node<V>; N]> {
-    branches.get().or_else(|| grow(branches)).map(|nodes| &**nodes)
+    branches.get().map(|nodes| &**nodes).or_else(|| grow(branches))
 }
 
 /// Allocates before it enters the cell, since an allocator may itself trace.
 #[cold]
-fn grow<V: Default, const N: usize>(branches: &Branches<V, N>) -> Option<&Box<[Node<V>; N]>> {
+fn grow<V: Default, const N: usize>(branches: &Branches<V, N>) -> Option<&[Node<V>; N]> {
     let nodes = std::iter::repeat_with(Node::default).take(N).collect::<Box<[_]>>().try_into().ok()?;
     Some(branches.get_or_init(|| nodes))
 }

@@ -81,7 +81,7 @@ fn tangled_spans_export_validly() {
             path
         };
         for ending in ["aftertrace", "xray", "heph", "ctf", "trace"] {
-            let read = crate::traces::Trace::read(&mut *formats::open(&export(ending)).unwrap()).unwrap();
+            let read = crate::traces::Trace::read(&mut *formats::open(export(ending)).unwrap()).unwrap();
             assert_eq!(read.catalog.damage_count(), 0, "{ending}");
             for name in ["tangled a", "tangled b", "tangled c", "tangled d"] {
                 assert!(read.lines().iter().any(|line| line.contains(name)), "{ending} lacks {name}");
