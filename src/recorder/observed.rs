@@ -13,7 +13,7 @@ use crate::ring::{Live, SCRATCH_WORDS};
 use crate::sys::clock;
 use crate::sys::memory::Mapping;
 use crate::trace::Cause;
-use crate::wire::status::{EndingBlock, cause};
+use crate::wire::status::{EndingBlock, SyncPoint, cause};
 
 /// The live files in `folder`, each with whose it is.
 pub fn live_files_in(folder: &Path) -> Vec<(PathBuf, Stem)> {
@@ -72,8 +72,7 @@ impl Observed {
     /// # Errors
     /// When `out` fails.
     pub fn snapshot(&self, out: &mut dyn Write) -> io::Result<()> {
-        clock::choose();
-        let now = clock::sync_point();
+        let now = now();
         let running = EndingBlock { cause: cause::RUNNING, ticks: Some(now.ticks), ..EndingBlock::default() };
         live::save_quickly(self.live()?, Some(now), Some(&running), &mut vec![[0; 8]; SCRATCH_WORDS], out, u64::MAX)
     }
@@ -100,14 +99,17 @@ impl Observed {
         }
         let (live, stem) = (self.live()?, self.stem()?);
         let stored = live.ending().map(|block| block[0].load(Relaxed));
-        let ending = killer.filter(|_| stored.is_none()).map(|(signal, message)| {
+        let killer = killer.filter(|_| stored.is_none());
+        // Whoever knows the signal has just seen the process end, so open calls have their ages up to now.
+        let now = killer.map(|_| now());
+        let ending = killer.map(|(signal, message)| {
             let (cause, details) = cause_words(Cause::Signal { signal, address: None });
-            EndingBlock { cause, details, message, ..EndingBlock::default() }
+            EndingBlock { cause, details, message, ticks: now.map(|now| now.ticks), ..EndingBlock::default() }
         });
         let draft = Draft::write(folder, &stem, None, |file| {
-            live::save(live, None, ending.as_ref(), BufWriter::with_capacity(1 << 16, &*file))?;
+            live::save(live, now, ending.as_ref(), BufWriter::with_capacity(1 << 16, &*file))?;
             // The only other copy is about to go. A file system without times or syncing still has the dump.
-            let _ = (file.set_modified(self.last_alive()), file.sync_data());
+            let _ = (file.set_modified(now.map_or_else(|| self.last_alive(), |_| SystemTime::now())), file.sync_data());
             Ok(())
         })?;
         // Two who reap at once write the same dump under the same name.
@@ -119,4 +121,10 @@ impl Observed {
     fn stem(&self) -> io::Result<Stem> {
         Observed::stem_of(&self.path).ok_or_else(|| io::Error::other("it does not have a live file's name"))
     }
+}
+
+/// The time, on the clock that any recording on this machine has chosen.
+fn now() -> SyncPoint {
+    clock::choose();
+    clock::sync_point()
 }

@@ -2,6 +2,8 @@
 #![cfg_attr(not(target_os = "linux"), allow(unused))]
 
 #[cfg(target_os = "linux")]
+mod aborting;
+#[cfg(target_os = "linux")]
 mod commands;
 #[cfg(target_os = "linux")]
 mod deaths;
@@ -30,7 +32,7 @@ fn main() {
         (shortages::SUBJECTS, shortages::TESTS),
         (triggers::SUBJECTS, triggers::TESTS),
     ];
-    subjects::main(&modules.map(|module| module.0), &modules.map(|module| module.1), &[]);
+    subjects::main(&modules.map(|module| module.0), &modules.map(|module| module.1), &[aborting::NEED_TOOLS]);
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -1,0 +1,43 @@
+//! A program that is built with `panic = "abort"`, for which the library has to be built again.
+
+use std::path::Path;
+use std::process::Command;
+
+use aftertrace::trace::Cause;
+
+use crate::subjects::{Named, Sandbox, named};
+use crate::support::*;
+
+pub const NEED_TOOLS: &[Named] = named![a_panic_is_one_dump_with_or_without_the_signal_handler];
+
+const PROGRAM: &str = r#"
+fn main() {
+    aftertrace::Builder::new().dump_on_signal(std::env::args().len() == 1).init();
+    (0..10_000u64).for_each(|n| aftertrace::event!("numbered", n));
+    panic!("no way back");
+}
+"#;
+
+fn a_panic_is_one_dump_with_or_without_the_signal_handler() {
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("aborting");
+    let succeed = |command: &mut Command| {
+        let output = command.output().expect("it needs cargo and rustc");
+        assert!(output.status.success(), "{}", stderr(&output));
+    };
+    let build = "build -p aftertrace --lib --offline --no-default-features --config profile.dev.panic='abort'";
+    succeed(Command::new(env!("CARGO")).args(build.split(' ')).arg("--target-dir").arg(&target));
+    std::fs::write(target.join("program.rs"), PROGRAM).unwrap();
+    let compile = "--edition 2024 -C panic=abort -L debug/deps --extern aftertrace=debug/libaftertrace.rlib program.rs";
+    succeed(
+        Command::new(Path::new(env!("CARGO")).with_file_name("rustc")).args(compile.split(' ')).current_dir(&target),
+    );
+
+    for arguments in [&[][..], &["no handler"]] {
+        let sandbox = Sandbox::new();
+        let output = sandbox.command(target.join("program")).args(arguments).output().unwrap();
+        assert_eq!((status(&output), said(&output).len()), (-libc::SIGABRT, 1), "{}", stderr(&output));
+        let trace = sandbox.only_trace("dumps");
+        assert_eq!((trace.catalog.ending.cause, &*trace.catalog.ending.message), (Cause::Panic, "no way back"));
+        assert!(has_numbers(&trace, 0..10_000) && sandbox.files("live").is_empty());
+    }
+}
