@@ -38,6 +38,7 @@ pub enum Command {
 Examples:
   aftertrace run -- ./shop --port 8080
   aftertrace run -- cargo run --release
+  aftertrace run --instrument calls,memory -- cargo run --release
 
 It reports on standard error, and exits as the program did.")]
     Run {

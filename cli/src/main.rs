@@ -7,6 +7,7 @@ mod cut;
 mod dump;
 mod failure;
 mod flame;
+mod instrument;
 mod list;
 mod locate;
 mod memory;
@@ -37,6 +38,9 @@ use locate::SourceArgs;
 use print::{Screen, Style};
 
 fn main() -> ExitCode {
+    if let Some(status) = instrument::as_compiler() {
+        return status;
+    }
     let arguments = Arguments::parse();
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let done = run(arguments, Screen::of(&io::stdout()), &mut out);

@@ -10,6 +10,7 @@ use aftertrace::__tool::{JOURNAL_VARIABLE, JournalEntry, exit_as, supervise};
 use aftertrace::trace::Printable;
 use anyhow::{Context, Result};
 
+use crate::instrument::{Instrumented, What};
 use crate::locate::{NO_RECORDING, SourceArgs};
 use crate::print::json::Object;
 use crate::print::{Screen, path_text, plural};
@@ -22,6 +23,9 @@ const LISTED: usize = 10;
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "run")]
 pub struct Options {
+    /// Build the Cargo workspace with the compiler's hooks; the program needs the `hooks` feature
+    #[arg(long, value_name = "WHAT", value_enum, value_delimiter = ',', ignore_case = true)]
+    pub instrument: Vec<What>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     pub command: Vec<OsString>,
@@ -29,12 +33,17 @@ pub struct Options {
 
 /// Ends this process as the program ended, unless that could not be started.
 pub fn run(options: &Options, json: bool) -> Result<()> {
-    let (status, outcomes) = record(&mut command(options)?)?;
+    let (mut command, what) = (command(options)?, &options.instrument);
+    let instrumented = (!what.is_empty()).then(|| Instrumented::prepare(&mut command, what)).transpose()?;
+    let (status, outcomes) = record(&mut command)?;
+    let ended = outcomes.iter().filter(|it| !it.is_running).map(|it| (&it.stem, it.path.as_deref()));
+    let notes = instrumented.map(|instrumented| instrumented.finish(ended, json)).unwrap_or_default();
     // Standard output is the program's.
     let (screen, mut out) = (Screen::of(&io::stderr()), BufWriter::new(io::stderr()));
     if let Err(error) = report(&outcomes, status, json, screen, &mut out) {
         let _may_be_closed = writeln!(out, "aftertrace: {}", Printable(&format!("{error:#}")));
     }
+    let _may_be_closed = out.write_all(notes.as_bytes());
     drop(out);
     exit_as(status)
 }

@@ -2,6 +2,8 @@
 
 mod cache;
 mod heap;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod instrument;
 #[path = "../cli/run.rs"]
 #[allow(dead_code, reason = "these tests use a part")]
 mod run;

@@ -1,0 +1,111 @@
+//! This program as Cargo's `RUSTC_WORKSPACE_WRAPPER`, which adds the instrumentation to each compilation.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use aftertrace::trace::Printable;
+use anyhow::{Context, Result};
+
+use super::toolchain::Toolchain;
+use super::{INNER_WRAPPER, Wanted};
+
+/// Does the compiler's work, if this program was started under a wrapper's name.
+pub fn as_compiler() -> Option<ExitCode> {
+    let mut arguments = env::args_os();
+    let name = PathBuf::from(arguments.next()?);
+    let wanted = Wanted::of_wrapper(name.file_name()?.to_str()?)?;
+    let toolchain = Toolchain { rustc: arguments.next()?, folder: name.parent()?.to_owned() };
+    Some(compile(wanted, &toolchain, arguments.collect()).unwrap_or_else(|error| {
+        let _may_be_closed = writeln!(io::stderr(), "error: aftertrace: {}", Printable(&format!("{error:#}")));
+        ExitCode::FAILURE
+    }))
+}
+
+fn compile(wanted: Wanted, toolchain: &Toolchain, arguments: Vec<OsString>) -> Result<ExitCode> {
+    let (job, mut added) = (Job(&arguments), Vec::<OsString>::new());
+    if job.makes_code() {
+        // Even a build script may link an instrumented library.
+        added.push(toolchain.fallback_flag(job.value("--target"))?);
+        if job.is_instrumented() {
+            toolchain.check(wanted)?;
+            added.extend(wanted.flags().chain(job.flags_for_names()).map(Into::into));
+        }
+    }
+    let inner = env::var_os(INNER_WRAPPER).filter(|inner| !inner.is_empty());
+    let mut command = Command::new(inner.as_ref().unwrap_or(&toolchain.rustc));
+    command.args(inner.map(|_| &toolchain.rustc)).args(&arguments).args(added);
+    let status = command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    Ok(ExitCode::from(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1)))
+}
+
+/// The compiler's arguments.
+struct Job<'a>(&'a [OsString]);
+
+impl Job<'_> {
+    /// The values of an option, whether they follow it as a word, after `=`, or directly.
+    fn values(&self, option: &str) -> impl Iterator<Item = &str> {
+        let next = self.0.iter().skip(1).map(OsString::as_os_str).chain([OsStr::new("")]);
+        self.0.iter().zip(next).filter_map(move |(word, next)| match word.to_str()?.strip_prefix(option)? {
+            "" => next.to_str(),
+            rest if option.starts_with("--") => rest.strip_prefix('='),
+            rest => Some(rest),
+        })
+    }
+
+    fn value(&self, option: &str) -> Option<&str> {
+        self.values(option).last()
+    }
+
+    fn codegen(&self, name: &str) -> Option<&str> {
+        let settings = self.values("-C").map(|setting| setting.split_once('=').unwrap_or((setting, "yes")));
+        settings.filter(|&(known, _)| known == name).last().map(|(_, value)| value)
+    }
+
+    /// Cargo also asks the compiler questions, and has it only check a crate.
+    fn makes_code(&self) -> bool {
+        self.values("--emit").flat_map(|kinds| kinds.split(',')).any(|kind| kind == "link")
+    }
+
+    /// Hooks in the recorder would call themselves, and code that runs in the build is not the program.
+    fn is_instrumented(&self) -> bool {
+        let name = self.value("--crate-name").unwrap_or_default();
+        let runs_in_build = name.starts_with("build_script_") || self.value("--crate-type") == Some("proc-macro");
+        !runs_in_build && !["aftertrace", "aftertrace_macros"].contains(&name)
+    }
+
+    /// What it takes to find a function's name, file and line from an address in it.
+    fn flags_for_names(&self) -> impl Iterator<Item = &'static str> {
+        let has_lines = self.codegen("debuginfo").is_some_and(|level| !["0", "none"].contains(&level));
+        let is_optimised = self.codegen("opt-level").is_some_and(|level| level != "0");
+        // By default the compiler inlines across a crate's units after the hooks are in, which would leave one
+        // function's hook in another. With one unit, it has done that inlining before.
+        let has_default_lto = self.codegen("lto").or(self.codegen("linker-plugin-lto")).is_none();
+        let flags = [
+            (true, "-Cstrip=none"),
+            (!has_lines, "-Cdebuginfo=line-tables-only"),
+            (has_default_lto, "-Clto=off"),
+            (is_optimised && self.codegen("codegen-units").is_none(), "-Ccodegen-units=1"),
+        ];
+        flags.into_iter().filter_map(|(needed, flag)| needed.then_some(flag))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_users_own_settings_stay() {
+        let added = |line: &str| {
+            let arguments: Vec<_> = line.split(' ').map(OsString::from).collect();
+            Job(&arguments).flags_for_names().collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(added("-C opt-level=3 -C lto -Cdebuginfo=2 -C codegen-units=4"), "-Cstrip=none");
+        assert_eq!(added("-C debuginfo=2 --cfg lto"), "-Cstrip=none -Clto=off");
+        let all = "-Cstrip=none -Cdebuginfo=line-tables-only -Clto=off -Ccodegen-units=1";
+        assert_eq!(added("-C debuginfo=2 -C opt-level=s -C debuginfo=0"), all);
+    }
+}
