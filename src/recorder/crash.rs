@@ -146,7 +146,8 @@ impl<C: Current> OnCrash for Handler<C> {
             let mut buffer = [0; 80];
             let mut ending: EndingBlock<&str> = Recording::ending_here(cause(crash));
             if ending.thread.is_none() {
-                let note = format_args!("The thread has tid {}, and had recorded nothing.", thread::tid());
+                let tid = thread::tid();
+                let note = format_args!("The thread has tid {tid}, and had recorded nothing.");
                 ending.message = str::from_utf8(formatted(&mut buffer, note)).unwrap_or("");
             }
             plan.save(recording, &ending, &plan.crash);

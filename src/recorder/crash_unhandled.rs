@@ -6,7 +6,6 @@ use super::recording::Recording;
 pub(super) const IS_HANDLED: bool = false;
 
 pub(super) trait Current {
-    #[allow(dead_code, reason = "only a handler asks")]
     fn get() -> Option<(&'static Recording, &'static Panics, &'static Plan)>;
 }
 
@@ -18,7 +17,9 @@ impl Plan {
     }
 }
 
-pub(super) fn watch<C: Current>() {}
+pub(super) fn watch<C: Current>() {
+    let _no_handler_asks = C::get;
+}
 
 pub(super) fn yield_to_crash() {}
 
