@@ -9,7 +9,7 @@ use crate::wire::{ThreadNumber, Ticks, Word, word_at};
 
 /// An entry's place in the table, plus one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct OpenIndex(std::num::NonZeroU32);
+pub(crate) struct OpenIndex(pub(crate) std::num::NonZeroU32);
 
 impl OpenIndex {
     fn index(self) -> usize {

@@ -1,5 +1,5 @@
 //! What is known of each open `tracing` span. It is on the heap, so it is there whether or not the span is recorded.
-#![allow(unsafe_code, reason = "two values are kept in atomics")]
+#![allow(unsafe_code, reason = "a reference is kept in an atomic")]
 
 use std::num::NonZeroU64;
 use std::ptr;
@@ -86,8 +86,7 @@ impl Vacant {
         slot.parent.store(parent.map_or(0, |parent| parent.0.get()), Relaxed);
         slot.id.store(span.identity.id, Relaxed);
         slot.site.store(span.identity.site, Relaxed);
-        // SAFETY: an `OpenIndex` is a `NonZeroU32`, so the option is four initialised bytes.
-        slot.mirror.store(unsafe { std::mem::transmute::<Option<OpenIndex>, u32>(span.mirror) }, Relaxed);
+        slot.mirror.store(span.mirror.map_or(0, |entry| entry.0.get()), Relaxed);
         slot.began_panicking.store(began_panicking, Relaxed);
         let generation = slot.state.load(Relaxed) & !LOW_HALF;
         // Release: pairs with the acquires in `Handle`'s methods.
@@ -162,8 +161,7 @@ impl Slot {
     pub(super) fn contents(&self) -> Option<Contents> {
         // SAFETY: the pointer is null, or came from a `&'static Metadata` in `Vacant::fill`.
         let metadata = unsafe { self.metadata.load(Relaxed).as_ref() }?;
-        // SAFETY: an `OpenIndex` is a `NonZeroU32`, so any four bytes are a valid option of one.
-        let mirror = unsafe { std::mem::transmute::<u32, Option<OpenIndex>>(self.mirror.load(Relaxed)) };
+        let mirror = std::num::NonZeroU32::new(self.mirror.load(Relaxed)).map(OpenIndex);
         Some(Contents {
             metadata,
             parent: NonZeroU64::new(self.parent.load(Relaxed)).map(Handle),

@@ -185,10 +185,23 @@ pub(crate) fn time_after(mut records: &[Word], mut ticks: Ticks) -> Ticks {
 
 /// Copies a record, given word by word, into at most `room` words, and says how many it took. `room` must hold the
 /// words before its values. Values that do not fit are cut or elided, and marked so.
+#[inline]
 pub(crate) fn copy_within(from: impl Fn(usize) -> u64, room: usize, mut to: impl FnMut(usize, u64)) -> usize {
     let first = First(from(0));
-    let (words, fixed) = (first.words(), first.words_before_values());
-    let mut used = if words <= room { words } else { fixed };
+    if first.words() > room {
+        return copy_cut(from, room, to);
+    }
+    to(0, first.resized(first.words()).0);
+    (1..first.words()).for_each(|index| to(index, from(index)));
+    first.words()
+}
+
+/// As [`copy_within`], for a record that does not fit. If not even the values' heads do, the last one that does is
+/// elided, to show that something is missing.
+#[cold]
+fn copy_cut(from: impl Fn(usize) -> u64, room: usize, mut to: impl FnMut(usize, u64)) -> usize {
+    let first = First(from(0));
+    let (words, mut used) = (first.words(), first.words_before_values());
     (1..used).for_each(|index| to(index, from(index)));
     let body_at = |at: usize| Head(from(at)).body_words().unwrap_or(words);
     let starts = || std::iter::successors(Some(used), |&at| (at < words).then(|| at + 1 + body_at(at)));
@@ -200,6 +213,7 @@ pub(crate) fn copy_within(from: impl Fn(usize) -> u64, room: usize, mut to: impl
         // Each later value keeps room for its head and one word more.
         let spare = (room - used - 1).saturating_sub(2 * left).max((room - used - 1).saturating_sub(left).min(1));
         let (kept_head, kept) = match head.tag() {
+            _ if left > 0 && used + 1 == room => (Head::new(Tag::Elided, head.slot(), 0), 0),
             _ if body <= spare => (head, body),
             Some(tag @ (Tag::Str | Tag::Formatted | Tag::Bytes)) => {
                 let byte = |index: usize| from(at + 1 + index / 8).to_le_bytes()[index % 8];
@@ -248,5 +262,7 @@ mod tests {
         assert_eq!(copy[..5], [First::extended(kind::ENTER, 0, 5).0, 5, cut, record[3], record[7]]);
         assert_eq!(copy_within(|at| record[at], 8, |at, word| copy[at] = word), 8);
         assert_eq!(copy[1..], record[1..]);
+        assert_eq!(copy_within(|at| record[at], 3, |at, word| copy[at] = word), 3);
+        assert_eq!(copy[2], Head::new(Tag::Elided, 0, 0).0);
     }
 }
