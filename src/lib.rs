@@ -1,4 +1,27 @@
 //! An always-on flight recorder for Rust programs.
+//!
+//! Each thread records into its own lock-free ring. When the program crashes, hangs or is killed, the `aftertrace`
+//! command, from the package `aftertrace-cli`, says what it was doing.
+//!
+//! ```no_run
+//! #[aftertrace::traced(args(id), err)]
+//! fn checkout(id: u64) -> std::io::Result<()> {
+//!     aftertrace::event!("paying", cents = 1250u64);
+//!     Ok(())
+//! }
+//!
+//! aftertrace::init();
+//! checkout(7)?;
+//! # std::io::Result::Ok(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Record | [`traced`], [`scope!`], [`event!`], [`Value`](trait@Value), [`subscriber()`], [`memory`] |
+//! | Start, steer and end a recording | [`init`], [`Builder`], [`set_filter`], [`dump`], [`flush`], [`shutdown`] |
+//! | Read and write traces | [`formats`], [`trace`] |
+// Without a live file and signal handlers, much of what serves them has no caller.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 #[doc(hidden)]
 #[path = "expansion/mod.rs"]
@@ -38,3 +61,8 @@ pub use aftertrace_macros::Value;
 pub use aftertrace_macros::traced;
 #[cfg(aftertrace_off)]
 pub use aftertrace_macros::traced_off as traced;
+
+/// Has the README's code compiled.
+#[cfg(all(doctest, feature = "layer"))]
+#[doc = include_str!("../README.md")]
+struct Readme;

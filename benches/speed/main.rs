@@ -4,6 +4,7 @@
 //! has one recording.
 
 mod calls;
+mod crash;
 mod measure;
 mod memory;
 mod spans;
@@ -17,6 +18,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("memory", memory::run),
     ("spans", spans::run),
     ("start", start::run),
+    ("crash", crash::run),
     ("stream", stream::run),
 ];
 

@@ -34,6 +34,9 @@ pub fn run() {
     report("peak memory after 10 million calls", early.peak_mib, "MiB", None);
     report("peak memory after 100 million calls", after.peak_mib, "MiB", None);
 
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    report("idle afterwards", (Usage::now().cpu_ns - after.cpu_ns) / 2e7, "% of a processor", None);
+
     let start = Instant::now();
     let (kept, lost) = measure::count_records(&path);
     report("decoding", kept as f64 / 1e6 / start.elapsed().as_secs_f64(), "million records/s", Target::AtLeast(30.0));
@@ -42,7 +45,6 @@ pub fn run() {
 }
 
 /// What the process has used so far.
-#[derive(Default)]
 struct Usage {
     cpu_ns: f64,
     peak_mib: f64,
