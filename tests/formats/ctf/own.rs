@@ -223,3 +223,16 @@ fn an_earlier_trace_is_replaced_and_nothing_else_is_deleted() {
     assert!(Writer::create(&folder).is_err());
     assert_eq!(fs::read_to_string(path("metadata")).unwrap(), "another program's");
 }
+
+#[test]
+fn classes_for_empty_strings_leave_room_for_types() {
+    let mut trace = Trace::new();
+    let (thread, site) = (trace.thread("m"), trace.site(SiteKind::Event, "e", &["a", "b", "c", "d", "e", "f", "g"]));
+    for n in 0..128 {
+        let texts: Vec<_> = (0..7).map(|bit| Datum::Str(["", "x"][n >> bit & 1].into())).collect();
+        trace.push(1, thread, event(site), &texts);
+    }
+    let (folder, omissions) = export(&trace);
+    assert!(omissions.is_empty(), "{omissions:?}");
+    assert_eq!(contents(&import(&folder)), contents(&trace));
+}

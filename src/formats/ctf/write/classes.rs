@@ -72,13 +72,20 @@ impl Classes {
         site: SiteId,
         role: Role,
         numbered: bool,
-        shape: &[Step],
+        shape: &mut [Step],
     ) -> Option<u16> {
         let known = self.by_site.get(site.index()).map_or(&[][..], Vec::as_slice);
         match known.iter().find(|class| class.role == role && class.numbered == numbered && *class.shape == *shape) {
             Some(class) => Some(class.id),
+            // Types matter more than a fault of one reader, so they get the rest of the room.
+            None if (self.full || known.len() >= MAX_CLASSES_OF_SITE / 2)
+                && shape.iter().any(|it| it.is_empty_text) =>
+            {
+                Step::ignore_emptiness(shape);
+                self.find(catalog, site, role, numbered, shape)
+            }
             None if self.full || known.len() >= MAX_CLASSES_OF_SITE => None,
-            None => self.add(catalog, site, Class { id: self.next_id, role, numbered, shape: shape.into() }),
+            None => self.add(catalog, site, Class { id: self.next_id, role, numbered, shape: (&*shape).into() }),
         }
     }
 

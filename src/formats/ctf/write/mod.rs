@@ -101,7 +101,7 @@ impl Writer {
         let numbered = numbers.iter().fold(0, |any, number| any | number) != 0;
         let counts = (self.payload.values_as_text, self.payload.texts_cut);
         if (record.fields.is_empty() || self.payload.put_typed(catalog, record.fields).is_some())
-            && let Some(class) = self.classes.find(catalog, site, role, numbered, &self.payload.shape)
+            && let Some(class) = self.classes.find(catalog, site, role, numbered, &mut self.payload.shape)
         {
             return self.put_event(catalog, class, context, numbered.then_some((role, &numbers)));
         }

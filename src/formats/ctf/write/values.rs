@@ -18,9 +18,22 @@ const MAX_PAYLOAD_BYTES: usize = 16 << 20;
 pub(super) struct Step {
     pub(super) form: Form,
     pub(super) cut: bool,
+    /// babeltrace2 2.0.4 shows an empty string as the last one of its class's field, so it gets a class of its own.
+    pub(super) is_empty_text: bool,
     pub(super) slot: u16,
     pub(super) parts: u16,
     pub(super) site: SiteId,
+}
+
+impl Step {
+    fn new(form: Form, cut: bool, slot: u16) -> Step {
+        Step { form, cut, is_empty_text: false, slot, parts: 0, site: SiteId::UNKNOWN }
+    }
+
+    /// Makes a shape the same whichever of its strings are empty.
+    pub(super) fn ignore_emptiness(shape: &mut [Step]) {
+        shape.iter_mut().for_each(|step| step.is_empty_text = false);
+    }
 }
 
 /// The buffers are kept from one record to the next.
@@ -55,7 +68,7 @@ impl Payload {
                 self.shape.truncate(steps);
                 self.tags.clear();
                 self.put_printed(catalog, datum);
-                self.shape.push(Step { form: Form::Formatted, cut: false, slot, parts: 0, site: SiteId::UNKNOWN });
+                self.shape.push(Step::new(Form::Formatted, false, slot));
             }
         }
         Some(())
@@ -105,7 +118,7 @@ impl Payload {
     }
 
     fn put(&mut self, slot: u16, datum: Datum<'_>, depth: u32) -> Option<()> {
-        let step = |form, cut| Step { form, cut, slot, parts: 0, site: SiteId::UNKNOWN };
+        let step = |form, cut| Step::new(form, cut, slot);
         let mut fixed = |form, bytes: &[u8]| {
             self.bytes.extend_from_slice(bytes);
             step(form, false)
@@ -127,8 +140,10 @@ impl Payload {
                 fixed(Form::Duration, &time.subsec_nanos().to_le_bytes())
             }
             Datum::Char(it) => step(Form::Char, self.put_string(it.encode_utf8(&mut [0; 4]).as_bytes().into())),
-            Datum::Str(text) => step(Form::Str, self.put_string(text)),
-            Datum::Formatted(text) => step(Form::Formatted, self.put_string(text)),
+            Datum::Str(text) => Step { is_empty_text: text.bytes.is_empty(), ..step(Form::Str, self.put_string(text)) },
+            Datum::Formatted(text) => {
+                Step { is_empty_text: text.bytes.is_empty(), ..step(Form::Formatted, self.put_string(text)) }
+            }
             Datum::Bytes(text) => {
                 let text = self.fit(text);
                 self.bytes.extend_from_slice(&(text.bytes.len() as u32).to_le_bytes());
@@ -182,6 +197,7 @@ impl Payload {
             self.tags.push(tag_at);
             self.bytes.push(0);
             self.put(0, item, depth)?;
+            Step::ignore_emptiness(&mut self.shape[bounds[shapes]..]);
             let newest = &self.shape[bounds[shapes]..];
             let seen = bounds[..=shapes].windows(2).position(|range| self.shape[range[0]..range[1]] == *newest);
             self.bytes[tag_at] = seen.unwrap_or(shapes) as u8;
