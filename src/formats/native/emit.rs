@@ -38,16 +38,17 @@ impl Emitter {
             ticks = now;
             let site = SiteId(first.site());
             // Plain entries and exits are nearly all there is, so they take the shortest way.
-            if first.0 & 0xf == u64::from(action::ENTER << 1) {
+            let is_plain = |action: u32| first.0 & 0xf == u64::from(action << 1) && self.catalog.has_site(site);
+            if is_plain(action::ENTER) {
                 let kind = Kind::Enter { site, start: Start::Recorded };
                 self.assembler.push_marked(out, Record::new(self.timeline.time(now), thread, kind), now.0);
                 rest = &rest[1..];
-            } else if first.0 & 0xf == u64::from(action::EXIT << 1) && self.not_kept.is_none() {
+            } else if is_plain(action::EXIT) && self.not_kept.is_none() {
                 let kind = Kind::Exit { site, outcome: Outcome::Returned, above: 0 };
                 self.assembler.push(out, Record::new(self.timeline.time(now), thread, kind));
                 rest = &rest[1..];
             } else if let Some((record, later)) = rest.split_at_checked(first.words()) {
-                self.record(out, thread, now, record);
+                self.record(out, thread, now, record, track.offset);
                 rest = later;
             } else {
                 self.catalog.add_damage(track.offset, "a piece ends inside a record");
@@ -59,12 +60,21 @@ impl Emitter {
 
     /// Emits an entry of the open table, unless its own record has been.
     pub(super) fn mirror(&mut self, out: &mut Batch, thread: ThreadId, mirror: &Mirror) {
-        self.record(out, thread, mirror.ticks, &mirror.record);
+        self.record(out, thread, mirror.ticks, &mirror.record, 0);
     }
 
     #[inline(never)]
-    fn record(&mut self, out: &mut Batch, thread: ThreadId, ticks: Ticks, words: &[Word]) {
+    fn record(&mut self, out: &mut Batch, thread: ThreadId, ticks: Ticks, words: &[Word], offset: u64) {
         let Some((kind, fields)) = records::decode(words) else { return };
+        if let Some(site) = kind.site().filter(|&site| site != SiteId::UNKNOWN && !self.catalog.has_site(site)) {
+            // Consumers index tables by site.
+            if site.index() >= Catalog::MAX_SITES {
+                return self.catalog.add_damage(offset, "a record has an impossible site");
+            }
+            if self.catalog.damage_count() == 0 {
+                self.catalog.add_damage(offset, "a record's site is not described");
+            }
+        }
         let first = First(word_at(words, 0));
         let mut record = Record { time: self.timeline.time(ticks), thread, kind, fields };
         let paired = first.is_extended() && first.flags() & flag::PAIRED != 0;

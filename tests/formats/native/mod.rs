@@ -1,7 +1,7 @@
 //! The native format carries the whole model, and survives damage.
 
 use aftertrace::formats::native::{Reader, Writer};
-use aftertrace::trace::{Cause, Datum, Error, Kind, Module, Nanos, SiteKind};
+use aftertrace::trace::{Cause, Datum, Error, Kind, Module, Nanos, SiteId, SiteKind};
 use proptest::prelude::*;
 
 use crate::generate;
@@ -132,4 +132,18 @@ fn a_value_too_large_for_a_record_is_left_out_and_counted() {
     let mut bytes = Vec::new();
     assert_eq!(trace.write(&mut Writer::new(&mut bytes)).iter().map(|(_, count)| count).sum::<u64>(), 1);
     assert_eq!(read(&bytes).unwrap().lines(), ["event e(blob=…, n=5)"]);
+}
+
+#[test]
+fn a_site_that_is_not_described_is_damage_and_an_impossible_one_is_left_out() {
+    for (site, kept, problem) in [(9, 3, "is not described"), (1 << 27, 0, "has an impossible site")] {
+        let mut trace = Trace::new();
+        let (thread, site) = (trace.thread("main"), SiteId(site));
+        trace.enter(1, thread, site, &[]);
+        trace.push(2, thread, Kind::Event { site, parent: None }, &[]);
+        trace.exit(3, thread, site);
+        let back = read(&bytes_of(&trace)).unwrap();
+        assert_eq!(back.lines().len(), kept);
+        assert!(back.catalog.damage()[0].problem.ends_with(problem), "{:?}", back.catalog.damage());
+    }
 }
