@@ -10,6 +10,7 @@ mod heph;
 mod native;
 mod outside;
 mod perfetto;
+mod synthetic;
 #[path = "../support/traces.rs"]
 mod traces;
 mod xray;
