@@ -24,6 +24,8 @@ pub(crate) mod files;
 mod format;
 mod input;
 mod output;
+#[cfg(feature = "formats")]
+mod timeline;
 
 pub use format::{Format, UnknownFormat};
 pub use input::{Input, open};

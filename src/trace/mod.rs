@@ -23,12 +23,14 @@ mod fields;
 mod fields_buf;
 mod ids;
 mod json;
+#[cfg(feature = "formats")]
 mod nested;
 mod open;
 mod record;
 mod site;
 mod stream;
 mod text;
+mod words;
 
 pub use assemble::Assembler;
 pub use batch::Batch;
@@ -39,7 +41,8 @@ pub use fields::{Datum, Fields, FieldsIter, Text};
 pub use fields_buf::{FieldsBuf, Group};
 pub use ids::{Nanos, SiteId, SpanId, ThreadId};
 pub use json::write_json_string;
-pub use nested::Nested;
+#[cfg(feature = "formats")]
+pub(crate) use nested::Nested;
 pub use open::{Closed, Open, OpenFrame, OpenSpan};
 pub use record::{Access, Kind, LossCause, Origin, Outcome, Record, Region, Start};
 pub use site::{Field, Level, Site, SiteKind};

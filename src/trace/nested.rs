@@ -1,27 +1,22 @@
 //! Strict stacks, for formats in which only the top frame can end.
 
 use super::assemble::Frame;
-use super::{Batch, Kind, Nanos, Outcome, Record, Start, ThreadId};
+use super::{Kind, Nanos, Outcome, Record, Start, ThreadId};
 
 /// Rewrites records so that every exit and suspend closes the top frame of its thread.
 ///
 /// Frames above one that ends out of order are closed as [`Outcome::Interrupted`], and opened again at the same time
 /// as [`Start::Continued`], so each keeps its total duration.
 #[derive(Debug, Default)]
-pub struct Nested {
+pub(crate) struct Nested {
     now: Nanos,
     stacks: Vec<Vec<Frame>>,
 }
 
 impl Nested {
-    /// One with nothing open.
-    pub fn new() -> Nested {
-        Nested::default()
-    }
-
     /// Gives `emit` the record, and whatever must come before and after it.
     #[inline]
-    pub fn push(&mut self, record: Record<'_>, mut emit: impl FnMut(Record<'_>)) {
+    pub(crate) fn push(&mut self, record: Record<'_>, mut emit: impl FnMut(Record<'_>)) {
         self.now = record.time;
         let stack = record.thread.entry(&mut self.stacks);
         match record.kind {
@@ -44,14 +39,8 @@ impl Nested {
         emit(record);
     }
 
-    /// Replaces the contents of `out` with the rewritten records of `batch`.
-    pub fn rewrite(&mut self, batch: &Batch, out: &mut Batch) {
-        out.clear();
-        batch.iter().for_each(|record| self.push(record, |record| out.push(record)));
-    }
-
     /// Closes every open frame as [`Outcome::Unfinished`], at the time of the last record.
-    pub fn finish(&mut self, mut emit: impl FnMut(Record<'_>)) {
+    pub(crate) fn finish(&mut self, mut emit: impl FnMut(Record<'_>)) {
         for (thread, stack) in (0..).map(ThreadId).zip(&mut self.stacks) {
             for frame in stack.drain(..).rev() {
                 emit(Record::new(self.now, thread, frame.closing(Outcome::Unfinished, 0)));

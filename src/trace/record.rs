@@ -216,23 +216,8 @@ pub enum Outcome {
     Unknown,
     /// It did not end: the trace did.
     Unfinished,
-    /// It did not end: a frame under it did. See [`Nested`](super::Nested).
+    /// It did not end: a frame under it did, in a format where only the top frame can end.
     Interrupted,
-}
-
-impl Outcome {
-    /// The outcome as one word, such as `unwound`.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Outcome::Returned => "returned",
-            Outcome::TailCall => "tail_call",
-            Outcome::Unwound => "unwound",
-            Outcome::Cancelled => "cancelled",
-            Outcome::Unknown => "unknown",
-            Outcome::Unfinished => "unfinished",
-            Outcome::Interrupted => "interrupted",
-        }
-    }
 }
 
 /// One read or write of memory.
@@ -291,19 +276,4 @@ pub enum LossCause {
     Damaged,
     /// The format does not say.
     Unknown,
-}
-
-impl LossCause {
-    /// The cause as one word, such as `overwritten`.
-    pub const fn name(self) -> &'static str {
-        match self {
-            LossCause::Overwritten => "overwritten",
-            LossCause::NoRoom => "no_room",
-            LossCause::Reentered => "reentered",
-            LossCause::ThreadEnded => "thread_ended",
-            LossCause::Crashing => "crashing",
-            LossCause::Damaged => "damaged",
-            LossCause::Unknown => "unknown",
-        }
-    }
 }

@@ -3,7 +3,7 @@
 //! Ids index arrays in apitrace's reader, so sites get an [`Index`] in order of first use, and every id of a function,
 //! struct, enum, bit mask or frame is made from one.
 
-use crate::trace::{LossCause, Outcome, SiteKind, Start};
+use crate::trace::SiteKind;
 
 /// A file with this property follows these conventions.
 pub(super) const OURS: (&str, &str) = ("aftertrace.conventions", "1");
@@ -149,20 +149,6 @@ pub(super) const KINDS: [(SiteKind, &str); 10] = [
     (SiteKind::Type, "type"),
     (SiteKind::FramesNotKept, "frames_not_kept"),
 ];
-
-/// [`Start::Recorded`] needs no word.
-pub(super) const STARTS: [(Start, &str); 3] =
-    [(Start::Restored, "restored"), (Start::Unknown, "unknown"), (Start::Continued, "continued")];
-
-pub(super) const OUTCOMES: [Outcome; 7] = {
-    use Outcome::*;
-    [Returned, TailCall, Unwound, Cancelled, Unknown, Unfinished, Interrupted]
-};
-
-pub(super) const LOSS_CAUSES: [LossCause; 7] = {
-    use LossCause::*;
-    [Overwritten, NoRoom, Reentered, ThreadEnded, Crashing, Damaged, Unknown]
-};
 
 pub(super) fn word_for<T: PartialEq>(table: &[(T, &'static str)], meaning: T) -> Option<&'static str> {
     table.iter().find(|entry| entry.0 == meaning).map(|entry| entry.1)

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::conventions::{Index, KINDS, LOSS_CAUSES, OUTCOMES, STARTS, meaning_of};
+use super::conventions::{Index, KINDS, meaning_of};
 use crate::trace::{
     Cause, Datum, Ending, Field, Fields, FieldsBuf, Kind, Level, LossCause, Nanos, Outcome, Site, SiteId, SpanId, Start,
 };
@@ -60,8 +60,8 @@ impl<'a> Extras<'a> {
         let (time, word) = (Nanos(number(items.next())?), text(items.next()));
         Some(Moment {
             time,
-            start: meaning_of(&STARTS, &word).unwrap_or(Start::Recorded),
-            outcome: OUTCOMES.into_iter().find(|outcome| outcome.name() == word).unwrap_or(Outcome::Unknown),
+            start: Start::named(&word).unwrap_or(Start::Recorded),
+            outcome: Outcome::named(&word).unwrap_or(Outcome::Unknown),
             thread: number(items.next()),
         })
     }
@@ -84,7 +84,7 @@ impl<'a> Extras<'a> {
 
     pub(super) fn lost(self) -> Kind {
         let word = self.text(1);
-        let cause = LOSS_CAUSES.into_iter().find(|cause| cause.name() == word).unwrap_or(LossCause::Unknown);
+        let cause = LossCause::named(&word).unwrap_or(LossCause::Unknown);
         Kind::Lost { count: self.number(0).unwrap_or(0), cause }
     }
 

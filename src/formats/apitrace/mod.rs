@@ -35,6 +35,5 @@ mod source;
 mod write;
 
 pub use read::Reader;
-#[allow(unused_imports, reason = "for telling formats by their content")]
 pub(crate) use source::recognises;
 pub use write::Writer;

@@ -32,7 +32,6 @@ impl From<io::Error> for Stop {
 }
 
 /// Whether a file that starts with `head` is apitrace's.
-#[allow(dead_code, reason = "for telling formats by their content")]
 pub(crate) fn recognises(head: &[u8]) -> bool {
     match head.split_first_chunk() {
         Some((&SNAPPY_MAGIC, rest)) => rest.split_first_chunk().is_some_and(|(&length, block)| {

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::codes::{CHUNK_BYTES, PROCESS_NAME, SNAPPY_MAGIC, VERSION, event, tag};
-use super::conventions::{Description, FILTER, Index, OURS, PID, Role, STARTED, STARTS, SYNC_MARKER, word_for};
+use super::conventions::{Description, FILTER, Index, OURS, PID, Role, STARTED, SYNC_MARKER};
 use super::encode::{CallNumber, Encoder};
 use super::primitives::Out;
 use crate::formats::files;
@@ -167,7 +167,7 @@ impl<W: Write> Writer<W> {
             let parent = parent.map_or(Datum::Null, |parent| Datum::Uint(parent.get()));
             encoder.extra(index, role, role.time_at() - 1).scalar(catalog, parent);
         }
-        put_time(encoder.extra(index, role, role.time_at()), catalog, record.time, word_for(&STARTS, start), None);
+        put_time(encoder.extra(index, role, role.time_at()), catalog, record.time, start.remark(), None);
         let stack = &self.threads[record.thread.index()].stack;
         encoder.backtrace(catalog, stack.iter().rev().take(BACKTRACE_FRAMES).map(|caller| caller.index));
         self.cut_backtraces += u64::from(stack.len() > BACKTRACE_FRAMES);

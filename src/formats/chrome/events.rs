@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::formats::perfetto::timeline::{Canvas, Lane, Mark, Phase, Task, Track};
+use crate::formats::timeline::{Canvas, Lane, Mark, Phase, Task, Track};
 use crate::trace::{Catalog, SiteId, ThreadId, write_json_string};
 
 /// Viewers drop the events of a span that has no category.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::events::Events;
 use crate::formats::files;
-use crate::formats::perfetto::timeline::Timeline;
+use crate::formats::timeline::Timeline;
 use crate::trace::{self, Batch, Catalog, Omissions};
 
 const BUFFERED_BYTES: usize = 1 << 17;

@@ -43,21 +43,10 @@ pub(super) enum Width {
     Address,
 }
 
-// In each pair the labels are in the order of the values, and the usual one is first.
-const STARTS: [Start; 4] = [Start::Recorded, Start::Restored, Start::Unknown, Start::Continued];
-const START: Width = Width::Choice(&["recorded", "restored", "unknown", "continued"]);
-const OUTCOMES: [Outcome; 7] = {
-    use Outcome::*;
-    [Returned, TailCall, Unwound, Cancelled, Unknown, Unfinished, Interrupted]
-};
-const OUTCOME: Width =
-    Width::Choice(&["returned", "tail_call", "unwound", "cancelled", "unknown", "unfinished", "interrupted"]);
-const LOSSES: [LossCause; 7] = {
-    use LossCause::*;
-    [Unknown, Overwritten, NoRoom, Reentered, ThreadEnded, Crashing, Damaged]
-};
-const LOSS: Width =
-    Width::Choice(&["unknown", "overwritten", "no_room", "reentered", "thread_ended", "crashing", "damaged"]);
+// Labels are in the order of the values, and the usual one is first.
+const START: Width = Width::Choice(Start::NAMES);
+const OUTCOME: Width = Width::Choice(Outcome::NAMES);
+const LOSS: Width = Width::Choice(LossCause::NAMES);
 const ORIGINS: [Origin; 2] = [Origin::Annotation, Origin::Heap];
 const ORIGIN: Width = Width::Choice(&["annotation", "heap"]);
 const TRUTH: Width = Width::Choice(&["false", "true"]);
@@ -158,26 +147,24 @@ impl Role {
         let id = |span: Option<SpanId>| span.map_or(0, SpanId::get);
         let access = |it: Access| numbers([it.address, it.size.into(), it.atomic.into(), it.unaligned.into()]);
         match kind {
-            Kind::Enter { start, .. } => (Role::Enter, numbers([code(&STARTS, start)])),
-            Kind::Exit { outcome, above, .. } => (Role::Exit, numbers([code(&OUTCOMES, outcome), above.into()])),
-            Kind::Begin { span, parent, start, .. } => {
-                (Role::Begin, numbers([span.get(), id(parent), code(&STARTS, start)]))
-            }
-            Kind::Resume { span, start, .. } => (Role::Resume, numbers([span.get(), code(&STARTS, start)])),
+            Kind::Enter { start, .. } => (Role::Enter, numbers([start as u64])),
+            Kind::Exit { outcome, above, .. } => (Role::Exit, numbers([outcome as u64, above.into()])),
+            Kind::Begin { span, parent, start, .. } => (Role::Begin, numbers([span.get(), id(parent), start as u64])),
+            Kind::Resume { span, start, .. } => (Role::Resume, numbers([span.get(), start as u64])),
             Kind::Suspend { span, outcome, above, .. } => {
-                (Role::Suspend, numbers([span.get(), code(&OUTCOMES, outcome), above.into()]))
+                (Role::Suspend, numbers([span.get(), outcome as u64, above.into()]))
             }
-            Kind::End { span, outcome, .. } => (Role::End, numbers([span.get(), code(&OUTCOMES, outcome)])),
+            Kind::End { span, outcome, .. } => (Role::End, numbers([span.get(), outcome as u64])),
             Kind::Update { span, .. } => (Role::Update, numbers([span.get()])),
             Kind::Follows { span, cause, .. } => (Role::Follows, numbers([span.get(), cause.get()])),
             Kind::Event { parent, .. } => (Role::Event, numbers([id(parent)])),
             Kind::Annotate(Region { address, count, origin, start, .. }) => {
-                (Role::Annotate, numbers([address, count, code(&ORIGINS, origin), code(&STARTS, start)]))
+                (Role::Annotate, numbers([address, count, code(&ORIGINS, origin), start as u64]))
             }
             Kind::Read(it) => (Role::Read, access(it)),
             Kind::Write(it) => (Role::Write, access(it)),
             Kind::Release { address, origin } => (Role::Release, numbers([address, code(&ORIGINS, origin)])),
-            Kind::Lost { count, cause } => (Role::Lost, numbers([count, code(&LOSSES, cause)])),
+            Kind::Lost { count, cause } => (Role::Lost, numbers([count, cause as u64])),
             Kind::Cpu { cpu } => (Role::Cpu, numbers([cpu.into()])),
         }
     }
@@ -187,23 +174,23 @@ impl Role {
         let span = SpanId::new(a);
         let access = Access { address: a, size: b as u32, atomic: c != 0, unaligned: d != 0 };
         Some(match self {
-            Role::Enter => Kind::Enter { site, start: choice(&STARTS, a)? },
-            Role::Exit => Kind::Exit { site, outcome: choice(&OUTCOMES, a)?, above: b as u32 },
-            Role::Begin => Kind::Begin { site, span: span?, parent: SpanId::new(b), start: choice(&STARTS, c)? },
-            Role::Resume => Kind::Resume { site, span: span?, start: choice(&STARTS, b)? },
-            Role::Suspend => Kind::Suspend { site, span: span?, outcome: choice(&OUTCOMES, b)?, above: c as u32 },
-            Role::End => Kind::End { site, span: span?, outcome: choice(&OUTCOMES, b)? },
+            Role::Enter => Kind::Enter { site, start: choice(Start::ALL, a)? },
+            Role::Exit => Kind::Exit { site, outcome: choice(Outcome::ALL, a)?, above: b as u32 },
+            Role::Begin => Kind::Begin { site, span: span?, parent: SpanId::new(b), start: choice(Start::ALL, c)? },
+            Role::Resume => Kind::Resume { site, span: span?, start: choice(Start::ALL, b)? },
+            Role::Suspend => Kind::Suspend { site, span: span?, outcome: choice(Outcome::ALL, b)?, above: c as u32 },
+            Role::End => Kind::End { site, span: span?, outcome: choice(Outcome::ALL, b)? },
             Role::Update => Kind::Update { site, span: span? },
             Role::Follows => Kind::Follows { site, span: span?, cause: SpanId::new(b)? },
             Role::Event => Kind::Event { site, parent: span },
             Role::Annotate => {
-                let (origin, start) = (choice(&ORIGINS, c)?, choice(&STARTS, d)?);
+                let (origin, start) = (choice(&ORIGINS, c)?, choice(Start::ALL, d)?);
                 Kind::Annotate(Region { site, address: a, count: b, origin, start })
             }
             Role::Read => Kind::Read(access),
             Role::Write => Kind::Write(access),
             Role::Release => Kind::Release { address: a, origin: choice(&ORIGINS, b)? },
-            Role::Lost => Kind::Lost { count: a, cause: choice(&LOSSES, b)? },
+            Role::Lost => Kind::Lost { count: a, cause: choice(LossCause::ALL, b)? },
             Role::Cpu => Kind::Cpu { cpu: a as u32 },
             Role::Thread | Role::Ending => return None,
         })

@@ -1,6 +1,6 @@
 //! Taking a packet apart.
 
-use crate::trace::{Datum, Fields, FieldsBuf, Start, Text};
+use crate::trace::{Datum, Fields, FieldsBuf, Text};
 
 pub(super) const FORMAT: &str = "Heph";
 pub(super) const METADATA_MAGIC: [u8; 4] = 0x75d1_1d4d_u32.to_be_bytes();
@@ -28,10 +28,6 @@ pub(super) mod ours {
     pub(crate) const START: &str = "@start";
     pub(crate) const OUTCOME: &str = "@outcome";
 }
-
-/// The values of [`ours::START`].
-pub(super) const STARTS: [(Start, &str); 3] =
-    [(Start::Restored, "restored"), (Start::Unknown, "unknown"), (Start::Continued, "continued")];
 
 pub(super) fn has_magic(bytes: &[u8]) -> bool {
     bytes.starts_with(&EVENT_MAGIC) || bytes.starts_with(&METADATA_MAGIC)

@@ -9,7 +9,7 @@ use std::num::NonZeroU64;
 use std::path::Path;
 
 use super::order::{Key, Order};
-use super::packet::{Event, Packet, STARTS, ours};
+use super::packet::{Event, Packet, ours};
 use super::pages::Pages;
 use super::survey::{self, Survey};
 use crate::trace::{
@@ -42,14 +42,9 @@ struct Begun {
     site: SiteId,
     thread: ThreadId,
     substream: u64,
-    /// Its place in [`OUTCOMES`].
+    /// Its place in [`Outcome::ALL`].
     outcome: u8,
 }
-
-const OUTCOMES: [Outcome; 7] = {
-    use Outcome::*;
-    [Returned, TailCall, Unwound, Cancelled, Unknown, Unfinished, Interrupted]
-};
 
 #[derive(Debug, Default)]
 struct Spans {
@@ -150,13 +145,13 @@ impl Spans {
         nest.push((end, span));
 
         let (start, outcome) = (event.text(ours::START), event.text(ours::OUTCOME));
-        let start = STARTS.iter().find(|known| Some(known.1) == start).map_or(Start::Recorded, |known| known.0);
-        let outcome = OUTCOMES.iter().position(|known| Some(known.name()) == outcome).unwrap_or(0) as u8;
+        let start = start.and_then(Start::named).unwrap_or(Start::Recorded);
+        let outcome = outcome.and_then(Outcome::named).unwrap_or(Outcome::Returned) as u8;
         self.assembler.push(out, Record { time, thread, kind: Kind::Begin { site, span, parent, start }, fields });
         if substream == 0 {
             self.assembler.push(out, Record::new(time, thread, Kind::Resume { site, span, start }));
         }
-        if OUTCOMES[usize::from(outcome)] != Outcome::Unfinished {
+        if Outcome::ALL[usize::from(outcome)] != Outcome::Unfinished {
             self.ends.push(Reverse(Begun { end, span: Reverse(span), site, thread, substream, outcome }));
         }
     }
@@ -166,7 +161,7 @@ impl Spans {
         let Some(&Reverse(begun)) = self.ends.peek().filter(|next| next.0.end <= limit) else { return false };
         self.ends.pop();
         let Begun { end, span: Reverse(span), site, thread, substream, outcome } = begun;
-        let outcome = OUTCOMES[usize::from(outcome)];
+        let outcome = Outcome::ALL[usize::from(outcome)];
         if substream == 0 {
             self.assembler.push(out, Record::new(end, thread, Kind::Suspend { site, span, outcome, above: 0 }));
         }

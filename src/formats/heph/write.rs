@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::encode::{Encoder, Head, epoch_packet};
 use super::network::{Protocol, Sender};
-use super::packet::{COUNTER_BEHIND, STARTS, ours};
+use super::packet::{COUNTER_BEHIND, ours};
 use crate::formats::files;
 use crate::trace::{
     self, Batch, Catalog, Datum, Fields, FieldsBuf, Kind, LossCause, Nanos, Omissions, Outcome, Record, SiteId, SpanId,
@@ -208,7 +208,7 @@ impl<W: Write> Writer<W> {
 
     #[inline]
     fn close(&mut self, catalog: &Catalog, work: Work, outcome: Outcome, results: Fields<'_>) {
-        let start = STARTS.iter().find(|known| known.0 == work.start).map(|known| (ours::START, known.1));
+        let start = work.start.remark().map(|word| (ours::START, word));
         // Without a mark, a call that took no time would read back as an instant.
         let marked = outcome != Outcome::Returned || work.since == self.now;
         let marks = [start, marked.then(|| (ours::OUTCOME, outcome.name()))];

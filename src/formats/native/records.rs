@@ -4,16 +4,8 @@ use crate::trace::{Access, Fields, Kind, LossCause, Origin, Outcome, Region, Sit
 use crate::wire::record::{ATOMIC, First, MAX_ACCESS, UNALIGNED, action, flag, kind, site_word};
 use crate::wire::{Word, word_at};
 
-// A code is a place in one of these lists, and also what `as u8` gives.
-const STARTS: [Start; 4] = [Start::Recorded, Start::Restored, Start::Unknown, Start::Continued];
-const OUTCOMES: [Outcome; 7] = {
-    use Outcome::*;
-    [Returned, TailCall, Unwound, Cancelled, Unknown, Unfinished, Interrupted]
-};
-const LOSS_CAUSES: [LossCause; 7] = {
-    use LossCause::*;
-    [Overwritten, NoRoom, Reentered, ThreadEnded, Crashing, Damaged, Unknown]
-};
+// The recorder writes this code without knowing the model.
+const _: () = assert!(Start::Restored as u8 == flag::RESTORED);
 
 /// What a short record says. `address` is the word after it.
 #[inline(always)]
@@ -44,8 +36,8 @@ pub(super) fn decode(words: &[Word]) -> Option<(Kind, Fields<'_>)> {
     }
     let code = usize::from(first.flags() & flag::CODE);
     let (site, above, span) = (SiteId(word(1) as u32), (word(1) >> 32) as u32, SpanId::new(word(2)));
-    let start = STARTS.get(code).copied().unwrap_or(Start::Unknown);
-    let outcome = OUTCOMES.get(code).copied().unwrap_or(Outcome::Unknown);
+    let start = Start::ALL.get(code).copied().unwrap_or(Start::Unknown);
+    let outcome = Outcome::ALL.get(code).copied().unwrap_or(Outcome::Unknown);
     let origin = if first.flags() & flag::HEAP == 0 { Origin::Annotation } else { Origin::Heap };
     let kind = match first.kind() {
         kind::ENTER => Kind::Enter { site, start },
@@ -61,7 +53,7 @@ pub(super) fn decode(words: &[Word]) -> Option<(Kind, Fields<'_>)> {
         kind::ANNOTATE => Kind::Annotate(Region { site, address: word(2), count: word(3), origin, start }),
         kind::RELEASE => Kind::Release { address: word(1), origin },
         kind::LOST => {
-            Kind::Lost { count: word(1), cause: LOSS_CAUSES.get(code).copied().unwrap_or(LossCause::Unknown) }
+            Kind::Lost { count: word(1), cause: LossCause::ALL.get(code).copied().unwrap_or(LossCause::Unknown) }
         }
         kind::CPU => Kind::Cpu { cpu: word(1) as u32 },
         _ => return None,
@@ -109,16 +101,4 @@ pub(super) fn encode(out: &mut Vec<Word>, kind: Kind, values: &[Word], delta: u3
     let first = First::extended(code, flags, 1 + fixed.len() + values.len()).after(delta);
     out.extend(std::iter::once(first).chain(fixed.iter().copied()).map(u64::to_le_bytes));
     out.extend_from_slice(values);
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn codes_are_the_places_in_the_lists() {
-        assert_eq!(STARTS.map(|start| start as u8), [0, flag::RESTORED, 2, 3]);
-        assert_eq!(OUTCOMES.map(|outcome| outcome as u8), [0, 1, 2, 3, 4, 5, 6]);
-        assert_eq!(LOSS_CAUSES.map(|cause| cause as u8), [0, 1, 2, 3, 4, 5, 6]);
-    }
 }

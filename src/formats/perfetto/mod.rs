@@ -19,10 +19,8 @@
 //! open at the end is left open. Arguments whose names start with `@` are the recorder's own.
 
 mod annotations;
-mod lanes;
 mod packets;
 mod proto;
-pub(super) mod timeline;
 mod write;
 
 pub use write::Writer;

@@ -2,7 +2,7 @@
 
 use super::annotations::Annotations;
 use super::proto::{Proto, Tag};
-use super::timeline::{Canvas, Lane, Mark, Phase, Task, Track};
+use crate::formats::timeline::{Canvas, Lane, Mark, Phase, Task, Track};
 use crate::trace::{Catalog, SiteId, ThreadId};
 
 const PACKET: Tag = Tag(1);

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::packets::Packets;
-use super::timeline::Timeline;
 use crate::formats::files;
+use crate::formats::timeline::Timeline;
 use crate::trace::{self, Batch, Catalog, Omissions};
 
 const BUFFERED_BYTES: usize = 1 << 16;

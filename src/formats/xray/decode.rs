@@ -92,13 +92,10 @@ impl Decoder {
         }
         let (said, values) = (detail.as_ref().map_or("", |detail| &detail.name), self.values.as_fields());
         if let Some(outcome) = outcome(word) {
-            use Outcome::*;
-            let noted = [TailCall, Unwound, Cancelled, Unknown, Unfinished, Interrupted];
-            let outcome = noted.into_iter().find(|outcome| outcome.name() == said).unwrap_or(outcome);
+            let outcome = Outcome::named(said).filter(|&noted| noted != Outcome::Returned).unwrap_or(outcome);
             exit(&mut self.assembler, out, place, site, outcome, values);
         } else {
-            let noted = [Start::Restored, Start::Continued];
-            let start = noted.into_iter().find(|&start| note::start_name(start) == said).unwrap_or(start);
+            let start = Start::named(said).filter(|&noted| noted != Start::Recorded).unwrap_or(start);
             self.assembler.push(out, place.record(Kind::Enter { site, start }, values));
         }
         text.clear();
@@ -138,9 +135,7 @@ impl Decoder {
                 self.assembler.push(out, place.record(Kind::Event { site, parent: None }, self.values.as_fields()));
             }
             note::LOST => {
-                use LossCause::*;
-                let causes = [Overwritten, NoRoom, Reentered, ThreadEnded, Crashing, Damaged];
-                let cause = causes.into_iter().find(|cause| cause.name() == note.name).unwrap_or(Unknown);
+                let cause = LossCause::named(&note.name).unwrap_or(LossCause::Unknown);
                 self.bare(out, place, Kind::Lost { count: note.number("count")?, cause });
             }
             note::THREAD => {

@@ -102,7 +102,7 @@ impl Encoder {
         self.threads[record.thread.index()].measured.push(measured);
         let complete = collect_arguments(record.fields, &mut self.arguments);
         if !complete || start != Start::Recorded {
-            self.note.start(note::DETAIL, note::start_name(start)).values(catalog, site, record.fields);
+            self.note.start(note::DETAIL, start.name()).values(catalog, site, record.fields);
             self.put_note(record.thread, tick(record));
         }
         if start == Start::Continued {

@@ -10,7 +10,7 @@
 use std::borrow::Cow;
 use std::fmt::{Display, Write};
 
-use crate::trace::{Catalog, Datum, Fields, FieldsBuf, SiteId, Start, Text};
+use crate::trace::{Catalog, Datum, Fields, FieldsBuf, SiteId, Text};
 
 /// Opens a thread, and gives its name, its numbers and its process.
 pub(super) const THREAD: &str = "@thread";
@@ -28,16 +28,6 @@ pub(super) const CLOSE: &str = "@close";
 pub(super) const FUNCTION: &str = "@function";
 
 const CUT: char = '…';
-
-/// What a [`DETAIL`] calls the start of a call.
-pub(super) const fn start_name(start: Start) -> &'static str {
-    match start {
-        Start::Recorded => "recorded",
-        Start::Restored => "restored",
-        Start::Unknown => "unknown",
-        Start::Continued => "continued",
-    }
-}
 
 /// A note being written.
 #[derive(Debug, Default)]

@@ -47,7 +47,7 @@ impl Writer<File> {
 impl<W: Write> Writer<W> {
     /// Writes to `stream`. The names file is to be had from [`names`](Self::names).
     pub fn new(stream: W) -> Writer<W> {
-        Writer { stream, nested: Nested::new(), encoder: Encoder::default(), names_file: None, started: false }
+        Writer { stream, nested: Nested::default(), encoder: Encoder::default(), names_file: None, started: false }
     }
 
     /// The same writer for version 1. Call it before writing.

@@ -81,7 +81,7 @@ fn a_wrapped_crash_dump_shows_its_calls_loss_and_ending() {
     let (main, worker) = ("{ thread = 1, vtid = 1001 }", "{ thread = 2, vtid = 1002 }");
     let expected = [
         format!(
-            "[1700000000.000000001] aftertrace:lost: {worker}, {{ count = 70, cause = ( \"overwritten\" : container = 1 ) }}"
+            "[1700000000.000000001] aftertrace:lost: {worker}, {{ count = 70, cause = ( \"overwritten\" : container = 0 ) }}"
         ),
         format!("[1700000000.000000002] add:enter: {worker}, {{ start = ( \"unknown\" : container = 2 ) }}, {{ }}"),
         format!("[1700000000.000000002] add:exit: {worker}, {{ }}"),

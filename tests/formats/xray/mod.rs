@@ -6,7 +6,7 @@ mod llvm;
 use std::io::Cursor;
 
 use aftertrace::formats::xray::{Names, Reader, Writer};
-use aftertrace::trace::{Batch, Datum, Error, Kind, Nested, Record, SiteKind};
+use aftertrace::trace::{Batch, Datum, Error, Kind, Outcome, Record, SiteKind, Start};
 use proptest::prelude::*;
 
 use crate::generate;
@@ -29,10 +29,33 @@ fn import(bytes: &[u8], names: &Names) -> Result<Trace, Error> {
     Trace::read(&mut Reader::new(Cursor::new(bytes))?.with_names(names.clone()))
 }
 
+/// The records, with the frames above one that ends out of order split in two.
+fn nested(trace: &Trace) -> Batch {
+    let (mut stacks, mut nested) = (Vec::<Vec<_>>::new(), Batch::new());
+    for record in trace.records.iter() {
+        let stack = record.thread.entry(&mut stacks);
+        let split = match record.kind {
+            Kind::Enter { site, .. } | Kind::Resume { site, .. } => {
+                stack.push(site);
+                &[][..]
+            }
+            Kind::Exit { above, .. } | Kind::Suspend { above, .. } => {
+                let depth = stack.len() - 1 - above as usize;
+                stack.remove(depth);
+                &stack[depth..]
+            }
+            _ => &[],
+        };
+        let beside = |kind| Record::new(record.time, record.thread, kind);
+        let ends = split.iter().rev().map(|&site| beside(Kind::Exit { site, outcome: Outcome::Interrupted, above: 0 }));
+        let starts = split.iter().map(|&site| beside(Kind::Enter { site, start: Start::Continued }));
+        ends.chain([record]).chain(starts).for_each(|record| nested.push(record));
+    }
+    nested
+}
+
 /// What the format carries of each record, with each thread's in order. A poll is a call.
 fn carried(trace: &Trace) -> Vec<(u64, String)> {
-    let mut nested = Batch::new();
-    Nested::new().rewrite(&trace.records, &mut nested);
     let line = |record: Record<'_>| {
         let (kind, how) = match record.kind {
             Kind::Enter { site, start } | Kind::Resume { site, start, .. } => {
@@ -47,7 +70,7 @@ fn carried(trace: &Trace) -> Vec<(u64, String)> {
         let (thread, what) = (trace.catalog.thread(record.thread), trace.describe(Record { kind, ..record }));
         Some((thread.number, format!("{thread:?} {} {what} {how}", record.time.0)))
     };
-    let mut lines: Vec<_> = nested.iter().filter_map(line).collect();
+    let mut lines: Vec<_> = nested(trace).iter().filter_map(line).collect();
     lines.sort_by_key(|line| line.0);
     lines
 }

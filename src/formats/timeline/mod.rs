@@ -2,10 +2,12 @@
 //!
 //! Perfetto's UI opens both its own protobuf and Chrome's JSON, so the two are encodings of this one picture.
 
+mod lanes;
+
 use std::collections::HashSet;
 
-use super::lanes::Lanes;
-pub(crate) use super::lanes::{Lane, Task};
+use self::lanes::Lanes;
+pub(crate) use self::lanes::{Lane, Task};
 use crate::trace::{
     Catalog, Cause, Datum, Fields, Kind, Level, Nanos, Nested, Omissions, Outcome, Record, SiteId, SpanId, Start,
     ThreadId,
@@ -255,13 +257,7 @@ fn span_note(name: &'static str, span: Option<SpanId>) -> Note<'static> {
 }
 
 fn start_note(start: Start) -> Note<'static> {
-    let word = match start {
-        Start::Recorded => return None,
-        Start::Restored => "restored",
-        Start::Unknown => "unknown",
-        Start::Continued => "continued",
-    };
-    text_note("@start", word)
+    text_note("@start", start.remark()?)
 }
 
 fn outcome_note(outcome: Outcome) -> Note<'static> {
