@@ -1,5 +1,7 @@
 //! The recorder in real processes: kills, wrapping rings, streams and settings.
 
+#[cfg(all(target_os = "linux", feature = "formats"))]
+mod exports;
 #[cfg(target_os = "linux")]
 mod kills;
 #[cfg(target_os = "linux")]
@@ -14,6 +16,8 @@ mod work;
 
 fn main() {
     let modules = [
+        #[cfg(all(target_os = "linux", feature = "formats"))]
+        (exports::SUBJECTS, exports::TESTS),
         #[cfg(target_os = "linux")]
         (kills::SUBJECTS, kills::TESTS),
         #[cfg(target_os = "linux")]
@@ -21,5 +25,10 @@ fn main() {
         (settings::SUBJECTS, settings::TESTS),
         (streams::SUBJECTS, streams::TESTS),
     ];
-    subjects::main(&modules.map(|module| module.0), &modules.map(|module| module.1), &[streams::NEED_TOOLS]);
+    let need_tools = [
+        #[cfg(all(target_os = "linux", feature = "formats"))]
+        exports::NEED_TOOLS,
+        streams::NEED_TOOLS,
+    ];
+    subjects::main(&modules.map(|module| module.0), &modules.map(|module| module.1), &need_tools);
 }
