@@ -5,6 +5,7 @@
 
 mod calls;
 mod crash;
+mod formats;
 mod measure;
 mod memory;
 mod spans;
@@ -15,6 +16,7 @@ use std::process::Command;
 
 const GROUPS: &[(&str, fn())] = &[
     ("calls", calls::run),
+    ("formats", formats::run),
     ("memory", memory::run),
     ("spans", spans::run),
     ("start", start::run),
