@@ -52,6 +52,10 @@ impl Reader for Checked {
         let more = self.reader.read(batch)?;
         assert!(more || batch.is_empty(), "the last batch has records");
         batch.iter().for_each(|record| self.check(record));
+        if !more {
+            let numbers: HashSet<_> = self.catalog().threads().map(|(_, thread)| thread.number).collect();
+            assert_eq!(numbers.len(), self.catalog().threads().len(), "two threads have one number");
+        }
         Ok(more)
     }
 

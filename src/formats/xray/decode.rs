@@ -7,7 +7,7 @@ use super::names::Names;
 use super::note::{self, Note};
 use crate::trace::{
     Assembler, Batch, Catalog, Datum, Field, Fields, FieldsBuf, Kind, LossCause, Nanos, Outcome, Record, Site, SiteId,
-    SiteKind, Start, Text, Thread, ThreadId,
+    SiteKind, Start, Text, ThreadId,
 };
 
 /// Ids below this are looked up in a table. Only a damaged file or a huge program has others.
@@ -139,8 +139,8 @@ impl Decoder {
                 self.bare(out, place, Kind::Lost { count: note.number("count")?, cause });
             }
             note::THREAD => {
-                let thread = Thread::new(note.number("number")?, note.number("tid")?, &*note.name);
-                *self.catalog.thread_mut(place.thread)? = thread;
+                let thread = self.catalog.thread_mut(place.thread)?;
+                (thread.tid, thread.name) = (note.number("tid")?, note.name.to_string());
                 let process = &mut self.catalog.process;
                 process.pid = note.number("pid")? as u32;
                 process.started_unix_ns = note.number("started_unix_ns")?;
@@ -209,6 +209,12 @@ impl Decoder {
         }
         site
     }
+}
+
+/// The number that an event gives its thread, if it is one of our notes about that.
+pub(super) fn thread_number(payload: Text<'_>) -> Option<u64> {
+    let note = Note::parse(str::from_utf8(payload.bytes).ok()?.trim_end_matches('\0'))?;
+    note.number("number").filter(|_| note.kind == note::THREAD)
 }
 
 /// How the call ended, if the function record is an exit.

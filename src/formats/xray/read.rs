@@ -1,10 +1,11 @@
 //! Reading a file: its threads' buffers, merged by time.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use super::decode::{Decoder, Place};
+use super::decode::{Decoder, Place, thread_number};
 use super::index::Indexer;
 use super::lane::{Item, Lane};
 use super::layout::{FIRST_TICK, FORMAT, HEADER, Header, NAMES_SUFFIX, NANOS_PER_SECOND};
@@ -12,7 +13,7 @@ use super::names::Names;
 use super::turns::Turns;
 use super::window::Window;
 use crate::formats::files;
-use crate::trace::{self, Batch, Catalog, Error, Kind, LossCause, Nanos, Thread};
+use crate::trace::{self, Batch, Catalog, Error, Kind, LossCause, Nanos, Thread, ThreadId};
 
 /// How much of the file is held, over all threads.
 const READ_AHEAD: usize = 16 << 20;
@@ -92,11 +93,21 @@ impl<R: Read + Seek> Reader<R> {
         let cpu = (first_tick == Some(FIRST_TICK)).then_some(0);
         let read_ahead = (READ_AHEAD / threads.len().max(1)).clamp(1 << 8, 1 << 16);
         let (mut lanes, mut turns) = (Vec::new(), Turns::new(threads.len()));
-        for (number, thread) in (1..).zip(threads) {
-            let id = catalog.add_thread(Thread::new(number, thread.tid.into(), ""));
+        let (mut noted, mut taken) = (Vec::new(), HashSet::new());
+        for (id, thread) in (0..).map(ThreadId).zip(threads) {
             let mut lane = Lane::new(thread.buffers, header.version, read_ahead, cpu);
             turns.set(id, lane.advance(&mut file)?.then_some(lane.tick));
+            let number = match lane.item {
+                Item::Event { kind: None, size } => thread_number(lane.payload(&mut file, size)?),
+                _ => None,
+            };
+            noted.push((number.filter(|&number| taken.insert(number)), thread.tid));
             lanes.push(lane);
+        }
+        // Numbers are settled before the first record, since writers tell threads apart by them.
+        let mut spare = (1..).filter(|number| !taken.contains(number));
+        for (number, tid) in noted {
+            catalog.add_thread(Thread::new(number.or_else(|| spare.next()).unwrap_or(0), tid.into(), ""));
         }
         let clock = Clock::new(first_tick.unwrap_or(0), header.frequency);
         Ok(Reader { file, clock, lanes, turns, decoder, arguments: Vec::new(), found_records: false })

@@ -6,7 +6,7 @@ mod llvm;
 use std::io::Cursor;
 
 use aftertrace::formats::xray::{Names, Reader, Writer};
-use aftertrace::trace::{Batch, Datum, Error, Kind, Outcome, Record, SiteKind, Start};
+use aftertrace::trace::{Batch, Datum, Error, Kind, Outcome, Record, SiteKind, Start, ThreadId};
 use proptest::prelude::*;
 
 use crate::generate;
@@ -176,4 +176,18 @@ fn a_changed_byte_costs_at_most_its_buffer() {
             bytes[at] ^= flip;
         }
     }
+}
+
+#[test]
+fn threads_that_claim_one_number_stay_apart() {
+    let mut trace = busy(1);
+    for (thread, number) in [(0, 7), (1, 7), (2, 1), (3, 7)] {
+        trace.catalog.thread_mut(ThreadId(thread)).unwrap().number = number;
+    }
+    let mut bytes = Vec::new();
+    trace.write(&mut Writer::new(&mut bytes));
+    let back = import(&bytes, &Names::default()).unwrap();
+    let mut numbers: Vec<_> = back.catalog.threads().map(|(_, thread)| thread.number).collect();
+    numbers.sort();
+    assert_eq!(numbers, [1, 2, 3, 7]);
 }
