@@ -1,7 +1,7 @@
 //! The time and peak memory of `convert` and `stats`, beside `llvm-xray`'s on the same files.
 //!
 //! `cargo bench -p aftertrace-cli` runs every group, and `cargo bench -p aftertrace-cli -- stats` one. All need GNU
-//! `time`, and `convert` and `account` need `llvm-xray`.
+//! `time`, and `convert` and `account` need `llvm-xray`, which takes 8 GB for the latter.
 
 #[allow(dead_code, reason = "only its way of reporting is used")]
 #[path = "../../benches/speed/measure.rs"]
@@ -81,7 +81,7 @@ fn stats(folder: &Path) {
 fn account(folder: &Path) {
     Workload::new(MANY_CALLS, THREADS).save(Format::XRay, &folder.join("t.xray"));
     let theirs = (LLVM_XRAY, "account --format=csv --instr_map=t.xray.names t.xray");
-    let [ours, theirs] = race(folder, 2, [(AFTERTRACE, "stats --json t.xray"), theirs]);
+    let [ours, theirs] = race(folder, 1, [(AFTERTRACE, "stats --json t.xray"), theirs]);
     let counts = theirs.output.lines().filter_map(|line| line.split(',').nth(1)?.parse::<u64>().ok());
     assert_eq!([ours.calls_in_stats(), counts.sum()], [MANY_CALLS; 2]);
     ours.report("stats of 20 million calls in XRay", Some(2.0), Some(200.0));

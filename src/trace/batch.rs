@@ -3,7 +3,7 @@
 use super::{Fields, Kind, Nanos, Record, ThreadId};
 
 /// A run of records, in time order. Reusing one keeps its memory.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Batch {
     rows: Vec<Row>,
     values: Vec<u8>,
@@ -15,6 +15,17 @@ struct Row {
     kind: Kind,
     thread: ThreadId,
     value_bytes: u32,
+}
+
+impl Clone for Batch {
+    fn clone(&self) -> Batch {
+        Batch { rows: self.rows.clone(), values: self.values.clone() }
+    }
+
+    fn clone_from(&mut self, source: &Batch) {
+        self.rows.clone_from(&source.rows);
+        self.values.clone_from(&source.values);
+    }
 }
 
 impl Batch {

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use aftertrace::trace::{Batch, Catalog, Datum, Kind, Nanos, Outcome, Record, SiteId, SpanId, Start};
+use aftertrace::trace::{Batch, Datum, Kind, Nanos, Outcome, Record, SiteId, SpanId, Start};
 
-use super::rows::Rows;
+use super::rows::{Rows, Traits};
 use super::{Grouping, Row, whole_duration};
 
 /// As a thread's last time, it makes the stretch up to its next record count for nobody.
@@ -95,21 +95,23 @@ impl Builder {
         Builder { rows: Rows::new(grouping), threads: Vec::new(), spans: HashMap::new(), ended }
     }
 
-    pub fn add(&mut self, catalog: &Catalog, batch: &Batch) {
+    /// `sites` are those that `batch` is the first to use.
+    pub fn add(&mut self, sites: &[(SiteId, Traits)], batch: &Batch) {
+        self.rows.traits.extend(sites.iter().copied());
         for record in batch.iter() {
             match record.kind {
-                Kind::Enter { site, start } => self.enter(catalog, record, site, start),
+                Kind::Enter { site, start } => self.enter(record, site, start),
                 Kind::Exit { outcome, above, .. } => self.exit(record, outcome, above),
-                _ => self.add_other(catalog, record),
+                _ => self.add_other(record),
             }
         }
     }
 
     /// Kept out of line, so that the loop over plain calls stays small.
     #[inline(never)]
-    fn add_other(&mut self, catalog: &Catalog, record: Record<'_>) {
+    fn add_other(&mut self, record: Record<'_>) {
         match record.kind {
-            Kind::Begin { site, span, parent, start } => self.begin(catalog, record, site, span, parent, start),
+            Kind::Begin { site, span, parent, start } => self.begin(record, site, span, parent, start),
             Kind::Resume { span, start, .. } => self.resume(record, span, start),
             Kind::Suspend { span, above, .. } => self.suspend(record, span, above),
             Kind::End { span, outcome, .. } => self.end(record, span, outcome),
@@ -119,10 +121,10 @@ impl Builder {
     }
 
     #[inline(always)]
-    fn enter(&mut self, catalog: &Catalog, record: Record<'_>, site: SiteId, start: Start) {
+    fn enter(&mut self, record: Record<'_>, site: SiteId, start: Start) {
         let stack = record.thread.entry(&mut self.threads);
         let (parent, within) = stack.advance(record.time).map_or((None, None), |top| (Some(top.row), top.within));
-        let slot = self.rows.slot(catalog, record.thread, parent, site);
+        let slot = self.rows.slot(record.thread, parent, site);
         let found = &self.rows.slots[slot as usize];
         stack.open(Frame { slot, row: found.row, start, since: record.time, own: 0, counted: found.counted, within });
     }
@@ -153,20 +155,12 @@ impl Builder {
         }
     }
 
-    fn begin(
-        &mut self,
-        catalog: &Catalog,
-        record: Record<'_>,
-        site: SiteId,
-        span: SpanId,
-        parent: Option<SpanId>,
-        start: Start,
-    ) {
+    fn begin(&mut self, record: Record<'_>, site: SiteId, span: SpanId, parent: Option<SpanId>, start: Start) {
         // The stack says more than the parent does, but only if it is the parent's own.
         let top = record.thread.entry(&mut self.threads).frames.last();
         let on_stack = top.filter(|top| top.within == parent && start == Start::Recorded).map(|top| top.row);
         let parent_row = on_stack.or_else(|| self.row_of_span(parent?));
-        let slot = self.rows.slot(catalog, record.thread, parent_row, site);
+        let slot = self.rows.slot(record.thread, parent_row, site);
         let row = self.rows.slots[slot as usize].row;
         self.rows.rows[row as usize].is_span = true;
         let open = |id: Option<SpanId>| self.spans.get_key_value(&id?);

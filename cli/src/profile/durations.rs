@@ -5,15 +5,13 @@ use hdrhistogram::Histogram;
 
 /// Up to here a list is both exact and smaller than a histogram.
 const EXACT: usize = 1024;
-/// Many functions' histograms do not fit in the cache. Durations go into one in runs, so that their misses overlap.
-const PENDING: usize = 128;
 
 /// Percentiles are exact for a few durations, and within 0.4% for many.
 #[derive(Clone, Default)]
 pub struct Durations {
     count: u64,
     max: u64,
-    /// Those that are not in `many`.
+    /// Those that are not in `many`. They go there in runs, since many functions' histograms do not fit in the cache.
     few: Vec<u64>,
     many: Option<Box<Histogram<u64>>>,
 }
@@ -23,17 +21,16 @@ impl Durations {
     pub fn add(&mut self, duration: Nanos) {
         self.count += 1;
         self.max = self.max.max(duration.0);
-        self.few.push(duration.0);
-        if self.few.len() >= if self.many.is_some() { PENDING } else { EXACT + 1 } {
+        if self.few.len() == EXACT {
             self.move_to_many();
         }
+        self.few.push(duration.0);
     }
 
     #[inline(never)]
     fn move_to_many(&mut self) {
         let many = self.many.get_or_insert_with(|| Box::new(Histogram::new(2).expect("2 digits are allowed")));
         self.few.drain(..).for_each(|duration| record(many, duration));
-        self.few.shrink_to(PENDING);
     }
 
     /// Must come between the last `add` and the first percentile.

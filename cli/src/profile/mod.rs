@@ -2,6 +2,7 @@
 
 mod builder;
 mod durations;
+mod pipeline;
 mod rows;
 
 use aftertrace::trace::{Nanos, Outcome, Start};
@@ -22,10 +23,7 @@ pub struct Profile {
 impl Profile {
     pub fn read(source: &Source<'_>, grouping: Grouping) -> Result<Profile> {
         let mut builder = Builder::new(grouping);
-        let summary = source.pass()?.batches(|catalog, batch| {
-            builder.add(catalog, batch);
-            Ok(())
-        })?;
+        let summary = pipeline::feed(source, &mut builder)?;
         let end = summary.tally.covered().1;
         Ok(Profile { rows: builder.finish(end), summary })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use aftertrace::trace::{Catalog, SiteId, SiteKind, ThreadId};
+use aftertrace::trace::{Site, SiteId, SiteKind, ThreadId};
 
 use super::Durations;
 
@@ -54,6 +54,20 @@ impl Row {
     }
 }
 
+/// What a row needs to know of its site.
+#[derive(Clone, Copy, Default)]
+pub struct Traits {
+    untimed: bool,
+    error_slot: Option<u16>,
+}
+
+impl Traits {
+    pub fn of(site: &Site) -> Traits {
+        let error_slot = site.fields.iter().position(|field| field.name == "error").map(|slot| slot as u16);
+        Traits { untimed: site.untimed || site.kind == SiteKind::FramesNotKept, error_slot }
+    }
+}
+
 /// A row as one thread sees it.
 pub struct Slot {
     pub row: u32,
@@ -75,6 +89,7 @@ type Place = (Option<ThreadId>, Option<usize>, Option<SiteId>);
 pub struct Rows {
     pub rows: Vec<Row>,
     pub slots: Vec<Slot>,
+    pub traits: HashMap<SiteId, Traits>,
     grouping: Grouping,
     cache: Box<[Option<(Key, u32)>]>,
     slot_of: HashMap<Key, u32>,
@@ -83,20 +98,20 @@ pub struct Rows {
 
 impl Rows {
     pub fn new(grouping: Grouping) -> Rows {
-        let (rows, slots, slot_of, row_of) = Default::default();
-        Rows { rows, slots, grouping, cache: vec![None; CACHED].into(), slot_of, row_of }
+        let (rows, slots, traits, slot_of, row_of) = Default::default();
+        Rows { rows, slots, traits, grouping, cache: vec![None; CACHED].into(), slot_of, row_of }
     }
 
     /// The slot for a call of `site` on `thread`, made from the call whose row is `parent`.
     #[inline(always)]
-    pub fn slot(&mut self, catalog: &Catalog, thread: ThreadId, parent: Option<u32>, site: SiteId) -> u32 {
+    pub fn slot(&mut self, thread: ThreadId, parent: Option<u32>, site: SiteId) -> u32 {
         let key = Key { thread, parent: parent.filter(|_| self.grouping.by_path).map_or(0, |row| row + 1), site };
         let spread = thread.0.wrapping_mul(1597).wrapping_add(key.parent.wrapping_mul(6765)).wrapping_add(site.0);
         let place = spread as usize % CACHED;
         match self.cache[place] {
             Some((cached, slot)) if cached == key => slot,
             _ => {
-                let slot = self.look_up(catalog, key);
+                let slot = self.look_up(key);
                 self.cache[place] = Some((key, slot));
                 slot
             }
@@ -104,7 +119,7 @@ impl Rows {
     }
 
     #[cold]
-    fn look_up(&mut self, catalog: &Catalog, key: Key) -> u32 {
+    fn look_up(&mut self, key: Key) -> u32 {
         if let Some(&slot) = self.slot_of.get(&key) {
             return slot;
         }
@@ -117,9 +132,7 @@ impl Rows {
             Some(rest) => rest as u32,
             None => *self.row_of.entry((thread, parent, (!is_rest).then_some(key.site))).or_insert_with(|| {
                 let id = if is_rest { SiteId::UNKNOWN } else { key.site };
-                let site = catalog.site(id);
-                let error_slot = site.fields.iter().position(|field| field.name == "error").map(|slot| slot as u16);
-                let untimed = site.untimed || site.kind == SiteKind::FramesNotKept;
+                let Traits { untimed, error_slot } = self.traits.get(&id).copied().unwrap_or_default();
                 self.rows.push(Row { site: id, thread, parent, depth, is_rest, untimed, error_slot, ..Row::default() });
                 self.rows.len() as u32 - 1
             }),
