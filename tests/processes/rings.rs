@@ -285,7 +285,12 @@ fn interrupted() {
     aftertrace::init();
     // SAFETY: the handler has the right signature, and only records and counts.
     unsafe { libc::signal(libc::SIGUSR1, handler as *const () as libc::sighandler_t) };
-    let stepper = spawn("stepper", || (0..).take_while(|_| !DONE.load(Relaxed)).map(step).count() as u64);
+    static NAMED: Barrier = Barrier::new(2);
+    let stepper = spawn("stepper", || {
+        NAMED.wait();
+        (0..).take_while(|_| !DONE.load(Relaxed)).map(step).count() as u64
+    });
+    NAMED.wait();
     while HANDLED.load(Relaxed) < 500 {
         // SAFETY: the thread has not been joined.
         unsafe { libc::pthread_kill(std::os::unix::thread::JoinHandleExt::as_pthread_t(&stepper), libc::SIGUSR1) };
