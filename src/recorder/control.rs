@@ -12,7 +12,7 @@ use super::outputs::{self, Sink};
 use super::recording::{Recording, SAVED, State};
 use super::settings::{DumpAtExit, Settings, WhenFull};
 use super::streamer::Streamer;
-use super::{Builder, Error, exit, keeper, places};
+use super::{Builder, Error, exit, places};
 use crate::record::own::OwnWork;
 use crate::record::shared::{self, Shared};
 use crate::record::{self, Filter};
@@ -101,12 +101,19 @@ pub fn dump(reason: &str) -> Result<Option<PathBuf>, Error> {
 /// As [`flush`]. The recording has ended all the same.
 pub fn shutdown() -> Result<(), Error> {
     let control = hooks::control();
-    let Some(Recorder { recording, desk, is_shut_down, .. }) = hooks::current() else { return Ok(()) };
+    let Some(Recorder { recording, desk, is_shut_down, .. }) = hooks::own() else { return Ok(()) };
+    if !recording.claim_closing() {
+        drop(control);
+        exit::wait_until_closed(recording);
+        return Ok(());
+    }
     is_shut_down.store(true, Relaxed);
     record::install_filter(None);
     drop(control);
     let dumps = recording.settings.dump_at_exit == DumpAtExit::Always;
-    exit::end(recording, desk, &Recording::ending_here(Cause::Shutdown), None, dumps)?;
+    let ended = exit::end(recording, desk, &Recording::ending_here(Cause::Shutdown), None, dumps);
+    recording.note_closed();
+    ended?;
     recording.streamer.as_ref().and_then(Streamer::failure).cloned().map_or(Ok(()), Err)
 }
 
@@ -136,6 +143,7 @@ fn start(Builder { mut settings, sinks, mut problems }: Builder, tolerate: Toler
     if cfg!(aftertrace_off) || !settings.enabled {
         return Ok(());
     }
+    hooks::prepare();
     let mut filters = hooks::control();
     if hooks::has_started() {
         return Err(Error::new("recording has already started"));
@@ -190,13 +198,14 @@ fn create_live_file(settings: &Settings, identity: &Identity, tolerate: Tolerate
     })
 }
 
-fn spawn_threads(Recorder { recording, desk, .. }: &'static Recorder, sinks: Vec<(String, Sink)>) -> Result<(), Error> {
+fn spawn_threads(recorder: &'static Recorder, sinks: Vec<(String, Sink)>) -> Result<(), Error> {
+    let recording = &recorder.recording;
     let streaming = recording.streamer.as_ref().map_or(Ok(()), |streamer| {
         recording.shared.supply.set_streaming(true, recording.settings.when_full == WhenFull::Wait);
         // With nothing to stream to, running it here only releases whoever would wait for it.
         spawn("aftertrace-out", || streamer.run(sinks)).inspect_err(|_| streamer.run(Vec::new()))
     });
-    streaming.and(spawn("aftertrace", || keeper::run(recording, desk)))
+    streaming.and(spawn("aftertrace", || recorder.keep()))
 }
 
 fn install(shared: &Shared, known: &mut Filters, filter: Filter) {

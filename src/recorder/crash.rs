@@ -12,14 +12,12 @@ use super::dumps::draft_path;
 use super::names::DumpKind;
 use super::panics::Panics;
 use super::recording::{Recording, SAVED};
-use crate::formats::native::cause_words;
-use crate::ring::{SCRATCH_WORDS, store_all};
+use crate::ring::SCRATCH_WORDS;
 use crate::sys::raw_path::RawPath;
 use crate::sys::signals::{self, Crash, OnCrash};
 pub(super) use crate::sys::signals::{forget_crash, yield_to_crash};
 use crate::sys::{clock, process, thread};
 use crate::trace::Cause;
-use crate::wire::live::at;
 use crate::wire::status::EndingBlock;
 
 /// Whether this platform has the handler.
@@ -29,6 +27,8 @@ pub(super) const IS_HANDLED: bool = true;
 pub(super) trait Current {
     /// That of this process, unless it has been shut down.
     fn get() -> Option<(&'static Recording, &'static Panics, &'static Plan)>;
+    /// As [`OnCrash::repair`].
+    fn repair(address: usize) -> bool;
 }
 
 /// All that the handler would otherwise have to allocate.
@@ -74,12 +74,15 @@ impl Plan {
         }
     }
 
-    fn save(&self, recording: &Recording, ending: &EndingBlock<&str>, named: &Named) {
+    /// Says whether the dump was written.
+    fn save(&self, recording: &Recording, ending: &EndingBlock<&str>, named: &Named) -> bool {
         recording.end(ending);
+        let mut is_saved = false;
         match self.write(recording, ending).and_then(|()| self.draft.rename(&named.path)) {
             Ok(()) => {
                 self.live_file.remove();
                 process::say(named.line.as_bytes());
+                is_saved = true;
             }
             Err(error) => {
                 self.draft.remove();
@@ -89,6 +92,7 @@ impl Plan {
             }
         }
         self.panic_draft.remove();
+        is_saved
     }
 
     fn write(&self, recording: &Recording, ending: &EndingBlock<&str>) -> io::Result<()> {
@@ -123,25 +127,25 @@ fn cause(crash: Crash) -> Cause {
 }
 
 impl<C: Current> OnCrash for Handler<C> {
+    fn repair(address: usize) -> bool {
+        C::repair(address)
+    }
+
     fn suspect(crash: Option<Crash>) {
         let Some((recording, ..)) = C::get().filter(|(recording, ..)| !recording.has_ended()) else { return };
         recording.state.suspected_at_ns.store(crash.map_or(0, |_| clock::monotonic_ns()), Relaxed);
-        // An ending block with no texts, spelt out because encoding one takes more stack than there may be.
-        let (cause, [first, second]) = cause_words(crash.map_or(Cause::Unrecorded, cause));
-        let thread = crate::record::thread_number().map_or(u64::MAX, |thread| thread.0);
-        let block = [cause, first, second, clock::now().0, thread, 0, 0, 0];
-        store_all(&recording.shared.live.header()[at::ENDING..], block);
+        recording.sketch_ending(&Recording::ending_here(crash.map_or(Cause::Unrecorded, cause)));
     }
 
     fn save(crash: Crash) {
         let Some((recording, panics, plan)) = C::get().filter(|(it, ..)| it.settings.dump_on_signal) else { return };
         recording.shared.supply.freeze();
-        if crash.is_abort() && std::thread::panicking() {
-            panics.with_last(|panic| {
+        let is_saved = if crash.is_abort() && std::thread::panicking() {
+            panics.with_last(crate::record::thread_number(), |panic| {
                 panic.inspect(|panic| recording.unsuppress_panic(panic.serial));
                 let ending = panic.map_or_else(|| Recording::ending_here(Cause::Panic), |panic| panic.ending());
-                plan.save(recording, &ending, &plan.panic);
-            });
+                plan.save(recording, &ending, &plan.panic)
+            })
         } else {
             let mut buffer = [0; 80];
             let mut ending: EndingBlock<&str> = Recording::ending_here(cause(crash));
@@ -150,10 +154,14 @@ impl<C: Current> OnCrash for Handler<C> {
                 let note = format_args!("The thread has tid {tid}, and had recorded nothing.");
                 ending.message = str::from_utf8(formatted(&mut buffer, note)).unwrap_or("");
             }
-            plan.save(recording, &ending, &plan.crash);
-        }
+            plan.save(recording, &ending, &plan.crash)
+        };
         if recording.streamer.as_ref().is_some_and(|streamer| !streamer.finish()) {
             process::say(b"aftertrace: an output is stalled; it lacks the last records\n");
+        }
+        // The program may outlive the signal, and crash later.
+        if is_saved {
+            recording.shared.supply.thaw();
         }
     }
 }

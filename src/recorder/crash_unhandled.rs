@@ -7,6 +7,7 @@ pub(super) const IS_HANDLED: bool = false;
 
 pub(super) trait Current {
     fn get() -> Option<(&'static Recording, &'static Panics, &'static Plan)>;
+    fn repair(address: usize) -> bool;
 }
 
 pub(super) struct Plan;
@@ -18,7 +19,7 @@ impl Plan {
 }
 
 pub(super) fn watch<C: Current>() {
-    let _no_handler_asks = C::get;
+    let _no_handler_asks = (C::get, C::repair);
 }
 
 pub(super) fn yield_to_crash() {}

@@ -200,7 +200,7 @@ impl Work {
         dumps::remove_abandoned_drafts(live_folder, &own.program);
         let others = live_files_in(live_folder).into_iter().filter(|(_, it)| it.program == own.program && it != own);
         for dead in others.filter_map(|(path, _)| Observed::open(&path).ok()).filter(|file| !file.is_running()) {
-            if let Err(error) = dead.reap(dump_folder, None) {
+            if let Some(error) = dead.reap(dump_folder, None).err().filter(|_| dead.path().exists()) {
                 let (folder, file) = (dump_folder.display(), dead.path().display());
                 return recording.warn_once(format_args!("cannot save a dump in {folder}: {error}; {file} stays"));
             }

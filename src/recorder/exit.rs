@@ -1,6 +1,7 @@
 //! Ending a recording in good order: at exit, on `shutdown`, and for a panic that is about to abort.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::desk::Desk;
 use super::error::{Error, warn};
@@ -8,29 +9,61 @@ use super::names::DumpKind;
 use super::panics::Panics;
 use super::recording::Recording;
 use super::settings::DumpAtExit;
+use super::streamer::Streamer;
 use crate::record::own::OwnWork;
 use crate::trace::Cause;
 use crate::wire::status::EndingBlock;
 
 /// What Rust exits with when `main` has unwound.
 const PANIC_STATUS: i32 = 101;
+/// How long a thread waits for another to close the recording, before it sees to the outputs and goes on.
+const PATIENCE: Duration = Duration::from_secs(10);
 
-/// `main` has returned, or `exit` was called.
-pub(super) fn at_exit(recording: &Recording, desk: &Desk, panics: &Panics, status: Option<i32>) {
+/// What is known of the thread on which `main` has returned, or `exit` was called.
+pub(super) struct Departure {
+    status: Option<i32>,
+    is_panicking: bool,
+    pub(super) moment: EndingBlock<&'static str>,
+}
+
+impl Departure {
+    pub(super) fn here(status: Option<i32>) -> Departure {
+        let moment = Recording::ending_here(Cause::Exit { status });
+        Departure { status, is_panicking: std::thread::panicking(), moment }
+    }
+}
+
+/// Closes the recording for an exit, on any thread.
+pub(super) fn at_exit(recording: &Recording, desk: &Desk, panics: &Panics, departure: &Departure) {
     let _own = OwnWork::begin();
+    let &Departure { status, is_panicking, ref moment } = departure;
     // A program's own hook may call `exit`, with any status.
-    let may_be_panic = status == Some(PANIC_STATUS) || std::thread::panicking();
-    let panic = may_be_panic.then(|| panics.with_last(|panic| panic.cloned())).flatten();
+    let may_be_panic = status == Some(PANIC_STATUS) || is_panicking;
+    let panic = may_be_panic.then(|| panics.with_last(moment.thread, |panic| panic.cloned())).flatten();
     let ended = match &panic {
         Some(panic) => end(recording, desk, &panic.ending(), Some(panic.serial), true),
         None => {
             let failed = status.is_some_and(|status| status != 0);
             let when = recording.settings.dump_at_exit;
             let dumps = when == DumpAtExit::Always || when == DumpAtExit::Failure && failed;
-            end(recording, desk, &Recording::ending_here(Cause::Exit { status }), None, dumps)
+            end(recording, desk, moment, None, dumps)
         }
     };
     ended.unwrap_or_else(warn);
+    recording.note_closed();
+}
+
+/// Waits for the thread that is closing the recording. A signal handler may call it. If that thread is stuck, the live
+/// file stays.
+pub(super) fn wait_until_closed(recording: &Recording) {
+    const STEP: Duration = Duration::from_millis(1);
+    for _ in 0..PATIENCE.as_millis() / STEP.as_millis() {
+        if recording.is_closed() {
+            return;
+        }
+        std::thread::sleep(STEP);
+    }
+    recording.streamer.as_ref().map(Streamer::finish);
 }
 
 /// Stores the ending, completes the dumps and the outputs, and removes the live file unless it is the only copy.

@@ -13,12 +13,16 @@ const HEARTBEAT: Duration = Duration::from_millis(100);
 /// A handler that has not returned from a signal after this long has jumped out of it, and the program goes on.
 const SUSPICION_NS: u64 = 5_000_000_000;
 
-/// The thread's body: it keeps the clock's sync point fresh, grows the pool ahead of need, and writes dumps.
-pub(super) fn run(recording: &Recording, desk: &Desk) {
+/// Keeps the clock's sync point fresh, grows the pool ahead of need, and writes dumps, until the recording has ended or
+/// the thread `is_called_away`.
+pub(super) fn run(recording: &Recording, desk: &Desk, is_called_away: impl Fn() -> bool) {
     let (shared, supply) = (recording.shared, &recording.shared.supply);
     let (mut can_grow, mut last_heartbeat) = (true, Instant::now());
     while !recording.has_ended() {
         let rings = supply.writer_bell.rings();
+        if is_called_away() {
+            return;
+        }
         shared.beat(clock::sync_point());
         if can_grow && !supply.grow_ahead() {
             can_grow = false;

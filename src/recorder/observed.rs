@@ -92,13 +92,20 @@ impl Observed {
     /// the process and a note on how that is known; an ending in the file counts for more.
     ///
     /// # Errors
-    /// When the process is running, or the dump cannot be written. The live file then stays.
+    /// When the process is running, or the dump cannot be written; the live file then stays. Or, with
+    /// [`io::ErrorKind::NotFound`], when the process has cleared up after itself since the file was opened.
     pub fn reap(&self, folder: &Path, killer: Option<(i32, &str)>) -> io::Result<PathBuf> {
         if self.is_running() {
             return Err(io::Error::new(io::ErrorKind::ResourceBusy, "its process is running"));
         }
         let (live, stem) = (self.live()?, self.stem()?);
         let stored = live.ending().map(|block| block[0].load(Relaxed));
+        let name = stem.dump_name(DumpKind::of_ending(stored.unwrap_or(cause::UNRECORDED)), None);
+        if !self.path.exists() {
+            // Its process, or another reaper, has saved what there was to save.
+            let saved = folder.join(name);
+            return saved.metadata().map(|_| saved);
+        }
         let killer = killer.filter(|_| stored.is_none());
         // Whoever knows the signal has just seen the process end, so open calls have their ages up to now.
         let now = killer.map(|_| now());
@@ -113,7 +120,7 @@ impl Observed {
             Ok(())
         })?;
         // Two who reap at once write the same dump under the same name.
-        let path = draft.publish(&stem.dump_name(DumpKind::of_ending(stored.unwrap_or(cause::UNRECORDED)), None))?;
+        let path = draft.publish(&name)?;
         let _may_be_gone = fs::remove_file(&self.path);
         Ok(path)
     }

@@ -6,11 +6,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
 use super::recording::Recording;
-use crate::record;
 use crate::record::own::OwnWork;
 use crate::trace::Cause;
 use crate::wire::status::EndingBlock;
-use crate::wire::text;
+use crate::wire::{ThreadNumber, text};
 
 /// How many threads' last panics are kept.
 const KEPT: usize = 32;
@@ -59,10 +58,10 @@ impl Panics {
         kept.back().cloned()
     }
 
-    /// Gives `take` this thread's last panic, or failing that any thread's. It does not allocate, and gives `None`
+    /// Gives `take` the last panic of `thread`, or failing that any thread's. It does not allocate, and gives `None`
     /// rather than wait for long.
-    pub(super) fn with_last<R>(&self, take: impl FnOnce(Option<&Panic>) -> R) -> R {
-        let (kept, thread) = (lock_within(&self.0, Duration::from_millis(100)), record::thread_number());
+    pub(super) fn with_last<R>(&self, thread: Option<ThreadNumber>, take: impl FnOnce(Option<&Panic>) -> R) -> R {
+        let kept = lock_within(&self.0, Duration::from_millis(100));
         take(kept.as_ref().and_then(|kept| kept.iter().find(|panic| panic.moment.thread == thread).or(kept.back())))
     }
 }

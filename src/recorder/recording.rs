@@ -14,10 +14,11 @@ use super::settings::Settings;
 use super::streamer::Streamer;
 use crate::formats::native::{cause_words, live};
 use crate::record::shared::Shared;
-use crate::ring::SCRATCH_WORDS;
+use crate::ring::{SCRATCH_WORDS, store_all};
 use crate::sys::{clock, process};
 use crate::trace::Cause;
 use crate::wire::Word;
+use crate::wire::live::at;
 use crate::wire::status::EndingBlock;
 
 /// A recording that has started.
@@ -44,6 +45,9 @@ pub(super) struct State {
     pub(super) suspected_at_ns: AtomicU64,
     /// The live file has the real ending.
     has_ended: AtomicBool,
+    /// A thread has taken it on to complete the dumps and outputs; and it has done so.
+    is_closing: AtomicBool,
+    is_closed: AtomicBool,
     dumps: AtomicU64,
     has_warned: AtomicBool,
 }
@@ -65,6 +69,30 @@ impl Recording {
         // SeqCst: pairs with `has_ended`.
         self.state.has_ended.store(true, SeqCst);
         self.shared.live.set_ending(&self.counted(ending));
+    }
+
+    /// Stores an ending without its texts. It is spelt out, because encoding one takes more stack than a signal
+    /// handler may have.
+    pub(super) fn sketch_ending(&self, ending: &EndingBlock<&str>) {
+        let [first, second] = ending.details;
+        let (ticks, thread) = (ending.ticks.map_or(u64::MAX, |it| it.0), ending.thread.map_or(u64::MAX, |it| it.0));
+        store_all(&self.shared.live.header()[at::ENDING..], [ending.cause, first, second, ticks, thread, 0, 0, 0]);
+    }
+
+    /// Says whether the caller is the first that wants to close the recording. It must then see to `note_closed`.
+    pub(super) fn claim_closing(&self) -> bool {
+        // SeqCst: pairs with itself.
+        !self.state.is_closing.swap(true, SeqCst)
+    }
+
+    pub(super) fn note_closed(&self) {
+        // SeqCst: pairs with `is_closed`.
+        self.state.is_closed.store(true, SeqCst);
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        // SeqCst: pairs with `note_closed`.
+        self.state.is_closed.load(SeqCst)
     }
 
     /// Counts the panic with this serial as one that gets no dump.

@@ -82,7 +82,8 @@ impl Vacant {
     #[inline]
     pub(super) fn fill(self, Contents { metadata, parent, span, began_panicking }: Contents) -> Option<Handle> {
         let Vacant { number, slot } = self;
-        slot.metadata.store(ptr::from_ref(metadata).cast_mut(), Relaxed);
+        // Release: pairs with the acquire in `Slot::contents`.
+        slot.metadata.store(ptr::from_ref(metadata).cast_mut(), Release);
         slot.parent.store(parent.map_or(0, |parent| parent.0.get()), Relaxed);
         slot.id.store(span.identity.id, Relaxed);
         slot.site.store(span.identity.site, Relaxed);
@@ -159,8 +160,10 @@ impl Slot {
 
     #[inline]
     pub(super) fn contents(&self) -> Option<Contents> {
+        // Acquire: pairs with the release in `Vacant::fill`. The slot may have gone to a span whose metadata is new.
+        let metadata = self.metadata.load(Acquire);
         // SAFETY: the pointer is null, or came from a `&'static Metadata` in `Vacant::fill`.
-        let metadata = unsafe { self.metadata.load(Relaxed).as_ref() }?;
+        let metadata = unsafe { metadata.as_ref() }?;
         let mirror = std::num::NonZeroU32::new(self.mirror.load(Relaxed)).map(OpenIndex);
         Some(Contents {
             metadata,

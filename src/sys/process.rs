@@ -47,6 +47,25 @@ pub(crate) fn call_at_exit<H: AtExit>() {
     unsafe { atexit(hook::<H>) };
 }
 
+/// If this code is in a shared library, keeps `dlclose` from unmapping it under the hooks and threads that refer to it.
+pub(crate) fn stay_loaded() {
+    #[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+    {
+        let module_at = |address: usize| {
+            // SAFETY: it is raw pointers.
+            let mut module: libc::Dl_info = unsafe { std::mem::zeroed() };
+            // SAFETY: the address is only compared, and the description is ours.
+            (unsafe { libc::dladdr(std::ptr::without_provenance(address), &raw mut module) } != 0).then_some(module)
+        };
+        // SAFETY: it has no preconditions.
+        let program = module_at(unsafe { libc::getauxval(libc::AT_PHDR) } as usize).map(|it| it.dli_fbase);
+        if let Some(library) = module_at(stay_loaded as *const () as usize).filter(|it| Some(it.dli_fbase) != program) {
+            // SAFETY: the name is the loader's own, and with these flags it loads and runs nothing.
+            unsafe { libc::dlopen(library.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE) };
+        }
+    }
+}
+
 /// Has `hook` run in each forked child, where only what a signal handler may do is safe.
 pub(crate) fn call_after_fork(_hook: extern "C" fn()) {
     #[cfg(unix)]
@@ -54,16 +73,22 @@ pub(crate) fn call_after_fork(_hook: extern "C" fn()) {
     let _ = unsafe { libc::pthread_atfork(None, None, Some(_hook)) };
 }
 
-/// In a forked child, fills the hole that the parent's live file has left, so that what still refers to it can never
-/// reach memory that the child maps later.
-pub(crate) fn fill_hole(_start: &[std::sync::atomic::AtomicU64], _words: usize) {
-    #[cfg(target_os = "linux")]
-    {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
-        let start = _start.as_ptr().cast_mut().cast();
-        // SAFETY: with these flags it replaces no mapping.
-        unsafe { libc::mmap(start, 8 * _words, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
-    }
+/// In a forked child, fills the pages of `hole`, which the parent's live file has left, so that what still refers to
+/// it can never reach memory that the child maps later. Says whether all of them were free.
+#[cfg(target_os = "linux")]
+pub(crate) fn fill_hole(hole: std::ops::Range<usize>) -> bool {
+    // SAFETY: it has no preconditions.
+    let start = hole.start - hole.start % unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }.max(1);
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
+    let (wanted, access) = (std::ptr::without_provenance_mut(start), libc::PROT_READ | libc::PROT_WRITE);
+    // SAFETY: with these flags it replaces no mapping.
+    wanted == unsafe { libc::mmap(wanted, hole.end - start, access, flags, -1, 0) }
+}
+
+/// There is no live file here, and so no hole.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn fill_hole(_hole: std::ops::Range<usize>) -> bool {
+    false
 }
 
 /// Runs `spawn` with all signals blocked but faults, so that a thread which it starts never takes one that is meant for
@@ -139,10 +164,10 @@ pub(crate) fn say(line: &[u8]) {
     #[cfg(unix)]
     {
         let mut stderr = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
-        // SAFETY: the pointer is to one `pollfd` of ours. A pipe with no reader shows as an error, and is spared a write.
-        if unsafe { libc::poll(&raw mut stderr, 1, 500) } != 0 && stderr.revents & libc::POLLERR == 0 {
+        // SAFETY: the pointer is to one `pollfd` of ours.
+        if unsafe { libc::poll(&raw mut stderr, 1, 500) } > 0 && stderr.revents & (libc::POLLERR | libc::POLLHUP) == 0 {
             // SAFETY: the pointer and length are a slice's. There is nobody to tell of a failure.
-            unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+            super::mask::write_quietly(|| unsafe { libc::write(stderr.fd, line.as_ptr().cast(), line.len()) } >= 0);
         }
     }
     #[cfg(not(unix))]

@@ -11,7 +11,7 @@ use std::time::Duration;
 use libc::{SA_ONSTACK, SA_SIGINFO, SIG_DFL, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, siginfo_t};
 
 use super::disposition::{self, Action};
-use super::{keeping_errno, process, spare_stack, thread};
+use super::{clock, keeping_errno, process, spare_stack, thread};
 
 const SIGNALS: [c_int; 5] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT];
 
@@ -20,7 +20,11 @@ static HOOKS: [Hook; 5] = [const { Hook { earlier: OnceLock::new(), spent: Atomi
 /// The thread that is saving a crash or has saved one, or 0.
 static SAVER: AtomicU64 = AtomicU64::new(0);
 static SAVERS_SIGNAL: AtomicI32 = AtomicI32::new(0);
-static SAVED: AtomicBool = AtomicBool::new(false);
+/// Until this time the process is expected to die of a saved crash. It may not: its own handler can let it go on.
+static DYING_UNTIL_NS: AtomicU64 = AtomicU64::new(0);
+/// That time while the crash is still being saved.
+const SAVING: u64 = u64::MAX;
+const DYING_NS: u64 = 1_000_000_000;
 
 struct Hook {
     earlier: OnceLock<Action>,
@@ -43,11 +47,13 @@ impl Crash {
     }
 }
 
-/// What to do about a crash. Both run in a signal handler.
+/// What to do about a crash. All of it runs in a signal handler.
 pub(crate) trait OnCrash {
+    /// Puts right a fault at `address` if it is the recorder's own, and says whether it did.
+    fn repair(address: usize) -> bool;
     /// The program's own handler is about to run, and may never return; or, with `None`, it has put things right.
     fn suspect(crash: Option<Crash>);
-    /// The process is going to die. It runs once, on a stack of [`spare_stack::BYTES`].
+    /// The process is expected to die. It runs on one thread at a time, on a stack of [`spare_stack::BYTES`].
     fn save(crash: Crash);
 }
 
@@ -65,16 +71,20 @@ pub(crate) fn watch<H: OnCrash>() {
 /// If another thread is saving a crash, gives it the time to do that and to end the process its way.
 pub(crate) fn yield_to_crash() {
     const STEP: Duration = Duration::from_millis(10);
-    if SAVER.load(SeqCst) != 0 {
-        (0..6000).take_while(|_| !SAVED.load(SeqCst)).for_each(|_| std::thread::sleep(STEP));
-        std::thread::sleep(100 * STEP);
+    if is_dying() && SAVER.load(SeqCst) != thread::tid() {
+        (0..6000).take_while(|_| is_dying()).for_each(|_| std::thread::sleep(STEP));
     }
+}
+
+fn is_dying() -> bool {
+    let until = DYING_UNTIL_NS.load(SeqCst);
+    until != 0 && clock::monotonic_ns() < until
 }
 
 /// In a forked child: the parent's crash is not this process's.
 pub(crate) fn forget_crash() {
     SAVER.store(0, SeqCst);
-    SAVED.store(false, SeqCst);
+    DYING_UNTIL_NS.store(0, SeqCst);
 }
 
 fn address_of_handler<H: OnCrash>() -> usize {
@@ -103,20 +113,24 @@ extern "C" fn handler<H: OnCrash>(signal: c_int, info: *mut siginfo_t, context: 
 
 fn handle<H: OnCrash>(delivery: &Delivery) {
     let signal = delivery.signal;
-    if SAVER.load(SeqCst) == thread::tid() {
+    if DYING_UNTIL_NS.load(SeqCst) == SAVING && SAVER.load(SeqCst) == thread::tid() {
         // The saving itself has crashed. The process ends as the first signal would have ended it.
         disposition::die_of(SAVERS_SIGNAL.load(SeqCst));
     }
+    let crash = delivery.crash();
+    if signal == SIGSEGV && crash.address.is_some_and(|address| H::repair(address as usize)) {
+        return;
+    }
     yield_to_crash();
     let (Some(hook), Some(earlier)) = (hook(signal), earlier(signal)) else { return };
-    let crash = delivery.crash();
-    let is_certain = crash.address.is_some() || delivery.is_own_abort();
     if earlier.sa_sigaction == SIG_DFL || hook.spent.load(SeqCst) {
         // A later handler that passes on a signal which was only sent does not expect to die of it.
-        if is_certain || disposition::handler(signal) == address_of_handler::<H>() {
+        if crash.address.is_some() || disposition::handler(signal) == address_of_handler::<H>() {
             save::<H>(crash);
             disposition::reset(signal);
             delivery.repeat();
+        } else if delivery.is_own_abort() {
+            save::<H>(crash);
         }
     } else if crash.is_overflow && is_rusts(earlier) {
         // The instruction faults again, and Rust prints its message and aborts with all the stack that it expects.
@@ -133,11 +147,13 @@ fn ask_earlier<H: OnCrash>(delivery: &Delivery, crash: Crash, hook: &Hook, earli
     let signal = delivery.signal;
     H::suspect(Some(crash));
     let stepped_aside = crash.is_overflow && step_aside_for_abort::<H>();
-    if earlier.sa_flags & libc::SA_RESETHAND != 0 {
+    let before = disposition::handler(signal);
+    if earlier.sa_flags & libc::SA_RESETHAND != 0 && before == address_of_handler::<H>() {
         disposition::reset(signal);
     }
     delivery.pass_to(earlier);
-    let gave_up = disposition::handler(signal) == SIG_DFL;
+    let after = disposition::handler(signal);
+    let gave_up = after == SIG_DFL;
     if gave_up {
         // Under the default action, a second thread's fault would cut the saving short.
         hook.spent.store(true, SeqCst);
@@ -148,10 +164,11 @@ fn ask_earlier<H: OnCrash>(delivery: &Delivery, crash: Crash, hook: &Hook, earli
     }
     if delivery.is_own_abort() {
         save::<H>(crash);
-    } else if !gave_up && SAVER.load(SeqCst) == 0 || crash.address.is_none() {
+    } else if after == before || gave_up && crash.address.is_none() {
         H::suspect(None);
     }
-    // After a handler that gave up, the fault or its `raise` comes again, and is saved then.
+    // After a handler that gave up, the fault or its `raise` comes again, and is saved then. After one that gave way to
+    // another, it comes to that one, and the suspicion is all that is left.
 }
 
 /// Whether this looks like the standard library's handler, which reports an overflow and repairs nothing.
@@ -168,14 +185,16 @@ fn step_aside_for_abort<H: OnCrash>() -> bool {
 }
 
 fn save<H: OnCrash>(crash: Crash) {
-    if SAVER.compare_exchange(0, thread::tid(), SeqCst, SeqCst).is_err() {
+    let now = clock::monotonic_ns();
+    if DYING_UNTIL_NS.fetch_update(SeqCst, SeqCst, |until| (until <= now).then_some(SAVING)).is_err() {
         return yield_to_crash();
     }
+    SAVER.store(thread::tid(), SeqCst);
     SAVERS_SIGNAL.store(crash.signal, SeqCst);
     // SAFETY: only the thread that won the exchange gets here. A handler that started on the alternate stack would
     // overwrite this one's frames, so all signals are blocked but faults, and from those `handle` does not return.
     process::without_signals(|| unsafe { spare_stack::run(&mut || H::save(crash)) });
-    SAVED.store(true, SeqCst);
+    DYING_UNTIL_NS.store(clock::monotonic_ns() + DYING_NS, SeqCst);
 }
 
 /// A handler's arguments. A handler that passes a signal on may give null for either pointer.
@@ -209,7 +228,8 @@ impl Delivery {
         return Some(registers.sp);
     }
 
-    /// Whether it comes from `abort`, which ends the process even if a handler returns.
+    /// Whether it may come from `abort`, which ends the process even if a handler returns. A plain `raise` looks the
+    /// same and does not, so the ending is left to the caller.
     fn is_own_abort(&self) -> bool {
         // SAFETY: with this code, the sender is filled in.
         let is_own =

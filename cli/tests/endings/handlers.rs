@@ -19,10 +19,10 @@ pub const TESTS: &[Named] = named![
     tokio_still_gets_sigterm,
 ];
 
-const ORDERS: [(&str, &str); 2] = [("ORDER", "before"), ("ORDER", "after")];
-type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+pub const ORDERS: [(&str, &str); 2] = [("ORDER", "before"), ("ORDER", "after")];
+pub type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
-fn around_init(set_up: impl FnOnce()) {
+pub fn around_init(set_up: impl FnOnce()) {
     if variable("ORDER") == "after" {
         aftertrace::init();
         return set_up();
@@ -32,7 +32,7 @@ fn around_init(set_up: impl FnOnce()) {
 }
 
 /// Installs `handler`, and gives the address of the one before.
-fn handle(signal: c_int, handler: Handler) -> usize {
+pub fn handle(signal: c_int, handler: Handler) -> usize {
     // SAFETY: all zeros is an action with no flags and an empty mask.
     let [mut action, mut earlier]: [libc::sigaction; 2] = unsafe { std::mem::zeroed() };
     (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_SIGINFO | libc::SA_ONSTACK);

@@ -12,6 +12,8 @@ mod families;
 #[cfg(target_os = "linux")]
 mod handlers;
 #[cfg(target_os = "linux")]
+mod harmless;
+#[cfg(target_os = "linux")]
 mod shortages;
 #[path = "../../../tests/support/subjects.rs"]
 mod subjects;
@@ -29,10 +31,15 @@ fn main() {
         (deaths::SUBJECTS, deaths::TESTS),
         (families::SUBJECTS, families::TESTS),
         (handlers::SUBJECTS, handlers::TESTS),
+        (harmless::SUBJECTS, harmless::TESTS),
         (shortages::SUBJECTS, shortages::TESTS),
         (triggers::SUBJECTS, triggers::TESTS),
     ];
-    subjects::main(&modules.map(|module| module.0), &modules.map(|module| module.1), &[aborting::NEED_TOOLS]);
+    subjects::main(
+        &modules.map(|module| module.0),
+        &modules.map(|module| module.1),
+        &[aborting::NEED_TOOLS, harmless::NEED_TOOLS],
+    );
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -1,6 +1,7 @@
 //! What the subjects do, and how the tests look at what they leave.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::hint::black_box;
 use std::ops::Range;
@@ -24,6 +25,11 @@ pub const SMALL: (&str, &str) = ("AFTERTRACE_MEMORY", "2MiB");
 /// Makes the next allocation crash while it holds the allocator, so that all later ones hang.
 pub static CRASH_IN_ALLOCATOR: AtomicBool = AtomicBool::new(false);
 
+thread_local! {
+    /// The thread acts as if a signal had interrupted its allocator, so that allocating again is fatal.
+    pub static IS_IN_ALLOCATOR: Cell<bool> = const { Cell::new(false) };
+}
+
 struct Jammable(AtomicBool);
 
 #[global_allocator]
@@ -41,6 +47,9 @@ impl Jammable {
 unsafe impl GlobalAlloc for Jammable {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         self.pass();
+        if IS_IN_ALLOCATOR.get() {
+            raise(libc::SIGKILL);
+        }
         if layout.size() == 12345 && CRASH_IN_ALLOCATOR.load(SeqCst) {
             self.0.store(true, SeqCst);
             fault();
