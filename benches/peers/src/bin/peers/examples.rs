@@ -3,17 +3,18 @@
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use peers::usage::children_cpu_ns;
 
 use crate::figures::{median, number};
 use crate::places::{CRATE, Places};
 
-const TURNS: usize = 9;
+const TURNS: usize = 13;
+const REQUESTS: u32 = 20_000;
 
 /// Runs an example once, and gives the seconds that its work took.
 type Example = fn(Command) -> Result<f64>;
-const EXAMPLES: &[(&str, Example)] = &[("indexer", index)];
+const EXAMPLES: &[(&str, Example)] = &[("indexer", index), ("service", serve)];
 
 /// Gives a Markdown table.
 pub fn measure(places: &Places) -> Result<String> {
@@ -43,7 +44,16 @@ fn spread(ratios: impl Iterator<Item = f64>) -> String {
 /// Indexes the library's sources. The example traces a call for each line.
 fn index(mut indexer: Command) -> Result<f64> {
     let start = Instant::now();
-    indexer.arg(format!("{CRATE}/../../src")).args(["--threads", "2", "--passes", "60"]).stdout(Stdio::null());
+    indexer.arg(format!("{CRATE}/../../src")).args(["--threads", "2", "--passes", "40"]).stdout(Stdio::null());
     ensure!(indexer.status()?.success(), "the indexer failed");
     Ok(start.elapsed().as_secs_f64())
+}
+
+/// The service sends itself requests on loopback, and ends with `...: N a second`.
+fn serve(mut service: Command) -> Result<f64> {
+    let output = service.args(["--requests", &REQUESTS.to_string()]).stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "the service failed");
+    let said = String::from_utf8(output.stdout)?;
+    let rate: f64 = said.split_whitespace().nth_back(2).context("the service gave no rate")?.parse()?;
+    Ok(f64::from(REQUESTS) / rate)
 }
