@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::task::{Context, Waker};
 
+use aftertrace::trace::Kind;
 use aftertrace::traced;
 use tracing::{Instrument, Span, field, info_span};
 
@@ -10,8 +11,9 @@ use crate::subjects::{Named, Sandbox, named, say_ready, stay};
 use crate::traces::Trace;
 use crate::{RECORDERS, has_lapped, open_spans, start};
 
-pub const SUBJECTS: &[Named] = named![leaves_spans_open, overfills_the_table];
-pub const TESTS: &[Named] = named![open_spans_outlive_laps_and_a_kill, a_full_table_is_counted_and_recovers];
+pub const SUBJECTS: &[Named] = named![leaves_spans_open, overfills_the_table, updates_on_a_busy_thread];
+pub const TESTS: &[Named] =
+    named![open_spans_outlive_laps_and_a_kill, a_full_table_is_counted_and_recovers, values_outlive_their_lost_updates];
 
 /// The table has room for this many with 256 KiB of memory.
 const ENTRIES: u64 = 64;
@@ -82,5 +84,34 @@ fn a_full_table_is_counted_and_recovers() {
         let trace = killed("overfills_the_table", recorder);
         assert_eq!(open_spans(&trace), ["many(n=0, late=true)", "later()"]);
         assert_eq!(trace.catalog.untracked, 500);
+    }
+}
+
+fn updates_on_a_busy_thread() {
+    start();
+    let job = info_span!("job", text = "x".repeat(300), ratio = f64::NAN, state = "new", user = field::Empty);
+    let untouched = info_span!("untouched", text = "y".repeat(300), ratio = f64::NAN);
+    job.record("state", "queued");
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            job.record("state", "busy").record("user", 7);
+            lap_the_ring();
+            untouched.record("ratio", 0.5);
+            say_ready();
+            stay()
+        });
+    });
+}
+
+fn values_outlive_their_lost_updates() {
+    for &recorder in RECORDERS {
+        let trace = killed("updates_on_a_busy_thread", recorder);
+        let expected = [
+            format!(r#"job(text="{}", ratio=NaN, state="busy", user=7)"#, "x".repeat(300)),
+            format!(r#"untouched(text="{}", ratio=0.5)"#, "y".repeat(300)),
+        ];
+        assert_eq!(open_spans(&trace), expected);
+        let updates = trace.records.iter().filter(|record| matches!(record.kind, Kind::Update { .. }));
+        assert_eq!(updates.count(), 3, "the two that survived, and one from the table");
     }
 }

@@ -202,6 +202,7 @@ impl Decoder {
             self.report_losses(out, &status);
         }
         if self.finished {
+            self.emitter.restore_late_values(out);
             self.emitter.end_unvouched_spans(out);
             self.conclude();
         }
@@ -248,7 +249,7 @@ impl Decoder {
 
     fn push_losses(&mut self, out: &mut Batch, index: usize, losses: impl IntoIterator<Item = Kind>) {
         for lost in losses {
-            self.emitter.has_lost = true;
+            self.emitter.losses.0 += 1;
             self.emitter.assembler.push(out, Record::new(Nanos(0), self.tracks[index].thread, lost));
         }
     }

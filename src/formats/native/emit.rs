@@ -1,5 +1,6 @@
 //! The last step of decoding: one record's words become records of the model.
 
+use super::late_values::{LateValues, Losses};
 use super::mirrors::{Mirror, Mirrors};
 use super::records;
 use super::timeline::Timeline;
@@ -20,7 +21,8 @@ pub(super) struct Emitter {
     pub(super) assembler: Assembler,
     pub(super) timeline: Timeline,
     pub(super) mirrors: Mirrors,
-    pub(super) has_lost: bool,
+    pub(super) losses: Losses,
+    late_values: LateValues,
     /// The site of a frame that stands for many, once there has been one.
     not_kept: Option<SiteId>,
 }
@@ -79,13 +81,15 @@ impl Emitter {
         let mut record = Record { time: self.timeline.time(ticks), thread, kind, fields };
         let paired = first.is_extended() && first.flags() & flag::PAIRED != 0;
         let beside = |kind| Record::new(record.time, thread, kind);
-        if let Some(mirror) =
-            self.mirrors.take(kind).filter(|_| !matches!(kind, Kind::Begin { .. } | Kind::Annotate(_)))
-        {
-            self.mirror(out, thread, &mirror);
+        match (self.mirrors.take(kind), kind) {
+            (None, _) | (_, Kind::Annotate(_)) => {}
+            (Some(mirror), Kind::Begin { span, .. }) => self.late_values.watch(span, mirror.fields()),
+            (Some(mirror), _) => self.mirror(out, thread, &mirror),
         }
-        if let Some(span) = kind.span().filter(|_| self.mirrors.complete_at.is_some_and(|read| ticks >= read)) {
-            self.mirrors.vouched_for.insert(span);
+        let is_after_table = self.mirrors.complete_at.is_some_and(|read| ticks >= read);
+        self.mirrors.vouched_for.extend(kind.span().filter(|_| is_after_table));
+        if let Kind::Begin { span, .. } | Kind::Update { span, .. } = kind {
+            self.late_values.saw(span, fields, if is_after_table { Losses::ALL } else { self.losses });
         }
         let mut frame_mark = ticks.0;
         match kind {
@@ -116,7 +120,7 @@ impl Emitter {
                 let parent = self.assembler.stack(thread).iter().rev().take(SPAN_SEARCH).find_map(|frame| frame.span);
                 record.kind = Kind::Event { site, parent };
             }
-            Kind::Lost { .. } => self.has_lost = true,
+            Kind::Lost { .. } => self.losses.0 += 1,
             _ => {}
         }
         self.assembler.push_marked(out, record, frame_mark);
@@ -136,9 +140,18 @@ impl Emitter {
         self.assembler.push(out, Record::new(time, thread, own.opening(Start::Unknown)));
     }
 
+    /// Updates the open spans with the values whose records were lost.
+    pub(super) fn restore_late_values(&mut self, out: &mut Batch) {
+        for (span, values) in self.late_values.take(self.losses) {
+            let Some(&site) = self.assembler.spans().get(&span) else { continue };
+            let kind = Kind::Update { site, span };
+            self.assembler.push(out, Record { time: Nanos(0), thread: ThreadId(0), kind, fields: values.as_fields() });
+        }
+    }
+
     /// Ends the spans whose end must be among the lost records, since the open table does not have them.
     pub(super) fn end_unvouched_spans(&mut self, out: &mut Batch) {
-        if !self.has_lost || self.mirrors.complete_at.is_none() {
+        if self.losses == Losses(0) || self.mirrors.complete_at.is_none() {
             return;
         }
         let frames = self.catalog.threads().flat_map(|(thread, _)| self.assembler.stack(thread));

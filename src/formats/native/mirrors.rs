@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::records;
-use crate::trace::{Kind, Origin, Region, SpanId};
+use crate::trace::{Fields, Kind, Origin, Region, SpanId};
 use crate::wire::record::{First, flag};
 use crate::wire::{ThreadNumber, Ticks, Word, word_at};
 
@@ -32,6 +32,12 @@ pub(super) struct Mirror {
     pub(super) ticks: Ticks,
     /// Marked as restored, and not as paired.
     pub(super) record: Vec<Word>,
+}
+
+impl Mirror {
+    pub(super) fn fields(&self) -> Fields<'_> {
+        records::decode(&self.record).map_or(Fields::EMPTY, |(_, fields)| fields)
+    }
 }
 
 #[derive(Default)]

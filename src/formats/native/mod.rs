@@ -7,6 +7,7 @@ mod decode;
 mod describe;
 mod emit;
 mod frames;
+mod late_values;
 pub(crate) mod live;
 mod mirrors;
 mod read;
