@@ -1,12 +1,13 @@
-//! The time and peak memory of `convert` and `stats`, beside `llvm-xray`'s on the same files.
+//! The time and peak memory of `convert`, `stats` and `cache`, and `llvm-xray`'s on the same files.
 //!
 //! `cargo bench -p aftertrace-cli` runs every group, and `cargo bench -p aftertrace-cli -- stats` one. All need GNU
 //! `time`, and `convert` and `account` need `llvm-xray`, which takes 8 GB for the latter.
 
 #[allow(dead_code, reason = "only its way of reporting is used")]
-#[path = "../../benches/speed/measure.rs"]
+#[path = "../../../benches/speed/measure.rs"]
 mod measure;
-#[path = "../../benches/speed/formats/workload.rs"]
+mod walk;
+#[path = "../../../benches/speed/formats/workload.rs"]
 mod workload;
 
 use std::fs;
@@ -22,7 +23,8 @@ use crate::workload::Workload;
 
 type Group = (&'static str, fn(&Path));
 
-const GROUPS: &[Group] = &[("convert", convert), ("scaling", scaling), ("stats", stats), ("account", account)];
+const GROUPS: &[Group] =
+    &[("convert", convert), ("scaling", scaling), ("stats", stats), ("account", account), ("cache", cache)];
 const AFTERTRACE: &str = env!("CARGO_BIN_EXE_aftertrace");
 const LLVM_XRAY: &str = "llvm-xray";
 const THREADS: u32 = 4;
@@ -87,6 +89,20 @@ fn account(folder: &Path) {
     ours.report("stats of 20 million calls in XRay", Some(2.0), Some(200.0));
     theirs.report("llvm-xray account", None, None);
     report("as fast as llvm-xray", theirs.seconds / ours.seconds, "times", AtLeast(10.0));
+}
+
+fn cache(folder: &Path) {
+    const ACCESSES: u64 = 20_000_000;
+    let scattered = |n: u64| n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - walk::WORDS.ilog2());
+    let walks: [(&str, &dyn Fn(u64) -> u64); 3] =
+        [("in order", &|n| n), ("a line apart", &|n| 8 * n % walk::WORDS), ("scattered", &scattered)];
+    for (name, word_of) in walks {
+        walk::save(&folder.join("t.aftertrace"), ACCESSES, word_of);
+        let [ours] = race(folder, 3, [(AFTERTRACE, "cache --json t.aftertrace")]);
+        let answer: serde_json::Value = serde_json::from_str(&ours.output).expect("cache prints JSON");
+        assert_eq!(answer["reads"], ACCESSES);
+        report(&format!("accesses {name}"), ACCESSES as f64 / ours.seconds / 1e6, "million a second", AtLeast(20.0));
+    }
 }
 
 struct Run {

@@ -7,11 +7,14 @@ use std::ops::Range;
 const MAX_OVERLAP: usize = 64;
 const RECENT: usize = 8;
 
+/// Ends and values, by start and serial number.
+type Class<T> = BTreeMap<(u64, u64), (u64, T)>;
+
 /// The annotations that are open, each with a value. Where several cover an address, the smallest and then the latest
 /// counts.
 pub struct Regions<T> {
-    /// By the logarithm of the length, which bounds the search; then by start and serial number.
-    by_length: BTreeMap<u32, BTreeMap<(u64, u64), (u64, T)>>,
+    /// By the logarithm of the length, which bounds the search.
+    by_length: BTreeMap<u32, Class<T>>,
     /// The serial number and end of each that starts at an address, the latest last.
     by_start: HashMap<u64, Vec<(u64, u64)>>,
     /// How many start or end at an address. Between two of these, all addresses have one answer.
@@ -53,7 +56,7 @@ impl<T: Copy> Regions<T> {
         self.forget(&(start..end));
     }
 
-    fn class(&mut self, range: &Range<u64>) -> &mut BTreeMap<(u64, u64), (u64, T)> {
+    fn class(&mut self, range: &Range<u64>) -> &mut Class<T> {
         self.by_length.entry((range.end - range.start).max(1).ilog2()).or_default()
     }
 
