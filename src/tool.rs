@@ -1,5 +1,7 @@
 //! What the `aftertrace` command needs of the library. It is no part of the API, and changes without notice.
 
+#[cfg(feature = "formats")]
+pub use crate::formats::xray::names::path_beside as xray_names;
 pub use crate::record::memory::HEAP_TYPES;
 pub use crate::recorder::{
     Dump, DumpKind, Follower, JOURNAL_VARIABLE, JournalEntry, Observed, Places, Stem, dumps_in, live_files_in,

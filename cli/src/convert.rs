@@ -4,12 +4,13 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use aftertrace::__tool::xray_names;
 use aftertrace::formats::{Destination, Format, Output};
 use aftertrace::trace::{Error, Omissions, Printable};
 use anyhow::{Context, Result, bail};
 
 use crate::failure::Failure;
-use crate::overwrite::{refuse_source, xray_names};
+use crate::overwrite::refuse_source;
 use crate::print::json::Object;
 use crate::print::{Bytes, Count, Screen};
 use crate::source::Source;

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
 
+use aftertrace::__tool::xray_names;
 use aftertrace::formats::{Format, Input, native};
 use aftertrace::trace::Error;
 use anyhow::{Context, Result, bail};
 
 use crate::cut::Cuts;
 use crate::failure::Failure;
-use crate::overwrite::xray_names;
 use crate::print::{path_text, shell_word};
 use crate::recordings::{self, Recordings};
 use crate::source::{Opened, Source};

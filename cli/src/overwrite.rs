@@ -1,6 +1,6 @@
 //! Keeping a command from writing over the trace that it reads.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::failure::Failure;
 use crate::print::path_text;
@@ -25,13 +25,6 @@ pub fn refuse_source(source: &Source<'_>, destination: &Path, is_folder: bool) -
         ))),
         None => Ok(()),
     }
-}
-
-/// The file of names that goes beside an XRay trace.
-pub fn xray_names(trace: &Path) -> PathBuf {
-    let mut names = trace.as_os_str().to_owned();
-    names.push(".names");
-    names.into()
 }
 
 /// `path` need not exist yet.

@@ -1,7 +1,6 @@
 //! The sizes, tags and header that the reader and the writer agree on.
 
 pub(super) const FORMAT: &str = "XRay";
-pub(super) const NAMES_SUFFIX: &str = ".names";
 
 pub(super) const HEADER: usize = 32;
 pub(super) const FUNCTION: usize = 8;

@@ -26,7 +26,7 @@ mod encode;
 mod index;
 mod lane;
 mod layout;
-mod names;
+pub(crate) mod names;
 mod note;
 mod read;
 mod turns;

@@ -7,12 +7,13 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, SymbolKind, elf};
 
 use super::note::{self, Note, NoteBuf};
+use crate::formats::files;
 use crate::trace::{Catalog, Error, Site, SiteKind};
 
 const MAP_SECTION: &str = "xray_instr_map";
@@ -21,6 +22,11 @@ const TEXT_ADDRESS: u64 = 0x1000;
 const FUNCTION_SIZE: u64 = 16;
 /// Symbols can share their text, so a small file could otherwise ask for any amount of memory.
 const MAX_SYMBOL: usize = 1 << 12;
+
+/// The file of names that goes with a trace.
+pub fn path_beside(trace: &Path) -> PathBuf {
+    files::beside(trace, ".names")
+}
 
 /// The names of a trace's functions. Without one, a function is called `#ID`.
 #[derive(Clone, Debug, Default)]

@@ -8,11 +8,10 @@ use std::path::Path;
 use super::decode::{Decoder, Place, thread_number};
 use super::index::Indexer;
 use super::lane::{Item, Lane};
-use super::layout::{FIRST_TICK, FORMAT, HEADER, Header, NAMES_SUFFIX, NANOS_PER_SECOND};
-use super::names::Names;
+use super::layout::{FIRST_TICK, FORMAT, HEADER, Header, NANOS_PER_SECOND};
+use super::names::{Names, path_beside};
 use super::turns::Turns;
 use super::window::Window;
-use crate::formats::files;
 use crate::trace::{self, Batch, Catalog, Error, Kind, LossCause, Nanos, Thread, ThreadId};
 
 /// How much of the file is held, over all threads.
@@ -62,7 +61,7 @@ impl Reader<File> {
     /// As [`Reader::new`]. A names file that cannot be read is only noted as damage.
     pub fn open(path: impl AsRef<Path>) -> Result<Reader<File>, Error> {
         let mut reader = Reader::new(File::open(&path)?)?;
-        match Names::open(files::beside(path.as_ref(), NAMES_SUFFIX)) {
+        match Names::open(path_beside(path.as_ref())) {
             Ok(names) => reader.decoder.names = names,
             Err(Error::Io(error)) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => reader.decoder.catalog.add_damage(0, error.to_string()),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::buffer::{ThreadBuffer, Version};
 use super::encode::Encoder;
-use super::layout::{HEADER, NAMES_SUFFIX};
+use super::layout::HEADER;
 use super::names;
 use crate::formats::files;
 use crate::trace::{self, Batch, Catalog, Nested, Omissions};
@@ -38,7 +38,7 @@ impl Writer<File> {
     /// When either cannot be created.
     pub fn create(path: impl AsRef<Path>) -> io::Result<Writer<File>> {
         let writer = Writer::new(files::create(path.as_ref())?);
-        let path = files::beside(path.as_ref(), NAMES_SUFFIX);
+        let path = names::path_beside(path.as_ref());
         files::replace(&path, &names::build(&[])?)?;
         Ok(Writer { names_file: Some(NamesFile { path, functions: 0, size: 0 }), ..writer })
     }
