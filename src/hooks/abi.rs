@@ -153,22 +153,15 @@ macro_rules! updates {
 }
 
 impl AtomicU128 {
-    updates!(
-        swap | _,
-        value | value,
-        fetch_add | old,
-        value | old.wrapping_add(value),
-        fetch_sub | old,
-        value | old.wrapping_sub(value),
-        fetch_and | old,
-        value | old & value,
-        fetch_or | old,
-        value | old | value,
-        fetch_xor | old,
-        value | old ^ value,
-        fetch_nand | old,
-        value | !(old & value)
-    );
+    updates! {
+        swap |_, value| value,
+        fetch_add |old, value| old.wrapping_add(value),
+        fetch_sub |old, value| old.wrapping_sub(value),
+        fetch_and |old, value| old & value,
+        fetch_or |old, value| old | value,
+        fetch_xor |old, value| old ^ value,
+        fetch_nand |old, value| !(old & value)
+    }
 
     #[inline(always)]
     fn load(&self, _: Ordering) -> u128 {

@@ -196,9 +196,12 @@ fn llvm_xray(sandbox: &Sandbox, trace: &Trace, path: &Path) -> Vec<Order> {
                 start: number(call, "tsc: ")? - 1,
             })
         };
-        run(&["convert", "-f", "yaml", "--symbolize"]).lines().filter_map(order).collect::<Vec<_>>()
+        let mut orders: Vec<_> = run(&["convert", "-f", "yaml", "--symbolize"]).lines().filter_map(order).collect();
+        // The versions put threads in different orders.
+        orders.sort();
+        orders
     });
-    assert_eq!(old, new);
+    assert!(old == new, "the versions show different calls");
     new
 }
 
