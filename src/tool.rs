@@ -7,6 +7,7 @@ pub use crate::recorder::{
     Dump, DumpKind, Follower, JOURNAL_VARIABLE, JournalEntry, Observed, Places, Stem, dumps_in, live_files_in,
 };
 pub use crate::sys::relay::{exit_as, fatal_signal, supervise};
+pub use crate::trace::{assemble::Assembler, json::write_json_string, text::Printable};
 pub use crate::units::{BadValue, parse_duration, parse_size};
 
 /// The source of every symbol that instrumented code can call.

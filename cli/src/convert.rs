@@ -4,9 +4,9 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use aftertrace::__tool::xray_names;
+use aftertrace::__tool::{Printable, xray_names};
 use aftertrace::formats::{Destination, Format, Output};
-use aftertrace::trace::{Error, Omissions, Printable};
+use aftertrace::trace::{Error, Omissions};
 use anyhow::{Context, Result, bail};
 
 use crate::failure::Failure;

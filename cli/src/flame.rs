@@ -5,7 +5,8 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use aftertrace::trace::{Error, Printable};
+use aftertrace::__tool::Printable;
+use aftertrace::trace::Error;
 use anyhow::{Context, Result, bail};
 use inferno::flamegraph;
 

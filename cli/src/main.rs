@@ -28,7 +28,7 @@ mod why;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use aftertrace::trace::Printable;
+use aftertrace::__tool::Printable;
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser};
 

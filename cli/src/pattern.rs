@@ -1,6 +1,7 @@
 //! Matching the names that people type against those in a trace.
 
-use aftertrace::trace::{Catalog, Printable, SiteId, SiteKind, ThreadId};
+use aftertrace::__tool::Printable;
+use aftertrace::trace::{Catalog, SiteId, SiteKind, ThreadId};
 
 use crate::failure::Failure;
 

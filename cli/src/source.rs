@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use aftertrace::trace::{Batch, Catalog, Error, Nanos, Printable, Reader, Record};
+use aftertrace::__tool::Printable;
+use aftertrace::trace::{Batch, Catalog, Error, Nanos, Reader, Record};
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 

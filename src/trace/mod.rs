@@ -22,17 +22,17 @@ mod error;
 mod fields;
 mod fields_buf;
 mod ids;
-mod json;
+pub(crate) mod json;
 #[cfg(feature = "formats")]
 mod nested;
 mod open;
 mod record;
 mod site;
 mod stream;
-mod text;
+pub(crate) mod text;
 mod words;
 
-pub use assemble::Assembler;
+pub(crate) use assemble::Assembler;
 pub use batch::Batch;
 pub use catalog::{Catalog, Damage, Module, Process, Thread};
 pub use ending::{Cause, Ending};
@@ -40,11 +40,11 @@ pub use error::Error;
 pub use fields::{Datum, Fields, FieldsIter, Text};
 pub use fields_buf::{FieldsBuf, Group};
 pub use ids::{Nanos, SiteId, SpanId, ThreadId};
-pub use json::write_json_string;
+pub(crate) use json::write_json_string;
 #[cfg(feature = "formats")]
 pub(crate) use nested::Nested;
 pub use open::{Closed, Open, OpenFrame, OpenSpan};
 pub use record::{Access, Kind, LossCause, Origin, Outcome, Record, Region, Start};
 pub use site::{Field, Level, Site, SiteKind};
 pub use stream::{Omissions, Reader, Writer, copy};
-pub use text::Printable;
+pub(crate) use text::Printable;

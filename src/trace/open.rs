@@ -49,6 +49,7 @@ pub struct OpenSpan {
 
 /// What a record closed.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Closed {
     /// An exit or suspend closed this frame.
     Frame(OpenFrame),

@@ -1,9 +1,10 @@
 //! Traces held in memory, to feed writers and to compare what readers give back.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+use aftertrace::__tool::Assembler;
 use aftertrace::trace::{
-    Assembler, Batch, Catalog, Datum, Error, FieldsBuf, Kind, Nanos, Omissions, Outcome, Reader, Record, Site, SiteId,
-    SiteKind, Start, Thread, ThreadId, Writer,
+    Batch, Catalog, Datum, Error, FieldsBuf, Kind, Nanos, Omissions, Outcome, Reader, Record, Site, SiteId, SiteKind,
+    Start, Thread, ThreadId, Writer,
 };
 
 /// Text that has broken other tracers' outputs.

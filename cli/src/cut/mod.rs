@@ -7,7 +7,8 @@ mod window;
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use aftertrace::trace::{Assembler, Batch, Catalog, Ending, Error, Nanos, Reader};
+use aftertrace::__tool::Assembler;
+use aftertrace::trace::{Batch, Catalog, Ending, Error, Nanos, Reader};
 use anyhow::{Result, bail};
 
 use crate::failure::Failure;

@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::io::BufWriter;
 use std::path::Path;
 
+use aftertrace::__tool::Assembler;
 use aftertrace::formats::native;
-use aftertrace::trace::{Assembler, Batch, Catalog, Cause, Kind, Reader, Site, SiteId, SiteKind, Writer};
+use aftertrace::trace::{Batch, Catalog, Cause, Kind, Reader, Site, SiteId, SiteKind, Writer};
 use anyhow::Result;
 
 use super::symbols::Symbols;

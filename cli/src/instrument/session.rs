@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use aftertrace::__tool::{Places, Stem, dumps_in};
+use aftertrace::__tool::{Places, Printable, Stem, dumps_in};
 use aftertrace::formats::{Destination, Format, Output};
-use aftertrace::trace::Printable;
 use anyhow::{Context, Result, ensure};
 
 use super::naming::{Named, name_recording};

@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display, Write};
 
-use aftertrace::trace::{Catalog, Fields, Site, SiteId, ThreadId, write_json_string};
+use aftertrace::__tool::write_json_string;
+use aftertrace::trace::{Catalog, Fields, Site, SiteId, ThreadId};
 
 /// A JSON object in the making. Writing to a `String` cannot fail, so those results are dropped.
 #[derive(Clone)]

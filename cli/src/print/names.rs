@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use aftertrace::trace::{Catalog, Fields, Printable, Site, SiteId, ThreadId};
+use aftertrace::__tool::Printable;
+use aftertrace::trace::{Catalog, Fields, Site, SiteId, ThreadId};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// `name(id=7)`, or the bare name.

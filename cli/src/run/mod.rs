@@ -6,8 +6,7 @@ use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::process::{Command, ExitStatus};
 
-use aftertrace::__tool::{JOURNAL_VARIABLE, JournalEntry, exit_as, supervise};
-use aftertrace::trace::Printable;
+use aftertrace::__tool::{JOURNAL_VARIABLE, JournalEntry, Printable, exit_as, supervise};
 use anyhow::{Context, Result};
 
 use crate::instrument::{Instrumented, What};

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use aftertrace::trace::{Catalog, Nanos, Printable};
+use aftertrace::__tool::Printable;
+use aftertrace::trace::{Catalog, Nanos};
 
 use super::pick::Call;
 use super::probe::{Doing, Overlap, Part, Probe};

@@ -1,6 +1,7 @@
 //! Which function `slow` is about.
 
-use aftertrace::trace::{Cause, Nanos, Printable, SiteId, ThreadId};
+use aftertrace::__tool::Printable;
+use aftertrace::trace::{Cause, Nanos, SiteId, ThreadId};
 
 use crate::failure::Failure;
 use crate::pattern;

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use aftertrace::trace::{Catalog, Nanos, Printable};
+use aftertrace::__tool::Printable;
+use aftertrace::trace::{Catalog, Nanos};
 
 use super::Report;
 use super::finding::Finding;

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use aftertrace::trace::{Nanos, Printable};
+use aftertrace::__tool::Printable;
+use aftertrace::trace::Nanos;
 
 use super::Times;
 use crate::print::{Count, Lasting, Screen, Table, location, plural, thread_text};

@@ -1,6 +1,7 @@
 //! An ending in plain words.
 
-use aftertrace::trace::{Catalog, Cause, Nanos, Printable, SiteId};
+use aftertrace::__tool::Printable;
+use aftertrace::trace::{Catalog, Cause, Nanos, SiteId};
 
 use crate::print::{Lasting, Timestamp, thread_text};
 

@@ -8,7 +8,8 @@ mod stacks;
 
 use std::io::{self, Write};
 
-use aftertrace::trace::{LossCause, Printable};
+use aftertrace::__tool::Printable;
+use aftertrace::trace::LossCause;
 use anyhow::Result;
 
 use crate::print::{Lasting, Screen, call_text, plural, thread_text};

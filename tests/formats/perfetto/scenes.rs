@@ -131,7 +131,7 @@ pub fn time_by_name(trace: &Trace) -> BTreeMap<String, u64> {
         match open.push(record) {
             Some(Closed::Frame(frame)) => add(frame.site, record.time.since(frame.since)),
             Some(Closed::Span(span)) => add(span.site, record.time.since(span.since)),
-            None => {}
+            _ => {}
         }
     }
     let end = trace.records.last_time().unwrap_or_default();

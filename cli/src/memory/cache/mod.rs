@@ -5,7 +5,7 @@ mod simulation;
 
 use std::io::{self, Write};
 
-use aftertrace::trace::Printable;
+use aftertrace::__tool::Printable;
 use anyhow::{Result, ensure};
 
 use super::geometry::Geometry;

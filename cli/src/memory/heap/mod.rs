@@ -6,8 +6,8 @@ mod paths;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use aftertrace::__tool::HEAP_TYPES;
-use aftertrace::trace::{Kind, Origin, Printable};
+use aftertrace::__tool::{HEAP_TYPES, Printable};
+use aftertrace::trace::{Kind, Origin};
 use anyhow::Result;
 
 use super::{function_name, write_not_shown};

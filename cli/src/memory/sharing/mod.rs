@@ -7,7 +7,8 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::ops::Range;
 
-use aftertrace::trace::{Printable, ThreadId};
+use aftertrace::__tool::Printable;
+use aftertrace::trace::ThreadId;
 use anyhow::{Result, ensure};
 
 use super::geometry::Geometry;
