@@ -1,9 +1,8 @@
 //! Making files and folders that only their owner can read, since traces hold a program's data.
 
-use std::ffi::OsString;
 use std::fs::{DirBuilder, File, OpenOptions};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 
 /// Options for writing, under which a new file gets mode 0600.
 pub(crate) fn private() -> OpenOptions {
@@ -29,17 +28,19 @@ pub(crate) fn create_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Gives `path` new contents in one step: a reader, or a kill, sees the old file or the new one.
+#[cfg(feature = "formats")]
 pub(crate) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     // The dot hides the unfinished file from tools that read every file in a folder.
-    let mut name = OsString::from(".");
+    let mut name = std::ffi::OsString::from(".");
     name.push(path.file_name().unwrap_or_default());
     let unfinished = beside(&path.with_file_name(name), ".part");
-    let written = create(&unfinished).and_then(|mut file| file.write_all(contents));
+    let written = create(&unfinished).and_then(|mut file| io::Write::write_all(&mut file, contents));
     written.and_then(|()| std::fs::rename(&unfinished, path)).inspect_err(|_| drop(std::fs::remove_file(&unfinished)))
 }
 
 /// The path of a companion file: `path` with `suffix` added to its name.
-pub(crate) fn beside(path: &Path, suffix: &str) -> PathBuf {
+#[cfg(feature = "formats")]
+pub(crate) fn beside(path: &Path, suffix: &str) -> std::path::PathBuf {
     let mut companion = path.as_os_str().to_owned();
     companion.push(suffix);
     companion.into()

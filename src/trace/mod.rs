@@ -40,6 +40,7 @@ pub use error::Error;
 pub use fields::{Datum, Fields, FieldsIter, Text};
 pub use fields_buf::{FieldsBuf, Group};
 pub use ids::{Nanos, SiteId, SpanId, ThreadId};
+#[cfg(feature = "formats")]
 pub(crate) use json::write_json_string;
 #[cfg(feature = "formats")]
 pub(crate) use nested::Nested;
