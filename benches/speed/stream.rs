@@ -34,8 +34,9 @@ pub fn run() {
     report("peak memory after 10 million calls", early.peak_mib, "MiB", None);
     report("peak memory after 100 million calls", after.peak_mib, "MiB", None);
 
+    let before_idling = Usage::now();
     std::thread::sleep(std::time::Duration::from_secs(2));
-    report("idle afterwards", (Usage::now().cpu_ns - after.cpu_ns) / 2e7, "% of a processor", None);
+    report("idle afterwards", (Usage::now().cpu_ns - before_idling.cpu_ns) / 2e7, "% of a processor", None);
 
     let start = Instant::now();
     let (kept, lost) = measure::count_records(&path);
