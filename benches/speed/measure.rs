@@ -8,7 +8,8 @@ use aftertrace::trace::{Batch, Kind};
 
 /// Enough for a round to cross many chunks.
 pub const ROUND: u64 = 50_000;
-pub const ROUNDS: u64 = 100;
+/// Enough to outlast a neighbour on the same core, who can halve the speed for seconds.
+pub const ROUNDS: u64 = 1000;
 
 /// Something to time.
 pub struct Row<'a> {

@@ -47,7 +47,7 @@ impl<'a, const N: usize> Extended<'a, N> {
     /// Writes the record under `plan`, and calls `then` just before it is committed.
     #[inline(always)]
     pub(super) fn append(self, local: &Local, plan: Plan, then: impl Fn(Stamp) + Copy) -> bool {
-        local.append(
+        local.append_in_line(
             plan,
             #[inline(always)]
             move |room: &[AtomicU64], stamp| {

@@ -165,6 +165,19 @@ impl Local {
         plain && self.append_at(ticks, plan, fill) || self.append_slowly(ticks, plan, fill)
     }
 
+    /// As [`append`](Self::append), for a caller that saves its registers anyway. The slow way rejoins the quick one, so
+    /// nothing is put on the stack for it.
+    #[inline(always)]
+    pub(super) fn append_in_line(&self, plan: Plan, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
+        let mut ticks = if plan.timed { clock::counter() } else { self.ticks.get() };
+        let plain = !plan.timed || ticks.0.wrapping_sub(self.ticks.get().0) < self.window.get();
+        if !(plain && self.producer.has_room(plan.words)) {
+            let Some(prepared) = self.prepare(ticks, plan) else { return false };
+            ticks = prepared;
+        }
+        self.append_at(ticks, plan, fill)
+    }
+
     #[inline(always)]
     fn append_at(&self, ticks: Ticks, plan: Plan, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
         self.producer.append(
@@ -185,6 +198,7 @@ impl Local {
     }
 
     /// Makes room for `plan`, writes what must come before it, and gives its time.
+    #[cold]
     #[inline(never)]
     fn prepare(&self, counter: Ticks, plan: Plan) -> Option<Ticks> {
         let mut reading = Some(counter).filter(|_| self.window.get() != 0);

@@ -159,8 +159,20 @@ impl Stack {
     /// The id of the innermost span, or 0.
     #[inline]
     pub(super) fn current_span(&self) -> u64 {
-        let span = |depth| self.kept(depth)?.key.0.checked_sub(Key::SPAN);
-        self.ends().rev().find_map(span).unwrap_or(0)
+        match self.depth.get().checked_sub(1) {
+            Some(top) => self.span_at(top).unwrap_or_else(|| self.find_span()),
+            None => 0,
+        }
+    }
+
+    #[inline(never)]
+    fn find_span(&self) -> u64 {
+        self.ends().rev().find_map(|depth| self.span_at(depth)).unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn span_at(&self, depth: u32) -> Option<u64> {
+        self.kept(depth)?.key.0.checked_sub(Key::SPAN)
     }
 
     /// Writes the checkpoint into `new` from `start` on, copying from `old`, and gives its end. Frames that were not

@@ -99,11 +99,17 @@ pub(super) fn enter(handle: Handle) {
 /// Does nothing if the span was entered on another thread, which finds out once it has closed.
 #[inline]
 pub(super) fn exit(handle: Handle) {
-    let left = with_thread(|thread| {
-        thread.entered.pop_if(|top| top.handle == handle && top.times == 1).or_else(|| thread.leave_unusually(handle))
-    });
-    if let Some(left) = left {
-        left.resumed.suspend(outcome(left.panicking));
+    let top = with_thread(|thread| thread.entered.pop_if(|top| top.handle == handle && top.times == 1));
+    match top {
+        Some(top) => top.suspend(),
+        None => exit_unusually(handle),
+    }
+}
+
+#[cold]
+fn exit_unusually(handle: Handle) {
+    if let Some(left) = with_thread(|thread| thread.leave_unusually(handle)) {
+        left.suspend();
     }
 }
 
@@ -199,6 +205,11 @@ impl Drop for Thread {
 }
 
 impl Entered {
+    #[inline(always)]
+    fn suspend(self) {
+        self.resumed.suspend(outcome(self.panicking));
+    }
+
     /// For a span that closed elsewhere while this thread was in it, as when a task holds its guard across an await.
     /// A suspend alone would tell readers that the span is open, so it ends once more.
     #[cold]

@@ -26,8 +26,8 @@ pub struct Values<'a> {
     room: &'a mut [Word],
     /// This many words at the start of `room` are written.
     len: usize,
-    /// How many values are still expected.
-    expected: usize,
+    /// The words kept back for the values that are still expected.
+    kept_back: usize,
     /// The words kept back for each of them.
     reserve: usize,
     depth: u8,
@@ -40,7 +40,7 @@ impl<'a> Values<'a> {
     pub(crate) fn new(room: &'a mut [Word], count: usize, depth: u8) -> Values<'a> {
         let share = room.len().checked_div(count).unwrap_or(0);
         let reserve = (share / 2).max(SCALAR_WORDS).min(share);
-        Values { room, len: 0, expected: count, reserve, depth, cut: false }
+        Values { room, len: 0, kept_back: count * reserve, reserve, depth, cut: false }
     }
 
     /// Adds `value` as the field in `slot`.
@@ -54,11 +54,13 @@ impl<'a> Values<'a> {
     /// The encoder of the field in `slot`, or `None` when not a word is left.
     #[inline(always)]
     pub(crate) fn next(&mut self, slot: u16) -> Option<Encoder<'_>> {
-        self.expected = self.expected.saturating_sub(1);
-        let end = self.room.len() - self.expected * self.reserve;
-        let room = self.room.get_mut(self.len..end).unwrap_or_default();
-        self.cut |= room.is_empty();
-        Encoder::new(room, &mut self.len, slot, self.depth)
+        self.kept_back = self.kept_back.saturating_sub(self.reserve);
+        let end = self.room.len() - self.kept_back;
+        if self.len >= end {
+            self.cut = true;
+            return None;
+        }
+        Encoder::new(self.room.get_mut(self.len..end)?, &mut self.len, slot, self.depth)
     }
 
     /// Whether a value was left out.
