@@ -26,6 +26,7 @@ mod input;
 mod output;
 #[cfg(feature = "formats")]
 mod timeline;
+mod turns;
 
 pub use format::{Format, UnknownFormat};
 pub use input::{Input, open};

@@ -63,6 +63,7 @@ impl Assembler {
             Kind::Exit { site, outcome, above } => {
                 self.close(out, record, Frame { site, span: None, mark }, outcome, above);
             }
+            Kind::Read(_) | Kind::Write(_) => out.push(record),
             _ => self.push_other(out, record, mark),
         }
     }

@@ -4,6 +4,7 @@
 pub(crate) mod chunk;
 pub(crate) mod frame;
 pub(crate) mod live;
+mod lz4;
 pub(crate) mod planes;
 pub(crate) mod record;
 pub(crate) mod site;

@@ -3,8 +3,8 @@
 //! The words are padded with zeros to a multiple of eight. Plane 0 is the first byte of every word, plane 1 the
 //! second, and so on. Most planes of a run of records are nearly constant, so they pack far better than the words.
 
-use super::Word;
 use super::frame::MAX_BYTES;
+use super::{Word, lz4};
 
 /// Scratch space for packing and unpacking.
 #[derive(Debug, Default)]
@@ -37,10 +37,7 @@ impl Planes {
         let count = Some(u32::from_le_bytes(*count) as usize).filter(|&count| count <= MAX_BYTES / 8)?;
         let blocks = count.div_ceil(8);
         self.0.resize(blocks * 8, [0; 8]);
-        let unpacked = lz4_flex::block::decompress_into(block, self.0.as_flattened_mut()).ok()?;
-        if unpacked != blocks * 64 {
-            return None;
-        }
+        lz4::unpack(block, self.0.as_flattened_mut())?;
         let end = out.len() + count;
         out.reserve(blocks * 8);
         for index in 0..blocks {

@@ -1,12 +1,12 @@
 //! Frames in, records out: threads are merged by time, as far as the last watermark.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::HashMap;
 
 use super::emit::Emitter;
 use super::frames::Frame;
 use super::track::{Piece, Track};
 use super::{FORMAT, describe};
+use crate::formats::turns::Turns;
 use crate::trace::{Batch, Catalog, Cause, Ending, Error, Kind, LossCause, Nanos, Record, Thread};
 use crate::wire::chunk::{self, Drops, Header, drops_at};
 use crate::wire::frame::FrameKind;
@@ -31,7 +31,7 @@ pub(crate) struct Decoder {
     /// The tracks that have had pieces since the last watermark.
     refilled: Vec<usize>,
     /// The tracks that are inside a piece, by the time of their next record.
-    due: BinaryHeap<Reverse<(Ticks, usize)>>,
+    due: Turns,
     unpacked_words: usize,
     /// Records up to here can be given out; `None` when they have been.
     horizon: Option<Ticks>,
@@ -129,7 +129,7 @@ impl Decoder {
             let mirror = self.emitter.mirrors.next_ticks().filter(|&ticks| ticks <= horizon);
             let limit = mirror.unwrap_or(horizon);
             // A mirror waits for records of its own time, one of which may be the one that it is a copy of.
-            if self.due.peek().is_some_and(|&Reverse((ticks, _))| ticks <= limit) {
+            if self.due.first().is_some_and(|(ticks, _)| ticks <= limit.0) {
                 self.merge(out, limit)?;
             } else if mirror.is_none() {
                 self.settle(out);
@@ -151,7 +151,7 @@ impl Decoder {
             self.tracks[index].sort();
             if self.tracks[index].next_ticks().is_none() {
                 let first = self.next_ticks(index)?;
-                self.due.extend(first.map(|ticks| Reverse((ticks, index))));
+                self.due.set(self.tracks[index].thread, first.map(|ticks| ticks.0));
             }
         }
         Ok(())
@@ -159,21 +159,19 @@ impl Decoder {
 
     /// Emits the records up to `limit`, always from the track whose next one is the earliest.
     fn merge(&mut self, out: &mut Batch, limit: Ticks) -> Result<(), Error> {
-        let Some(Reverse((_, mut index))) = self.due.pop() else { return Ok(()) };
-        loop {
-            let rival = self.due.peek().map_or(limit, |&Reverse((ticks, _))| ticks.min(limit));
-            self.emitter.run(out, &mut self.tracks[index], rival);
-            let Some(ticks) = self.next_ticks(index)? else { return Ok(()) };
-            let mut next = Reverse((ticks, index));
-            if let Some(mut earliest) = self.due.peek_mut().filter(|earliest| earliest.0.0 < ticks) {
-                std::mem::swap(&mut *earliest, &mut next);
-            }
-            if next.0.0 > limit || out.is_full() {
-                self.due.push(next);
-                return Ok(());
-            }
-            index = next.0.1;
+        let mut turn = self.due.first();
+        while let Some((_, thread)) = turn.filter(|&(ticks, _)| ticks <= limit.0 && !out.is_full()) {
+            let rival = self.due.first_but(thread);
+            let until = rival.map_or(limit, |(ticks, _)| Ticks(ticks).min(limit));
+            let next = match self.emitter.run(out, &mut self.tracks[thread.index()], until) {
+                None => self.next_ticks(thread.index())?,
+                next => next,
+            };
+            self.due.set(thread, next.map(|ticks| ticks.0));
+            // A thread keeps its turn on a tie, also from one piece to the next.
+            turn = next.filter(|&ticks| ticks <= until).map(|ticks| (ticks.0, thread)).or(rival);
         }
+        Ok(())
     }
 
     /// The time of a track's next record, for which its next piece is loaded if need be.

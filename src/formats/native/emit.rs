@@ -28,18 +28,21 @@ pub(super) struct Emitter {
 }
 
 impl Emitter {
-    /// Emits the track's records up to `limit`, until its piece ends or the batch is full.
-    pub(super) fn run(&mut self, out: &mut Batch, track: &mut Track, limit: Ticks) {
+    /// Emits the track's records up to `limit`, until its piece ends or the batch is full. Gives the time of the
+    /// piece's next record.
+    #[inline(always)]
+    pub(super) fn run(&mut self, out: &mut Batch, track: &mut Track, limit: Ticks) -> Option<Ticks> {
         let (thread, mut ticks) = (track.thread, track.ticks);
         let mut rest = &track.words[track.place..];
-        while let Some(&first) = rest.first().filter(|_| !out.is_full()) {
+        let next = loop {
+            let Some(&first) = rest.first() else { break None };
             let (first, now) = (First(u64::from_le_bytes(first)), time_of(rest, ticks));
-            if now > limit {
-                break;
+            if now > limit || out.is_full() {
+                break Some(now);
             }
             ticks = now;
             let site = SiteId(first.site());
-            // Plain entries and exits are nearly all there is, so they take the shortest way.
+            // Plain entries, exits and accesses are nearly all there is, so they take the shortest way.
             let is_plain = |action: u32| first.0 & 0xf == u64::from(action << 1) && self.catalog.has_site(site);
             if is_plain(action::ENTER) {
                 let kind = Kind::Enter { site, start: Start::Recorded };
@@ -49,6 +52,9 @@ impl Emitter {
                 let kind = Kind::Exit { site, outcome: Outcome::Returned, above: 0 };
                 self.assembler.push(out, Record::new(self.timeline.time(now), thread, kind));
                 rest = &rest[1..];
+            } else if let Some((kind, later)) = records::decode_access(rest) {
+                self.assembler.push(out, Record::new(self.timeline.time(now), thread, kind));
+                rest = later;
             } else if let Some((record, later)) = rest.split_at_checked(first.words()) {
                 self.record(out, thread, now, record, track.offset);
                 rest = later;
@@ -56,8 +62,9 @@ impl Emitter {
                 self.catalog.add_damage(track.offset, "a piece ends inside a record");
                 rest = &[];
             }
-        }
+        };
         (track.ticks, track.place) = (ticks, track.words.len() - rest.len());
+        next
     }
 
     /// Emits an entry of the open table, unless its own record has been.

@@ -26,6 +26,17 @@ pub(super) fn decode_short(first: First, address: u64) -> Option<Kind> {
     })
 }
 
+/// The read or write that `words` start with, if they do, and the words after it.
+#[inline(always)]
+pub(super) fn decode_access(words: &[Word]) -> Option<(Kind, &[Word])> {
+    let (pair, rest) = words.split_first_chunk::<2>()?;
+    let first = First(word_at(pair, 0));
+    if first.is_extended() || !matches!(first.action(), action::READ | action::WRITE) {
+        return None;
+    }
+    Some((decode_short(first, word_at(pair, 1))?, rest))
+}
+
 /// What a whole record says, if it is of a kind that the model has. An event is given no parent but an explicit one.
 #[inline]
 pub(super) fn decode(words: &[Word]) -> Option<(Kind, Fields<'_>)> {

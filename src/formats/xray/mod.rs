@@ -29,7 +29,6 @@ mod layout;
 pub(crate) mod names;
 mod note;
 mod read;
-mod turns;
 mod window;
 mod write;
 

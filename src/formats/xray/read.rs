@@ -10,8 +10,8 @@ use super::index::Indexer;
 use super::lane::{Item, Lane};
 use super::layout::{FIRST_TICK, FORMAT, HEADER, Header, NANOS_PER_SECOND};
 use super::names::{Names, path_beside};
-use super::turns::Turns;
 use super::window::Window;
+use crate::formats::turns::Turns;
 use crate::trace::{self, Batch, Catalog, Error, Kind, LossCause, Nanos, Thread, ThreadId};
 
 /// How much of the file is held, over all threads.
@@ -91,7 +91,7 @@ impl<R: Read + Seek> Reader<R> {
         // Our files say processor 0 until they know better.
         let cpu = (first_tick == Some(FIRST_TICK)).then_some(0);
         let read_ahead = (READ_AHEAD / threads.len().max(1)).clamp(1 << 8, 1 << 16);
-        let (mut lanes, mut turns) = (Vec::new(), Turns::new(threads.len()));
+        let (mut lanes, mut turns) = (Vec::new(), Turns::default());
         let (mut noted, mut taken) = (Vec::new(), HashSet::new());
         for (id, thread) in (0..).map(ThreadId).zip(threads) {
             let mut lane = Lane::new(thread.buffers, header.version, read_ahead, cpu);
@@ -122,7 +122,7 @@ impl<R: Read + Seek> Reader<R> {
     fn fill(&mut self, batch: &mut Batch) -> io::Result<()> {
         let Reader { file, clock, lanes, turns, decoder, arguments, found_records } = self;
         while !batch.is_full() {
-            let Some(thread) = turns.first() else { break };
+            let Some((_, thread)) = turns.first() else { break };
             let lane = &mut lanes[thread.index()];
             let place = Place { time: clock.time(lane.tick), thread };
             // Seeing a function record next proves that this one has no arguments.
