@@ -14,6 +14,7 @@ mod memory;
 mod open;
 mod overwrite;
 mod pattern;
+mod pipeline;
 mod print;
 mod profile;
 mod recordings;

@@ -72,15 +72,16 @@ impl Pass<'_, '_> {
         Pass { progress: false, ..self }
     }
 
-    /// Gives `visit` every batch. A long pass shows its progress if stderr is a terminal.
-    pub fn batches(mut self, mut visit: impl FnMut(&Catalog, &Batch) -> Result<()>) -> Result<Summary> {
+    /// Gives `visit` every batch, which it may keep in exchange for another.
+    /// A long pass shows its progress if stderr is a terminal.
+    pub fn batches(mut self, mut visit: impl FnMut(&Catalog, &mut Batch) -> Result<()>) -> Result<Summary> {
         const RECORDS_PER_UPDATE: u64 = 1 << 20;
         let (mut batch, mut tally, mut shown) = (Batch::new(), Tally::default(), 0);
         // It draws nothing until it has a message, and clears its line when dropped.
         let spinner = if self.progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
         while self.reader.read(&mut batch).with_context(|| self.source.unreadable())? {
             tally.add(&batch);
-            visit(self.reader.catalog(), &batch)?;
+            visit(self.reader.catalog(), &mut batch)?;
             if tally.records - shown >= RECORDS_PER_UPDATE {
                 shown = tally.records;
                 spinner.set_message(format!("{} records read", Count(shown)));

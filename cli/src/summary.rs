@@ -56,7 +56,9 @@ impl Tally {
     pub fn add(&mut self, batch: &Batch) {
         let mut notes = 0;
         for record in batch.iter() {
-            if self.first.is_some() && matches!(record.kind, Kind::Enter { .. } | Kind::Exit { .. }) {
+            if self.first.is_some()
+                && matches!(record.kind, Kind::Enter { .. } | Kind::Exit { .. } | Kind::Read(_) | Kind::Write(_))
+            {
                 continue;
             }
             match record.kind {

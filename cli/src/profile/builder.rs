@@ -95,7 +95,7 @@ impl Builder {
         Builder { rows: Rows::new(grouping), threads: Vec::new(), spans: HashMap::new(), ended }
     }
 
-    /// `sites` are those that `batch` is the first to use.
+    /// `sites` include those that `batch` is the first to use.
     pub fn add(&mut self, sites: &[(SiteId, Traits)], batch: &Batch) {
         self.rows.traits.extend(sites.iter().copied());
         for record in batch.iter() {

@@ -2,7 +2,7 @@
 
 mod builder;
 mod durations;
-mod pipeline;
+mod feed;
 mod rows;
 
 use aftertrace::trace::{Nanos, Outcome, Start};
@@ -23,7 +23,7 @@ pub struct Profile {
 impl Profile {
     pub fn read(source: &Source<'_>, grouping: Grouping) -> Result<Profile> {
         let mut builder = Builder::new(grouping);
-        let summary = pipeline::feed(source, &mut builder)?;
+        let summary = feed::feed(source, &mut builder)?;
         let end = summary.tally.covered().1;
         Ok(Profile { rows: builder.finish(end), summary })
     }

@@ -9,7 +9,7 @@ pub struct Level {
     /// Where each set's ring starts.
     starts: Vec<u16>,
     ways: usize,
-    pub line_bits: u32,
+    line_bits: u32,
 }
 
 impl Level {

@@ -1,5 +1,6 @@
 //! `cache`: which fields and functions miss the cache.
 
+mod hierarchy;
 mod level;
 mod simulation;
 
@@ -16,7 +17,8 @@ use crate::locate::SourceArgs;
 use crate::print::json::Object;
 use crate::print::{Bytes, Count, Screen, Table, plural};
 use crate::summary::Summary;
-use simulation::{Counts, MAX_LEVELS, Simulation};
+use hierarchy::{Counts, MAX_LEVELS};
+use simulation::Simulation;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "cache")]
@@ -48,11 +50,8 @@ pub fn report(source: &SourceArgs, options: Options, json: bool, screen: Screen,
             (Geometry::TYPICAL.to_vec(), ("typical", "typical caches, since this machine does not describe its own"))
         }
     };
-    let mut simulation = Simulation::new(&levels, Parts::of(source)?);
-    let summary = source.open()?.pass()?.batches(|catalog, batch| {
-        simulation.push(catalog, batch);
-        Ok(())
-    })?;
+    let parts = Parts::of(source)?;
+    let (simulation, summary) = Simulation::run(&source.open()?, &levels, parts)?;
     let outcome = Outcome { summary, levels, origin, simulation };
     if json {
         writeln!(out, "{}", outcome.json(options.top.unwrap_or(usize::MAX)))?;
@@ -78,8 +77,8 @@ impl Outcome {
             Object::new().text("name", name).raw("accesses", counts.reaching(0)).list("misses", misses)
         };
         (self.summary.report("cache").text("geometry", self.origin.0))
-            .raw("reads", simulation.reads)
-            .raw("writes", simulation.writes)
+            .raw("reads", simulation.accesses.reads)
+            .raw("writes", simulation.accesses.writes)
             .list("levels", levels)
             .list("fields", simulation.by_field().into_iter().take(top).map(row))
             .list("functions", simulation.by_function(&self.summary.catalog).into_iter().take(top).map(row))
@@ -92,9 +91,9 @@ impl Outcome {
         if total.reaching(0) == 0 {
             return screen.paragraph(out, 0, NO_ACCESSES);
         }
-        let (reads, writes) = (plural(simulation.reads, "read"), plural(simulation.writes, "write"));
+        let (reads, writes) = (plural(simulation.accesses.reads, "read"), plural(simulation.accesses.writes, "write"));
         let mut text = format!("{reads} and {writes}, through {}.", self.origin.1);
-        if simulation.has_several_threads {
+        if simulation.accesses.has_several_threads {
             text += " All threads share them here; --thread picks one.";
         }
         if !self.summary.tally.losses.is_empty() {

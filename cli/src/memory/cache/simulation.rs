@@ -1,42 +1,32 @@
-//! Running a trace's accesses through the levels.
+//! Turning a trace's accesses into touches of lines, each by a field and a function.
 
 use std::collections::BTreeMap;
 
-use aftertrace::trace::{Access, Batch, Catalog, Kind, Open, SiteId, ThreadId};
+use aftertrace::trace::{Batch, Catalog, Kind, Open, SiteId, ThreadId};
+use anyhow::Result;
 
-use super::level::Level;
+use super::hierarchy::{Counts, Hierarchy, Touch};
 use crate::memory::geometry::Geometry;
 use crate::memory::parts::Parts;
 use crate::memory::{bytes_of, function_name};
+use crate::pipeline::{self, Pipe};
+use crate::source::Source;
+use crate::summary::Summary;
 
-pub const MAX_LEVELS: usize = 4;
-
-/// How many touches of a line missed in exactly no level, one level, and so on.
-#[derive(Clone, Copy, Default)]
-pub struct Counts([u64; MAX_LEVELS + 1]);
-
-impl Counts {
-    /// How many got as far as `level`, from 0: those that missed in all before it.
-    pub fn reaching(&self, level: usize) -> u64 {
-        self.0[level..].iter().sum()
-    }
-
-    pub fn misses(&self, level: usize) -> u64 {
-        self.reaching(level + 1)
-    }
-
-    fn add(&mut self, other: &Counts) {
-        self.0.iter_mut().zip(other.0).for_each(|(count, more)| *count += more);
-    }
-}
+/// How many touches go to the hierarchy at a time.
+const PARCEL: usize = 4096;
 
 pub struct Simulation {
-    levels: Vec<Level>,
+    hierarchy: Hierarchy,
+    pub accesses: Accesses,
+}
+
+/// What is known of the accesses, apart from the caches.
+pub struct Accesses {
     parts: Parts,
     open: Open,
-    by_part: Vec<Counts>,
-    /// By the innermost frame's site plus one; 0 is for none.
-    by_function: Vec<Counts>,
+    /// The bits of an address within a line of the first level.
+    in_line: u64,
     pub reads: u64,
     pub writes: u64,
     first_thread: Option<ThreadId>,
@@ -44,24 +34,48 @@ pub struct Simulation {
 }
 
 impl Simulation {
-    /// There are from one to [`MAX_LEVELS`] levels.
-    pub fn new(levels: &[Geometry], parts: Parts) -> Simulation {
-        Simulation {
-            levels: levels.iter().copied().map(Level::new).collect(),
+    /// `levels` are as [`Hierarchy::new`] takes them.
+    pub fn run(source: &Source<'_>, levels: &[Geometry], parts: Parts) -> Result<(Simulation, Summary)> {
+        let mut hierarchy = Hierarchy::new(levels);
+        let mut accesses = Accesses {
             parts,
             open: Open::new(),
-            by_part: Vec::new(),
-            by_function: Vec::new(),
+            in_line: levels[0].line - 1,
             reads: 0,
             writes: 0,
             first_thread: None,
             has_several_threads: false,
-        }
+        };
+        let summary = pipeline::run(
+            |touches| hierarchy.run(touches),
+            |pipe| {
+                let summary = source.pass()?.batches(|catalog, batch| accesses.push(catalog, batch, pipe))?;
+                pipe.send().map(|()| summary)
+            },
+        )?;
+        Ok((Simulation { hierarchy, accesses }, summary))
     }
 
-    pub fn push(&mut self, catalog: &Catalog, batch: &Batch) {
+    pub fn total(&self) -> Counts {
+        let mut total = Counts::default();
+        self.hierarchy.by_part.iter().for_each(|counts| total.add(counts));
+        total
+    }
+
+    pub fn by_field(&self) -> Vec<(&str, Counts)> {
+        ranked(self.accesses.parts.names().iter().map(String::as_str).zip(&self.hierarchy.by_part))
+    }
+
+    pub fn by_function<'a>(&self, catalog: &'a Catalog) -> Vec<(&'a str, Counts)> {
+        let sites = std::iter::once(None).chain((0..).map(SiteId).map(Some));
+        ranked(sites.map(|site| function_name(catalog, site)).zip(&self.hierarchy.by_function))
+    }
+}
+
+impl Accesses {
+    fn push(&mut self, catalog: &Catalog, batch: &Batch, pipe: &mut Pipe<Vec<Touch>>) -> Result<()> {
         // The last access's thread and function, until a record may have changed that.
-        let mut last: Option<(ThreadId, usize)> = None;
+        let mut last: Option<(ThreadId, u32)> = None;
         for record in batch.iter() {
             self.parts.push(catalog, &record);
             let (Kind::Read(access) | Kind::Write(access)) = record.kind else {
@@ -73,54 +87,28 @@ impl Simulation {
             (self.reads, self.writes) = (self.reads + 1 - writes, self.writes + writes);
             let known = last.filter(|&(thread, _)| thread == record.thread);
             let (_, function) = *last.insert(known.unwrap_or_else(|| self.switch_to(catalog, record.thread)));
-            self.access(access, function);
+            let Some((mut address, last_byte)) = bytes_of(access) else { continue };
+            // Each line counts once, for the field of the access's first byte there.
+            loop {
+                pipe.parcel.push(Touch { address, part: self.parts.at(address).index() as u32, function });
+                if pipe.parcel.len() == PARCEL {
+                    pipe.send()?;
+                }
+                if address | self.in_line >= last_byte {
+                    break;
+                }
+                address = (address | self.in_line) + 1;
+            }
         }
+        Ok(())
     }
 
-    fn switch_to(&mut self, catalog: &Catalog, thread: ThreadId) -> (ThreadId, usize) {
+    /// A function's row is the innermost frame's site plus one; 0 is for none.
+    fn switch_to(&mut self, catalog: &Catalog, thread: ThreadId) -> (ThreadId, u32) {
         self.has_several_threads |= *self.first_thread.get_or_insert(thread) != thread;
         let known = |site| if catalog.has_site(site) { site } else { SiteId::UNKNOWN };
-        (thread, self.open.stack(thread).last().map_or(0, |frame| known(frame.site).index() + 1))
+        (thread, self.open.stack(thread).last().map_or(0, |frame| known(frame.site).0 + 1))
     }
-
-    /// Each line that it touches counts once, for the field of its first byte there.
-    #[inline(always)]
-    fn access(&mut self, access: Access, function: usize) {
-        let Some((mut address, last)) = bytes_of(access) else { return };
-        let in_line = (1 << self.levels[0].line_bits) - 1;
-        loop {
-            let missed = self.levels.iter_mut().position(|level| level.touch(address)).unwrap_or(self.levels.len());
-            row(&mut self.by_part, self.parts.at(address).index()).0[missed] += 1;
-            row(&mut self.by_function, function).0[missed] += 1;
-            if address | in_line >= last {
-                return;
-            }
-            address = (address | in_line) + 1;
-        }
-    }
-
-    pub fn total(&self) -> Counts {
-        let mut total = Counts::default();
-        self.by_part.iter().for_each(|counts| total.add(counts));
-        total
-    }
-
-    pub fn by_field(&self) -> Vec<(&str, Counts)> {
-        ranked(self.parts.names().iter().map(String::as_str).zip(&self.by_part))
-    }
-
-    pub fn by_function<'a>(&self, catalog: &'a Catalog) -> Vec<(&'a str, Counts)> {
-        let sites = std::iter::once(None).chain((0..).map(SiteId).map(Some));
-        ranked(sites.map(|site| function_name(catalog, site)).zip(&self.by_function))
-    }
-}
-
-#[inline(always)]
-fn row(rows: &mut Vec<Counts>, index: usize) -> &mut Counts {
-    if index >= rows.len() {
-        rows.resize(index + 1, Counts::default());
-    }
-    &mut rows[index]
 }
 
 /// One row for each name that has accesses, those with the most misses in the first level first.
