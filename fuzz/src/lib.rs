@@ -87,7 +87,7 @@ fn traces() -> impl Iterator<Item = Trace> {
     (1..=21).map(move |length| {
         let mut step = || {
             state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-            ((state >> 56) as u8, (state >> 48) as u8 % 3, state >> 30 >> (state >> 40) % 34, state ^ state >> 29)
+            ((state >> 56) as u8, (state >> 48) as u8 % 3, state >> 30 >> ((state >> 40) % 34), state ^ state >> 29)
         };
         synthetic::build(&(0..3 * length).map(|_| step()).collect::<Vec<_>>())
     })
