@@ -19,7 +19,7 @@ use crate::record::{self, Filter};
 use crate::ring::store_all;
 use crate::sys::{clock, process};
 use crate::trace::Cause;
-use crate::wire::live::Layout;
+use crate::wire::live::{Layout, at};
 use crate::wire::status::{self, EndingBlock};
 use crate::wire::text;
 
@@ -168,6 +168,7 @@ fn start(Builder { mut settings, sinks, mut problems }: Builder, tolerate: Toler
         }
     }
     let file = create_live_file(&settings, &identity, tolerate)?;
+    file.live.header()[at::DISK].store(settings.disk.max(1), Relaxed);
     let shared: &'static Shared = Box::leak(Box::new(Shared::new(file.live, hooks::first_site())));
     shared.supply.grow_ahead();
     shared.beat(clock::sync_point());

@@ -46,13 +46,14 @@ pub(super) fn plain_files(folder: &Path) -> impl Iterator<Item = (String, PathBu
     })
 }
 
-/// Removes dumps of `program` until they take at most `cap` bytes: the oldest first, and the fatal ones last.
-pub(super) fn prune(folder: &Path, program: &str, cap: u64) {
+/// Removes dumps of `program` until they take at most `cap` bytes: the oldest first, and the fatal ones last. It never
+/// removes `spared`.
+pub(super) fn prune(folder: &Path, program: &str, cap: u64, spared: Option<&Path>) {
     let mut dumps = dumps_in(folder);
     dumps.retain(|dump| dump.stem.program == program);
     dumps.sort_by_key(|dump| dump.kind.is_fatal());
     let mut total = dumps.iter().fold(0, |sum: u64, dump| sum.saturating_add(dump.bytes));
-    for dump in dumps {
+    for dump in dumps.iter().filter(|dump| Some(&*dump.path) != spared) {
         // Another process of the program may have removed it first.
         if total > cap && fs::remove_file(&dump.path).err().is_none_or(|it| it.kind() == io::ErrorKind::NotFound) {
             total = total.saturating_sub(dump.bytes);
@@ -134,7 +135,7 @@ mod tests {
             file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(second)).unwrap();
         }
         let left_under = |cap| {
-            prune(folder.path(), "shop", cap);
+            prune(folder.path(), "shop", cap, None);
             ours.map(|name| u8::from(path(name).exists()))
         };
         assert_eq!(

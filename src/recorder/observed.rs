@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
-use super::dumps::{Draft, plain_files};
+use super::dumps::{Draft, plain_files, prune};
 use super::names::{DumpKind, Stem};
 use crate::formats::native::{cause_words, live};
 use crate::ring::{Live, SCRATCH_WORDS};
 use crate::sys::clock;
 use crate::sys::memory::Mapping;
 use crate::trace::Cause;
+use crate::wire::live::at;
 use crate::wire::status::{EndingBlock, SyncPoint, cause};
 
 /// The live files in `folder`, each with whose it is.
@@ -77,15 +78,19 @@ impl Observed {
         live::save_quickly(self.live()?, Some(now), Some(&running), &mut vec![[0; 8]; SCRATCH_WORDS], out, u64::MAX)
     }
 
-    /// Saves a [`snapshot`](Self::snapshot) among the dumps in `folder`.
+    /// Saves a [`snapshot`](Self::snapshot) among the dumps in `folder`, and removes older ones beyond the program's cap.
     ///
     /// # Errors
     /// When it cannot be written.
     pub fn dump(&self, folder: &Path) -> io::Result<PathBuf> {
         // The process numbers its own dumps from 1, so the time cannot be mistaken for one of those.
         let (stem, number) = (self.stem()?, clock::sync_point().unix_ns / 1_000_000);
-        Draft::write(folder, &stem, None, |file| self.snapshot(file))?
-            .publish(&stem.dump_name(DumpKind::Requested, Some(number)))
+        let draft = Draft::write(folder, &stem, None, |file| self.snapshot(file))?;
+        let path = draft.publish(&stem.dump_name(DumpKind::Requested, Some(number)))?;
+        if let cap @ 1.. = self.live()?.header()[at::DISK].load(Relaxed) {
+            prune(folder, &stem.program, cap, Some(&path));
+        }
+        Ok(path)
     }
 
     /// Turns a dead process's file into a dump in `folder`, and frees its memory. `killer` is the signal that ended

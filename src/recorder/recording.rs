@@ -152,7 +152,7 @@ impl Recording {
     }
 
     pub(super) fn prune(&self) {
-        self.dump_folder.as_ref().inspect(|folder| dumps::prune(folder, &self.stem.program, self.settings.disk));
+        self.dump_folder.as_ref().inspect(|folder| dumps::prune(folder, &self.stem.program, self.settings.disk, None));
     }
 
     /// Prints where a dump is; or, the first time only, why there is none and what is `lost` by that.

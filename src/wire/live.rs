@@ -22,6 +22,8 @@ pub(crate) mod at {
     pub(crate) const OPEN_USED: usize = 15;
     /// The system's boot id, in two words: ticks of another boot cannot be compared with today's.
     pub(crate) const BOOT_ID: usize = 16;
+    /// The cap on the program's dumps in bytes, for whoever adds one from outside; 0 if it is not stated.
+    pub(crate) const DISK: usize = 18;
     /// How many heartbeats there have been. Its low bit says which of the two sync points that follow is the latest.
     pub(crate) const HEARTBEATS: usize = 24;
     pub(crate) const STATUS: usize = 32;

@@ -15,6 +15,7 @@ use crate::support::*;
 pub const SUBJECTS: &[Named] = named![deadlocks, counts_on_demand];
 pub const TESTS: &[Named] = named![
     why_shows_both_sides_of_a_deadlock_running_or_stopped,
+    dumps_from_outside_keep_to_the_programs_cap,
     a_killed_process_is_explained_without_its_binary,
     run_says_why_and_exits_as_the_program_did,
     run_finds_a_descendant_wherever_it_records,
@@ -72,6 +73,15 @@ fn why_shows_both_sides_of_a_deadlock_running_or_stopped() {
     let path = text(&sandbox, &format!("dump --pid {pid}"));
     assert_deadlock(&json(&sandbox, &format!("why {}", path.trim_end())), "running");
     assert_eq!(sandbox.files("elsewhere").len(), 1);
+}
+
+fn dumps_from_outside_keep_to_the_programs_cap() {
+    let sandbox = Sandbox::new();
+    let hung = sandbox.start("deadlocks", &[SMALL, ("AFTERTRACE_DISK", "1KiB")]);
+    for _ in 0..3 {
+        let saved = json(&sandbox, &format!("dump --pid {}", hung.0.id()));
+        assert_eq!(sandbox.files("dumps"), [std::path::Path::new(saved["file"].as_str().unwrap())]);
+    }
 }
 
 fn a_killed_process_is_explained_without_its_binary() {
