@@ -77,6 +77,22 @@ fn a_gap_is_nobodys_self_time_and_untimed_calls_have_only_counts() {
 }
 
 #[test]
+fn a_call_is_still_untimed_among_a_thousand_sites() {
+    let mut trace = Trace::new();
+    let thread = trace.thread("");
+    for number in 0..1000 {
+        let site = function(&mut trace, &format!("f{number}"), &[]);
+        call(&mut trace, thread, site, 0, 0);
+    }
+    let mut untimed = Site::new(SiteKind::Function, "hot");
+    untimed.untimed = true;
+    let hot = trace.catalog.add_site(untimed);
+    call(&mut trace, thread, hot, 0, 0);
+    assert_eq!(figures(&trace, "hot", &["count", "total_ns"]), json!([1, null]));
+    assert_eq!(figures(&trace, "f999", &["count", "total_ns"]), json!([1, 0]));
+}
+
+#[test]
 fn spans_have_busy_and_waiting_time_and_calls_have_errors() {
     assert_eq!(figures(&requests(), "db::query", &["busy_ns", "waiting_ns"]), json!([200 * US, 48_900 * US]));
     assert_eq!(figures(&crash(), "shop::Cart::add", &["count", "errors", "self_ns"]), json!([1, 1, 60 * US]));
