@@ -1,5 +1,6 @@
 //! The `aftertrace` command, run as its users run it.
 
+mod compatibility;
 mod convert;
 mod cuts;
 mod fixtures;
