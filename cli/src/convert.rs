@@ -4,9 +4,9 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use aftertrace::__tool::{Printable, xray_names};
-use aftertrace::formats::{Destination, Format, Output};
-use aftertrace::trace::{Error, Omissions};
+use aftertrace_core::trace::{Error, Omissions, Printable};
+use aftertrace_formats::xray::names_path;
+use aftertrace_formats::{Destination, Format, Output};
 use anyhow::{Context, Result, bail};
 
 use crate::failure::Failure;
@@ -68,7 +68,7 @@ pub fn convert(source: &Source<'_>, output: &Output) -> Result<Converted> {
         }
         refuse_source(source, path, output.format == Format::Ctf)?;
         if matches!(output.format, Format::XRay | Format::XRayV1) {
-            refuse_source(source, &xray_names(path), false)?;
+            refuse_source(source, &names_path(path), false)?;
         }
     }
     // The source is opened first, so that a bad one leaves the destination as it was.

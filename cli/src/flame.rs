@@ -5,8 +5,7 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::Error;
+use aftertrace_core::trace::{Error, Printable};
 use anyhow::{Context, Result, bail};
 use inferno::flamegraph;
 

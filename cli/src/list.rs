@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use aftertrace::__tool::DumpKind;
-use aftertrace::trace::Nanos;
+use aftertrace_core::store::DumpKind;
+use aftertrace_core::trace::Nanos;
 use anyhow::Result;
 
 use crate::print::json::Object;

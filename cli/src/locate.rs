@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
 
-use aftertrace::__tool::xray_names;
-use aftertrace::formats::{Format, Input, native};
-use aftertrace::trace::Error;
+use aftertrace_core::trace::Error;
+use aftertrace_formats::xray::names_path;
+use aftertrace_formats::{Format, Input, native};
 use anyhow::{Context, Result, bail};
 
 use crate::cut::Cuts;
@@ -63,7 +63,7 @@ impl SourceArgs {
         if let Some(names) = &input.names {
             arguments += &format!(" --names {}", shell_word(&names.to_string_lossy()));
         }
-        let files = vec![input.path.clone(), input.names.clone().unwrap_or_else(|| xray_names(&input.path))];
+        let files = vec![input.path.clone(), input.names.clone().unwrap_or_else(|| names_path(&input.path))];
         let label = input.path.to_string_lossy().into_owned();
         let mut source = match recordings::running_at(&input.path) {
             None => Source::new(label, move || open(&input)),

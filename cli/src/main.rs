@@ -1,5 +1,5 @@
 //! The `aftertrace` command.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod args;
 mod convert;
@@ -20,6 +20,7 @@ mod profile;
 mod recordings;
 mod run;
 mod show;
+mod signal_forwarding;
 mod slow;
 mod source;
 mod stats;
@@ -29,11 +30,10 @@ mod why;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use aftertrace::__tool::Printable;
+use aftertrace_core::trace::Printable;
 use anyhow::{Result, ensure};
-use clap::{CommandFactory, Parser};
-
 use args::{Arguments, Command};
+use clap::{CommandFactory, Parser};
 use failure::Failure;
 use locate::SourceArgs;
 use print::{Screen, Style};

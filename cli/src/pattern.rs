@@ -1,7 +1,6 @@
 //! Matching the names that people type against those in a trace.
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::{Catalog, SiteId, SiteKind, ThreadId};
+use aftertrace_core::trace::{Catalog, Printable, SiteId, SiteKind, ThreadId};
 
 use crate::failure::Failure;
 

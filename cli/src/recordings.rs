@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use aftertrace::__tool::{DumpKind, Observed, Places, Stem, dumps_in, live_files_in};
+use aftertrace_core::store::{DumpKind, LiveReader, Places, Stem, dumps_in, live_files_in};
 use anyhow::{Context, Result};
 
 use crate::failure::Failure;
@@ -46,7 +46,7 @@ impl Recordings {
     pub fn find(wanted: impl Fn(&Stem) -> bool) -> Result<Recordings> {
         let (places, mut all) = (places()?, Vec::new());
         for (path, stem) in places.live.iter().flat_map(|folder| live_files_in(folder)).filter(|(_, it)| wanted(it)) {
-            let Ok(file) = Observed::open(&path) else { continue };
+            let Ok(file) = LiveReader::open(&path) else { continue };
             let state = if file.is_running() { State::Running } else { State::Dead };
             if state == State::Running || file.reap(&places.dumps, None).is_err() {
                 all.push(Recording { path, stem, state, time: file.last_alive() });
@@ -98,13 +98,13 @@ fn mapped_by(pid: u32) -> Option<PathBuf> {
     let maps = String::from_utf8_lossy(&maps);
     let mut shared =
         maps.lines().filter(|line| line.contains(" rw-s ")).filter_map(|line| Some(&line[line.find('/')?..]));
-    let path = shared.find(|path| Observed::stem_of(Path::new(path)).is_some())?;
+    let path = shared.find(|path| LiveReader::stem_of(Path::new(path)).is_some())?;
     let inside = PathBuf::from(format!("/proc/{pid}/root{path}"));
     let is_plain = same_file::is_same_file(&inside, path).unwrap_or(false);
     if is_plain { Some(path.into()) } else { inside.is_file().then_some(inside) }
 }
 
 /// The live file at `path`, if it is one and its process is running.
-pub fn running_at(path: &Path) -> Option<Observed> {
-    Observed::stem_of(path).and_then(|_| Observed::open(path).ok()).filter(Observed::is_running)
+pub fn running_at(path: &Path) -> Option<LiveReader> {
+    LiveReader::stem_of(path).and_then(|_| LiveReader::open(path).ok()).filter(LiveReader::is_running)
 }

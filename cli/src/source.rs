@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::{Batch, Catalog, Error, Nanos, Reader, Record};
+use aftertrace_core::trace::{Batch, Catalog, Error, Nanos, Printable, Reader, Record};
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::{Batch, Catalog, Kind, LossCause, Nanos, Region, Start, ThreadId};
+use aftertrace_core::trace::{Batch, Catalog, Kind, LossCause, Nanos, Printable, Region, Start, ThreadId};
 
 use crate::print::json::Object;
 use crate::print::{Count, Lasting, Screen, Style, Timestamp, plural};

@@ -4,7 +4,7 @@
 //! 2 KiB more stack at each level.
 
 use super::fields::{List, Report, report};
-use crate::record::{self, Active, Call, Mode, Scope};
+use crate::capture::{self, Active, Call, Mode, Scope};
 
 /// Records the entry of a call with its arguments.
 #[inline(never)]
@@ -21,7 +21,7 @@ pub fn enter_scope(site: Active, fields: impl List) -> Scope {
 /// Records an event.
 #[inline(never)]
 pub fn record_event(site: Active, fields: impl List) {
-    fields.encoded(|words| record::event(site, words));
+    fields.encoded(|words| capture::event(site, words));
 }
 
 /// Runs a function's body, which enters the call that it is given, and records the result at the exit.

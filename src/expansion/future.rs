@@ -5,11 +5,11 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use aftertrace_core::trace::Outcome;
 use pin_project_lite::pin_project;
 
 use super::fields::{List, Report, report};
-use crate::record::{Active, Callsite, Span};
-use crate::trace::Outcome;
+use crate::capture::{Active, Callsite, Span};
 use crate::value::{MAX_WORDS, Values, Word};
 
 /// How a span gets its site and arguments at the first poll.

@@ -6,6 +6,7 @@ mod future;
 mod macros;
 mod shapes;
 
+pub use aftertrace_core::trace::{Level, SiteKind};
 #[cfg(not(aftertrace_off))]
 pub use aftertrace_macros::{event, inherited, scope};
 #[cfg(aftertrace_off)]
@@ -15,7 +16,6 @@ pub use self::call::{call_once, compiled_out, enter, enter_scope, record_event, 
 pub use self::fields::{AsDebug, AsDisplay, ByDebug, ByDisplay, ByValue, Omit, Returned, Split};
 pub use self::future::{Inside, Saved, begin_inside, trace_future};
 pub use self::shapes::{Flags, encode_struct, encode_variant, low_bytes};
+pub use crate::capture::{Call, Callsite, FieldMeta, Meta, Name, Scope, Timed, Untimed, Watched};
 pub use crate::memory::layout::{Opaque, Parts, Probe};
-pub use crate::record::{Call, Callsite, FieldMeta, Meta, Name, Scope, Timed, Untimed, Watched};
-pub use crate::trace::{Level, SiteKind};
 pub use crate::value::Values;

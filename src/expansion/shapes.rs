@@ -1,8 +1,9 @@
 //! What `#[derive(Value)]` calls.
 
-use crate::record::Callsite;
+use aftertrace_core::wire::value::Tag;
+
+use crate::capture::Callsite;
 use crate::value::{Encoder, Value, Values};
-use crate::wire::value::Tag;
 
 /// Writes a struct, whose `count` fields `fill` adds.
 #[inline]

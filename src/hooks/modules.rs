@@ -3,12 +3,13 @@
 
 use std::sync::OnceLock;
 
-use crate::record::own::OwnWork;
-use crate::record::shared::Shared;
-use crate::record::{FieldMeta, Meta, Name};
+use aftertrace_core::trace::Module;
+use aftertrace_core::wire::site::{Entry, MODULE};
+
+use crate::capture::self_tracing_guard::SelfTracingGuard;
+use crate::capture::shared::Shared;
+use crate::capture::{FieldMeta, Meta, Name};
 use crate::sys::{Leaked, loaded};
-use crate::trace::Module;
-use crate::wire::site::{Entry, MODULE};
 
 /// Each module, with its build id in hexadecimal.
 static MODULES: OnceLock<Vec<(Module, String)>> = OnceLock::new();
@@ -17,7 +18,7 @@ static REGISTERED_IN: Leaked<Shared> = Leaked::none();
 
 /// Asks the loader, which takes a lock and allocates. It is for the time before `main`.
 pub(super) fn list() {
-    let _own = OwnWork::begin();
+    let _guard = SelfTracingGuard::begin();
     let with_digits = |module: Module| {
         let digits = module.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
         (module, digits)

@@ -5,13 +5,14 @@ use std::io::Write;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
 
+use aftertrace_core::wire::record::{ATOMIC, First, UNALIGNED, action};
+
 use super::modules;
-use crate::record::memory::{access, is_recording, small_access};
-use crate::record::own::is_own_work;
-use crate::record::shared::{self, Shared};
-use crate::record::{Meta, Name, SiteMap, hooked};
+use crate::capture::memory::{access, is_recording, small_access};
+use crate::capture::self_tracing_guard::is_in_recorder;
+use crate::capture::shared::{self, Shared};
+use crate::capture::{Meta, Name, SiteMap, hooked};
 use crate::sys::thread::with_inlined;
-use crate::wire::record::{ATOMIC, First, UNALIGNED, action};
 
 /// Calls deeper than this are counted as lost.
 const MAX_DEPTH: usize = 4096;
@@ -59,7 +60,7 @@ fn catch_up() {
 #[cold]
 #[inline(never)]
 fn enter_early_calls() {
-    let Some(shared) = shared::get().filter(|_| !is_own_work()) else { return };
+    let Some(shared) = shared::get().filter(|_| !is_in_recorder()) else { return };
     modules::register(shared);
     CALLS.with(|calls| {
         // They cannot go under a frame that is there already.
@@ -76,7 +77,7 @@ fn enter_early_calls() {
 
 /// The function around `address` has been called.
 pub(super) extern "C" fn enter(address: usize) {
-    if is_own_work() {
+    if is_in_recorder() {
         return;
     }
     catch_up();
@@ -104,7 +105,7 @@ pub(super) extern "C" fn enter(address: usize) {
 
 #[inline(always)]
 pub(super) fn exit() {
-    if is_own_work() {
+    if is_in_recorder() {
         return;
     }
     CALLS.with(|calls| {

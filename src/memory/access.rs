@@ -1,8 +1,9 @@
 //! Marking reads and writes by hand.
 #![forbid(unsafe_code)]
 
-use crate::record::memory::access;
-use crate::wire::record::{ATOMIC, UNALIGNED, action};
+use aftertrace_core::wire::record::{ATOMIC, UNALIGNED, action};
+
+use crate::capture::memory::access;
 
 /// The bytes that an access touches. A reference or a pointer converts to it; nothing is ever read through it.
 #[derive(Clone, Copy, Debug)]

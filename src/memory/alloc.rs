@@ -2,7 +2,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use crate::record::memory::{allocated, freed};
+use crate::capture::memory::{allocated, freed};
 
 /// A global allocator around another, which records each allocation, reallocation and free. `aftertrace heap` adds
 /// them up by call path.

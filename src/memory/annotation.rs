@@ -2,9 +2,9 @@
 #![forbid(unsafe_code)]
 
 use super::layout::{Extent, Layout};
-use crate::record::memory::{Annotated, is_recording};
-use crate::record::own::OwnWork;
-use crate::record::{SiteMap, shared};
+use crate::capture::memory::{Annotated, is_recording};
+use crate::capture::self_tracing_guard::SelfTracingGuard;
+use crate::capture::{SiteMap, shared};
 
 static TYPES: SiteMap<{ 1 << 12 }> = SiteMap::new();
 
@@ -35,7 +35,7 @@ fn begin(extent: Extent) -> Option<Annotated> {
     // Nothing can touch an empty range, and its release could be taken for that of a neighbour at the same address.
     let shared = shared::get().filter(|_| is_recording() && extent.size != 0 && extent.count != 0)?;
     let site = TYPES.site(shared, extent.type_key(), || {
-        let _own = OwnWork::begin();
+        let _guard = SelfTracingGuard::begin();
         extent.with_type(|meta| shared.register(&meta.entry()))
     });
     Annotated::begin(shared, site, extent.address as u64, extent.count as u64)

@@ -4,8 +4,9 @@
 use std::any::type_name;
 use std::marker::PhantomData;
 
-use crate::record::{FieldMeta, Meta, Name};
-use crate::trace::SiteKind;
+use aftertrace_core::trace::SiteKind;
+
+use crate::capture::{FieldMeta, Meta, Name};
 
 /// A type that [`annotate`](super::annotate) can describe. Derive it; an empty impl gives a type without fields.
 ///

@@ -9,10 +9,10 @@ mod annotation;
 mod impls;
 pub(crate) mod layout;
 
-pub use access::{Place, read, write};
 pub use alloc::Alloc;
-pub use annotation::{Annotation, annotate};
-pub use layout::Layout;
 
+pub use access::{Place, read, write};
 /// Implements [`Layout`](trait@Layout): puts the names, offsets and sizes of a struct's fields in the trace.
 pub use aftertrace_macros::Layout;
+pub use annotation::{Annotation, annotate};
+pub use layout::Layout;

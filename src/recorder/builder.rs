@@ -5,11 +5,12 @@ use std::fmt::{self, Display};
 use std::io::Write;
 use std::path::PathBuf;
 
+use aftertrace_core::trace::Writer;
+
 use super::outputs::Sink;
 use super::rotate::Rotation;
 use super::settings::{self, DumpAtExit, Settings, WhenFull};
 use super::{Error, control};
-use crate::trace::Writer;
 
 /// Starts recording with settings other than the defaults. The environment overrides each of them.
 ///

@@ -3,9 +3,11 @@
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
+use aftertrace_core::files;
+use aftertrace_core::store::Stem;
+use aftertrace_formats::Format;
+
 use super::error::warn;
-use super::names::Stem;
-use crate::formats::{Format, files};
 
 /// A lock on an output, held until this is dropped or the process ends.
 #[derive(Default)]

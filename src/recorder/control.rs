@@ -3,25 +3,26 @@
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 
+use aftertrace_core::ring::store_all;
+use aftertrace_core::store::{DumpKind, JournalEntry, places};
+use aftertrace_core::sys::{clock, user};
+use aftertrace_core::trace::Cause;
+use aftertrace_core::wire::live::{LiveLayout, at};
+use aftertrace_core::wire::status::{self, EndingBlock};
+use aftertrace_core::wire::text;
+
 use super::error::warn;
 use super::hooks::{self, Filters, Recorder};
-use super::journal::JournalEntry;
 use super::live_file::{Identity, LiveFile};
-use super::names::DumpKind;
 use super::outputs::{self, Sink};
 use super::recording::{Recording, SAVED, State};
 use super::settings::{DumpAtExit, Settings, WhenFull};
 use super::streamer::Streamer;
-use super::{Builder, Error, exit, places};
-use crate::record::own::OwnWork;
-use crate::record::shared::{self, Shared};
-use crate::record::{self, Filter};
-use crate::ring::store_all;
-use crate::sys::{clock, process};
-use crate::trace::Cause;
-use crate::wire::live::{Layout, at};
-use crate::wire::status::{self, EndingBlock};
-use crate::wire::text;
+use super::{Builder, Error, exit};
+use crate::capture::self_tracing_guard::SelfTracingGuard;
+use crate::capture::shared::{self, Shared};
+use crate::capture::{self, Filter};
+use crate::sys::process;
 
 /// Starts recording, with the settings in the environment. There is no guard to keep: exit drains the outputs.
 ///
@@ -86,7 +87,7 @@ pub fn flush() -> Result<(), Error> {
 /// When the dump cannot be written, or has no room under `AFTERTRACE_DISK`.
 pub fn dump(reason: &str) -> Result<Option<PathBuf>, Error> {
     let Some(Recorder { recording, .. }) = hooks::current() else { return Ok(None) };
-    let _own = OwnWork::begin();
+    let _guard = SelfTracingGuard::begin();
     let ending = EndingBlock { message: reason, ..Recording::ending_here(Cause::Requested) };
     let path = recording.dump(&ending, DumpKind::Requested)?;
     warn(format_args!("{SAVED} {}", path.display()));
@@ -108,7 +109,7 @@ pub fn shutdown() -> Result<(), Error> {
         return Ok(());
     }
     is_shut_down.store(true, Relaxed);
-    record::install_filter(None);
+    capture::install_filter(None);
     drop(control);
     let dumps = recording.settings.dump_at_exit == DumpAtExit::Always;
     let ended = exit::end(recording, desk, &Recording::ending_here(Cause::Shutdown), None, dumps);
@@ -137,7 +138,7 @@ pub(super) fn start_strictly(builder: Builder) -> Result<(), Error> {
 type Tolerate<'a> = &'a mut dyn FnMut(Error) -> Result<(), Error>;
 
 fn start(Builder { mut settings, sinks, mut problems }: Builder, tolerate: Tolerate<'_>) -> Result<(), Error> {
-    if !process::is_privileged() {
+    if !user::is_privileged() {
         settings.override_from(|name| std::env::var_os(name), &mut problems);
     }
     if cfg!(aftertrace_off) || !settings.enabled {
@@ -170,7 +171,7 @@ fn start(Builder { mut settings, sinks, mut problems }: Builder, tolerate: Toler
     let file = create_live_file(&settings, &identity, tolerate)?;
     file.live.header()[at::DISK].store(settings.disk.max(1), Relaxed);
     let shared: &'static Shared = Box::leak(Box::new(Shared::new(file.live, hooks::first_site())));
-    shared.supply.grow_ahead();
+    shared.allocator.grow_ahead();
     shared.beat(clock::sync_point());
     let (streamer, state) = ((!sinks.is_empty()).then(|| Streamer::new(shared)), State::default());
     let recorder =
@@ -189,7 +190,7 @@ fn start(Builder { mut settings, sinks, mut problems }: Builder, tolerate: Toler
 }
 
 fn create_live_file(settings: &Settings, identity: &Identity, tolerate: Tolerate<'_>) -> Result<LiveFile, Error> {
-    let layout = Layout::within(settings.memory);
+    let layout = LiveLayout::within(settings.memory);
     LiveFile::create(settings.live_dir.as_deref(), layout, identity).or_else(|error| {
         let folder = settings.live_dir.clone().unwrap_or_else(places::default_live_folder);
         let lost = "a kill would leave no record, and `--pid` cannot see this process";
@@ -202,7 +203,7 @@ fn create_live_file(settings: &Settings, identity: &Identity, tolerate: Tolerate
 fn spawn_threads(recorder: &'static Recorder, sinks: Vec<(String, Sink)>) -> Result<(), Error> {
     let recording = &recorder.recording;
     let streaming = recording.streamer.as_ref().map_or(Ok(()), |streamer| {
-        recording.shared.supply.set_streaming(true, recording.settings.when_full == WhenFull::Wait);
+        recording.shared.allocator.set_streaming(true, recording.settings.when_full == WhenFull::Wait);
         // With nothing to stream to, running it here only releases whoever would wait for it.
         spawn("aftertrace-out", || streamer.run(sinks)).inspect_err(|_| streamer.run(Vec::new()))
     });
@@ -216,13 +217,13 @@ fn install(shared: &Shared, known: &mut Filters, filter: Filter) {
     });
     let text = text::encode(known[place].text(), status::FILTER_WORDS);
     store_all(&shared.live.status()[status::at::FILTER..], text);
-    record::install_filter(Some(known[place]));
+    capture::install_filter(Some(known[place]));
 }
 
 /// Starts a thread that neither records nor takes the program's signals.
 fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<(), Error> {
     let silent_body = || {
-        record::never_record_here();
+        capture::never_record_here();
         body();
     };
     let spawned = process::without_signals(|| std::thread::Builder::new().name(name.to_owned()).spawn(silent_body));

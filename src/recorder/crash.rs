@@ -7,18 +7,20 @@ use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
+use aftertrace_core::ring::SCRATCH_WORDS;
+use aftertrace_core::store::DumpKind;
+use aftertrace_core::store::dumps::draft_path;
+use aftertrace_core::sys::clock;
+use aftertrace_core::trace::Cause;
+use aftertrace_core::wire::status::EndingBlock;
+
 use super::desk::PANIC_DRAFT;
-use super::dumps::draft_path;
-use super::names::DumpKind;
 use super::panics::Panics;
 use super::recording::{Recording, SAVED};
-use crate::ring::SCRATCH_WORDS;
 use crate::sys::raw_path::RawPath;
 use crate::sys::signals::{self, Crash, OnCrash};
 pub(super) use crate::sys::signals::{forget_crash, yield_to_crash};
-use crate::sys::{clock, process, thread};
-use crate::trace::Cause;
-use crate::wire::status::EndingBlock;
+use crate::sys::{process, thread};
 
 /// Whether this platform has the handler.
 pub(super) const IS_HANDLED: bool = true;
@@ -139,9 +141,9 @@ impl<C: Current> OnCrash for Handler<C> {
 
     fn save(crash: Crash) {
         let Some((recording, panics, plan)) = C::get().filter(|(it, ..)| it.settings.dump_on_signal) else { return };
-        recording.shared.supply.freeze();
+        recording.shared.allocator.freeze();
         let is_saved = if crash.is_abort() && std::thread::panicking() {
-            panics.with_last(crate::record::thread_number(), |panic| {
+            panics.with_last(crate::capture::thread_number(), |panic| {
                 panic.inspect(|panic| recording.unsuppress_panic(panic.serial));
                 let ending = panic.map_or_else(|| Recording::ending_here(Cause::Panic), |panic| panic.ending());
                 plan.save(recording, &ending, &plan.panic)
@@ -161,7 +163,7 @@ impl<C: Current> OnCrash for Handler<C> {
         }
         // The program may outlive the signal, and crash later.
         if is_saved {
-            recording.shared.supply.thaw();
+            recording.shared.allocator.thaw();
         }
     }
 }

@@ -7,17 +7,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::dumps::{self, Draft};
+use aftertrace_core::native::cause_words;
+use aftertrace_core::store::dumps::{self, Draft};
+use aftertrace_core::store::{DumpKind, LiveReader, live_files_in};
+use aftertrace_core::trace::{Cause, Nanos, SiteId};
+use aftertrace_core::wire::status::EndingBlock;
+
 use super::error::Error;
-use super::names::DumpKind;
-use super::observed::{Observed, live_files_in};
 use super::panics::{Panic, lock_within};
 use super::recording::Recording;
 use super::settings::WhenFull;
 use super::stuck::StuckWatch;
-use crate::formats::native::cause_words;
-use crate::trace::{Cause, Nanos, SiteId};
-use crate::wire::status::EndingBlock;
 
 /// The tag of a panic's draft, which a signal handler must be able to remove.
 pub(super) const PANIC_DRAFT: &str = "caught";
@@ -88,10 +88,10 @@ impl Desk {
         let freezes = crate::sys::thread::tid() == u64::from(recording.stem.pid)
             && recording.settings.when_full == WhenFull::Overwrite;
         if freezes {
-            recording.shared.supply.freeze();
+            recording.shared.allocator.freeze();
         }
         inbox.panic = Some((panic, freezes));
-        recording.shared.supply.writer_bell.ring();
+        recording.shared.allocator.background_work.notify_all();
     }
 
     /// One round of the keeper's. Triggers that can only be counted wait for one that `is_heartbeat`, so that a storm of
@@ -135,7 +135,7 @@ impl Desk {
             work.held = Some((panic.serial, recording.draft(&panic.ending(), Some(PANIC_DRAFT)), Instant::now()));
         }
         if is_frozen {
-            recording.shared.supply.thaw();
+            recording.shared.allocator.thaw();
         }
     }
 
@@ -155,7 +155,7 @@ impl Work {
         let caught = self.caught.take().filter(|(of, _)| *of == serial).map(|(_, path)| Draft::adopt(path));
         let early = self.held.take().and_then(|(_, draft, _)| draft.ok()).or(caught);
         // A new dump has the unwinding too, but once the rings have wrapped it may lack the moment of the panic.
-        let pool = &recording.shared.supply.pool;
+        let pool = &recording.shared.allocator.pool;
         let draft = match early {
             Some(early) if pool.used() >= pool.capacity() => early,
             early => recording.draft(ending, None).or_else(|error| early.ok_or(error))?,
@@ -199,7 +199,7 @@ impl Work {
         let own = &recording.stem;
         dumps::remove_abandoned_drafts(live_folder, &own.program);
         let others = live_files_in(live_folder).into_iter().filter(|(_, it)| it.program == own.program && it != own);
-        for dead in others.filter_map(|(path, _)| Observed::open(&path).ok()).filter(|file| !file.is_running()) {
+        for dead in others.filter_map(|(path, _)| LiveReader::open(&path).ok()).filter(|file| !file.is_running()) {
             if let Some(error) = dead.reap(dump_folder, None).err().filter(|_| dead.path().exists()) {
                 let (folder, file) = (dump_folder.display(), dead.path().display());
                 return recording.warn_once(format_args!("cannot save a dump in {folder}: {error}; {file} stays"));

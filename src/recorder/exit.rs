@@ -3,16 +3,17 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use aftertrace_core::store::DumpKind;
+use aftertrace_core::trace::Cause;
+use aftertrace_core::wire::status::EndingBlock;
+
 use super::desk::Desk;
 use super::error::{Error, warn};
-use super::names::DumpKind;
 use super::panics::Panics;
 use super::recording::Recording;
 use super::settings::DumpAtExit;
 use super::streamer::Streamer;
-use crate::record::own::OwnWork;
-use crate::trace::Cause;
-use crate::wire::status::EndingBlock;
+use crate::capture::self_tracing_guard::SelfTracingGuard;
 
 /// What Rust exits with when `main` has unwound.
 const PANIC_STATUS: i32 = 101;
@@ -35,7 +36,7 @@ impl Departure {
 
 /// Closes the recording for an exit, on any thread.
 pub(super) fn at_exit(recording: &Recording, desk: &Desk, panics: &Panics, departure: &Departure) {
-    let _own = OwnWork::begin();
+    let _guard = SelfTracingGuard::begin();
     let &Departure { status, is_panicking, ref moment } = departure;
     // A program's own hook may call `exit`, with any status.
     let may_be_panic = status == Some(PANIC_STATUS) || is_panicking;
@@ -75,12 +76,12 @@ pub(super) fn end(
     panic: Option<u64>,
     dumps: bool,
 ) -> Result<(), Error> {
-    let _own = OwnWork::begin();
-    let supply = &recording.shared.supply;
+    let _guard = SelfTracingGuard::begin();
+    let allocator = &recording.shared.allocator;
     panic.inspect(|&serial| recording.unsuppress_panic(serial));
     recording.end(ending);
     if dumps {
-        supply.freeze();
+        allocator.freeze();
     }
     let mut work = desk.close(recording, panic);
     // Closing the desk may have counted more triggers.
@@ -90,7 +91,7 @@ pub(super) fn end(
             (Some(work), Some(serial)) => work.dump_fatal(recording, serial, ending),
             _ => recording.dump(ending, DumpKind::of_ending(ending.cause)),
         };
-        supply.thaw();
+        allocator.thaw();
         recording.announce(dumped, &recording.fate_without_dump()).is_some()
     };
     drop(work);

@@ -6,16 +6,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use aftertrace_core::wire::live::LiveLayout;
+
 use super::desk::Desk;
 use super::error::warn;
 use super::exit::Departure;
 use super::panics::Panics;
 use super::recording::Recording;
 use super::{crash, exit, keeper};
-use crate::record::{self, Filter, shared};
+use crate::capture::{self, Filter, shared};
 use crate::sys::process::{self, AtExit};
 use crate::sys::{Leaked, mask};
-use crate::wire::live::Layout;
 
 static RECORDER: Leaked<Recorder> = Leaked::none();
 /// A forked child makes a new one, since a thread that held the parent's is not there to release it.
@@ -104,7 +105,7 @@ impl Recorder {
             recording.state.suspected_at_ns.store(0, Relaxed);
             recording.sketch_ending(&departure.moment);
             self.departure.get_or_init(|| departure);
-            recording.shared.supply.writer_bell.ring();
+            recording.shared.allocator.background_work.notify_all();
             exit::wait_until_closed(recording);
         } else {
             exit::at_exit(recording, &self.desk, &self.panics, &departure);
@@ -115,7 +116,7 @@ impl Recorder {
     fn mapping(&self) -> Option<Range<usize>> {
         let Recording { shared, settings, file, .. } = &self.recording;
         let start = shared.live.header().as_ptr().addr();
-        file.path.as_ref().map(|_| start..start + 8 * Layout::within(settings.memory).words())
+        file.path.as_ref().map(|_| start..start + 8 * LiveLayout::within(settings.memory).words())
     }
 
     /// Makes this the process's recorder. A forked child has inherited the hooks, so each is installed only once.
@@ -149,7 +150,7 @@ fn on_panic(info: &PanicHookInfo<'_>, earlier: &dyn Fn(&PanicHookInfo<'_>)) {
         return earlier(info);
     }
     // The earlier hook may take long over a backtrace.
-    recording.shared.supply.freeze();
+    recording.shared.allocator.freeze();
     earlier(info);
     if !(crash::IS_HANDLED && recording.settings.dump_on_signal) {
         exit::end(recording, desk, &panic.ending(), Some(panic.serial), true).unwrap_or_else(warn);
@@ -176,7 +177,7 @@ impl crash::Current for Recorder {
         let parents = RECORDER.get().filter(|_| own().is_none());
         let Some(hole) = parents.and_then(Recorder::mapping).filter(|it| it.contains(&address)) else { return false };
         shared::set(None);
-        record::reset_callsites(None);
+        capture::reset_callsites(None);
         process::fill_hole(hole) || process::fill_hole(address..address + 1)
     }
 }
@@ -188,8 +189,8 @@ extern "C" fn after_fork() {
     let Some(recorder) = RECORDER.get() else { return };
     RECORDER.set(None);
     shared::set(None);
-    record::forget_parent();
-    record::reset_callsites(None);
+    capture::forget_parent();
+    capture::reset_callsites(None);
     FIRST_SITE.store(recorder.recording.shared.next_site(), Relaxed);
     recorder.mapping().map(process::fill_hole);
 }

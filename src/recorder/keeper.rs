@@ -3,11 +3,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use aftertrace_core::sys::clock;
+use aftertrace_core::wire::status::EndingBlock;
+
 use super::desk::Desk;
 use super::error::warn;
 use super::recording::Recording;
-use crate::sys::clock;
-use crate::wire::status::EndingBlock;
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
 /// A handler that has not returned from a signal after this long has jumped out of it, and the program goes on.
@@ -16,15 +17,15 @@ const SUSPICION_NS: u64 = 5_000_000_000;
 /// Keeps the clock's sync point fresh, grows the pool ahead of need, and writes dumps, until the recording has ended or
 /// the thread `is_called_away`.
 pub(super) fn run(recording: &Recording, desk: &Desk, is_called_away: impl Fn() -> bool) {
-    let (shared, supply) = (recording.shared, &recording.shared.supply);
+    let (shared, allocator) = (recording.shared, &recording.shared.allocator);
     let (mut can_grow, mut last_heartbeat) = (true, Instant::now());
     while !recording.has_ended() {
-        let rings = supply.writer_bell.rings();
+        let rings = allocator.background_work.epoch();
         if is_called_away() {
             return;
         }
         shared.beat(clock::sync_point());
-        if can_grow && !supply.grow_ahead() {
+        if can_grow && !allocator.grow_ahead() {
             can_grow = false;
             warn("there is no more space for the live file; the rings stay smaller, and hold less history");
         }
@@ -34,7 +35,7 @@ pub(super) fn run(recording: &Recording, desk: &Desk, is_called_away: impl Fn() 
             drop_old_suspicion(recording);
         }
         desk.attend(recording, is_heartbeat);
-        supply.writer_bell.wait(rings, HEARTBEAT);
+        allocator.background_work.wait(rings, HEARTBEAT);
     }
 }
 

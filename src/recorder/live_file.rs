@@ -3,14 +3,14 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::names::Stem;
+use aftertrace_core::ring::{Live, store_all};
+use aftertrace_core::store::Stem;
 #[cfg(target_os = "linux")]
-use super::places;
-use crate::ring::{Live, store_all};
-use crate::sys::memory::Mapping;
-use crate::wire::live::{Layout, at};
-use crate::wire::status::{self, SyncPoint};
-use crate::wire::text;
+use aftertrace_core::store::places;
+use aftertrace_core::sys::memory::Mapping;
+use aftertrace_core::wire::live::{LiveLayout, at};
+use aftertrace_core::wire::status::{self, SyncPoint};
+use aftertrace_core::wire::text;
 
 /// The rings' memory, with its header written.
 pub(super) struct LiveFile {
@@ -41,14 +41,14 @@ impl Identity {
 
 impl LiveFile {
     /// Rings that only this process can read.
-    pub(super) fn anonymous(layout: Layout, identity: &Identity) -> io::Result<LiveFile> {
+    pub(super) fn anonymous(layout: LiveLayout, identity: &Identity) -> io::Result<LiveFile> {
         Ok(LiveFile { live: format(Mapping::anonymous(layout.words())?, layout, identity), path: None })
     }
 
     /// Rings in a new file, which is locked for as long as this process lives.
     #[cfg(target_os = "linux")]
-    pub(super) fn create(folder: Option<&Path>, layout: Layout, identity: &Identity) -> io::Result<LiveFile> {
-        use crate::formats::files;
+    pub(super) fn create(folder: Option<&Path>, layout: LiveLayout, identity: &Identity) -> io::Result<LiveFile> {
+        use aftertrace_core::files;
         let folder = prepare_folder(folder)?;
         let name = format!("{}.live", identity.stem());
         // It gets its name only once it is locked and has a header, so that nobody takes it for a dead process's.
@@ -63,7 +63,7 @@ impl LiveFile {
 
     /// Rings that only this process can read: live files are for Linux.
     #[cfg(not(target_os = "linux"))]
-    pub(super) fn create(_folder: Option<&Path>, layout: Layout, identity: &Identity) -> io::Result<LiveFile> {
+    pub(super) fn create(_folder: Option<&Path>, layout: LiveLayout, identity: &Identity) -> io::Result<LiveFile> {
         LiveFile::anonymous(layout, identity)
     }
 
@@ -77,12 +77,12 @@ impl LiveFile {
 #[cfg(target_os = "linux")]
 fn prepare_folder(given: Option<&Path>) -> io::Result<PathBuf> {
     let Some(folder) = given else { return places::make_private(places::default_live_folder()) };
-    crate::formats::files::create_folder(folder)?;
+    aftertrace_core::files::create_folder(folder)?;
     std::path::absolute(folder)
 }
 
 #[cfg(target_os = "linux")]
-fn map(file: &std::fs::File, layout: Layout) -> io::Result<Mapping> {
+fn map(file: &std::fs::File, layout: LiveLayout) -> io::Result<Mapping> {
     let bytes = 8 * layout.words() as u64;
     file.try_lock()?;
     if bytes > crate::sys::process::file_size_limit() {
@@ -90,7 +90,7 @@ fn map(file: &std::fs::File, layout: Layout) -> io::Result<Mapping> {
     }
     file.set_len(bytes)?;
     let mapping = Mapping::shared(file)?;
-    match first_parts(mapping.words(), layout).into_iter().try_for_each(crate::sys::memory::populate) {
+    match first_parts(mapping.words(), layout).into_iter().try_for_each(aftertrace_core::sys::memory::populate) {
         Ok(()) => {}
         Err(error) if error.kind() == io::ErrorKind::InvalidInput => crate::sys::process::allocate(file, bytes)?,
         Err(_) => return Err(io::ErrorKind::StorageFull.into()),
@@ -100,12 +100,12 @@ fn map(file: &std::fs::File, layout: Layout) -> io::Result<Mapping> {
 
 /// What must have memory behind it from the start: the header, the threads, the first sites and a few chunks.
 #[cfg(target_os = "linux")]
-fn first_parts<T>(words: &[T], layout: Layout) -> [&[T]; 2] {
-    let Layout { sites, chunks, .. } = layout;
+fn first_parts<T>(words: &[T], layout: LiveLayout) -> [&[T]; 2] {
+    let LiveLayout { sites, chunks, .. } = layout;
     [&words[..sites.offset + 512], &words[chunks.offset..][..chunks.count.min(4) * chunks.stride]]
 }
 
-fn format(mapping: Mapping, layout: Layout, identity: &Identity) -> Live<'static> {
+fn format(mapping: Mapping, layout: LiveLayout, identity: &Identity) -> Live<'static> {
     let live = Live::create(mapping.leak(), layout);
     store_all(&live.header()[at::BOOT_ID..], crate::sys::process::boot_id());
     store_all(&live.status()[status::at::PID..], [identity.pid.into()]);

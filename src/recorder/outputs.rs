@@ -3,17 +3,19 @@
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
+use aftertrace_core::files;
+use aftertrace_core::native::{Decoder, FrameWriter};
+use aftertrace_core::ring::FrameSink;
+use aftertrace_core::store::Stem;
+use aftertrace_core::trace::{Batch, Printable, Writer};
+use aftertrace_core::wire::Word;
+use aftertrace_core::wire::frame::FrameKind;
+use aftertrace_formats::{Destination, Format, Output};
+
 use super::Error;
 use super::claim::{self, Claim};
 use super::error::warn;
-use super::names::Stem;
 use super::rotate::{Rotating, Rotation};
-use crate::formats::native::{Decoder, Frame, FrameWriter};
-use crate::formats::{Destination, Format, Output, files};
-use crate::ring::FrameSink;
-use crate::trace::{Batch, Printable, Writer};
-use crate::wire::Word;
-use crate::wire::frame::FrameKind;
 
 const BUFFER_BYTES: usize = 1 << 16;
 
@@ -124,7 +126,7 @@ impl FrameSink for Outputs {
             native.check()
         });
         if !self.writers.is_empty() {
-            self.decoder.accept(Frame { kind, plain: words, packed: None, offset: 0 });
+            self.decoder.frame(kind, words);
             self.decode();
         }
     }
@@ -139,14 +141,4 @@ fn report(first: &mut Option<Error>, name: &str, cause: io::Error) {
     let error = failure(name, cause);
     warn(&error);
     first.get_or_insert(error);
-}
-
-/// A decoder that takes frames straight from the rings, as far as one watermark at a time.
-#[derive(Default)]
-pub(super) struct Decoding(pub(super) Decoder);
-
-impl FrameSink for Decoding {
-    fn frame(&mut self, kind: FrameKind, words: &[Word]) {
-        self.0.accept(Frame { kind, plain: words, packed: None, offset: 0 });
-    }
 }

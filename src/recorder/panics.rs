@@ -5,11 +5,12 @@ use std::panic::PanicHookInfo;
 use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
+use aftertrace_core::trace::Cause;
+use aftertrace_core::wire::status::EndingBlock;
+use aftertrace_core::wire::{ThreadNumber, text};
+
 use super::recording::Recording;
-use crate::record::own::OwnWork;
-use crate::trace::Cause;
-use crate::wire::status::EndingBlock;
-use crate::wire::{ThreadNumber, text};
+use crate::capture::self_tracing_guard::SelfTracingGuard;
 
 /// How many threads' last panics are kept.
 const KEPT: usize = 32;
@@ -37,7 +38,7 @@ pub(super) struct Panics(Mutex<VecDeque<Panic>>);
 impl Panics {
     /// Records a panic as an event, and keeps it. Gives `None` for one that only says that the last cannot go on.
     pub(super) fn note(&self, info: &PanicHookInfo<'_>) -> Option<Panic> {
-        let _own = OwnWork::begin();
+        let _guard = SelfTracingGuard::begin();
         let payload = info.payload();
         let said = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
         let message = text::prefix(said.unwrap_or("Box<dyn Any>"), MESSAGE_BYTES).to_owned();

@@ -5,21 +5,23 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use aftertrace_core::native::{cause_words, live};
+use aftertrace_core::ring::{SCRATCH_WORDS, store_all};
+use aftertrace_core::store::dumps::{self, Draft};
+use aftertrace_core::store::{DumpKind, Stem};
+use aftertrace_core::sys::clock;
+use aftertrace_core::trace::Cause;
+use aftertrace_core::wire::Word;
+use aftertrace_core::wire::live::at;
+use aftertrace_core::wire::status::EndingBlock;
+
 use super::claim::Claim;
-use super::dumps::{self, Draft};
 use super::error::{Error, warn};
 use super::live_file::LiveFile;
-use super::names::{DumpKind, Stem};
 use super::settings::Settings;
 use super::streamer::Streamer;
-use crate::formats::native::{cause_words, live};
-use crate::record::shared::Shared;
-use crate::ring::{SCRATCH_WORDS, store_all};
-use crate::sys::{clock, process};
-use crate::trace::Cause;
-use crate::wire::Word;
-use crate::wire::live::at;
-use crate::wire::status::EndingBlock;
+use crate::capture::shared::Shared;
+use crate::sys::process;
 
 /// A recording that has started.
 pub(super) struct Recording {
@@ -55,7 +57,7 @@ pub(super) struct State {
 impl Recording {
     /// An ending that happens now, on this thread.
     pub(super) fn ending_here(cause: Cause) -> EndingBlock<&'static str> {
-        let ((cause, details), thread) = (cause_words(cause), crate::record::thread_number());
+        let ((cause, details), thread) = (cause_words(cause), crate::capture::thread_number());
         EndingBlock { cause, details, ticks: Some(clock::now()), thread, ..EndingBlock::default() }
     }
 

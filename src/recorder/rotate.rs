@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::claim::before_ending;
-use crate::formats::{Destination, Format, Output};
-use crate::trace::{
+use aftertrace_core::trace::{
     Batch, Catalog, Fields, Kind, Nanos, Omissions, Open, Origin, Record, Region, Start, ThreadId, Writer,
 };
+use aftertrace_formats::{Destination, Format, Output};
+
+use super::claim::before_ending;
 
 /// How large a part gets, and how many are kept.
 #[derive(Clone, Copy, Debug)]

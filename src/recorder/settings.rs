@@ -4,13 +4,15 @@ use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use aftertrace_core::store::{JOURNAL_VARIABLE, places};
+use aftertrace_core::trace::Printable;
+use aftertrace_core::units::{BadValue, parse_size, parse_switch, setting_text};
+use aftertrace_core::wire::live::LiveLayout;
+use aftertrace_formats::{Destination, Format, Output};
+
+use super::Error;
 use super::rotate::Rotation;
-use super::{Error, journal};
-use crate::formats::{Destination, Format, Output};
-use crate::record::Filter;
-use crate::trace::Printable;
-use crate::units::{BadValue, parse_size, parse_switch};
-use crate::wire::live::Layout;
+use crate::capture::Filter;
 
 /// What a thread does when its next chunk has not been streamed yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -85,9 +87,9 @@ impl Settings {
         environment.set("AFTERTRACE_FILTER", &mut self.filter, str::parse);
         environment.set("AFTERTRACE_DISK", &mut self.disk, parse_size);
         environment.set("AFTERTRACE_DUMP_AT_EXIT", &mut self.dump_at_exit, dump_at_exit);
-        self.journal = environment.get(journal::VARIABLE).map(PathBuf::from);
-        self.dump_dir = environment.get("AFTERTRACE_DIR").map(PathBuf::from).or(self.dump_dir.take());
-        self.live_dir = environment.get("AFTERTRACE_LIVE_DIR").map(PathBuf::from).or(self.live_dir.take());
+        self.journal = environment.get(JOURNAL_VARIABLE).map(PathBuf::from);
+        self.dump_dir = environment.get(places::DUMPS_VARIABLE).map(PathBuf::from).or(self.dump_dir.take());
+        self.live_dir = environment.get(places::LIVE_VARIABLE).map(PathBuf::from).or(self.live_dir.take());
         if let Some(list) = environment.get("AFTERTRACE_OUT") {
             let parts = list.to_str().map_or_else(|| vec![&*list], |list| list.split(',').map(OsStr::new).collect());
             let parts = parts.into_iter().filter(|part| !is_blank(part));
@@ -103,8 +105,7 @@ struct Environment<'a, F> {
 
 impl<F: Fn(&str) -> Option<OsString>> Environment<'_, F> {
     fn get(&self, name: &str) -> Option<OsString> {
-        let value = (self.variable)(name).filter(|value| !is_blank(value))?;
-        Some(value.to_str().map_or_else(|| value.clone(), |text| text.trim().into()))
+        (self.variable)(name).and_then(setting_text)
     }
 
     fn set<T, E: Display>(&mut self, name: &str, setting: &mut T, parse: impl Fn(&str) -> Result<T, E>) {
@@ -124,7 +125,7 @@ fn is_blank(text: &OsStr) -> bool {
 
 /// Checks a memory cap, which was given as `text`.
 pub(super) fn memory(bytes: u64, text: &str) -> Result<u64, BadValue> {
-    let possible = (Layout::MIN_BYTES..=Layout::MAX_BYTES).contains(&bytes);
+    let possible = (LiveLayout::MIN_BYTES..=LiveLayout::MAX_BYTES).contains(&bytes);
     possible.then_some(bytes).ok_or_else(|| BadValue::new(text, "a size from 128KiB to 64GiB, such as `16MiB`"))
 }
 

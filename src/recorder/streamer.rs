@@ -5,14 +5,16 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
+use aftertrace_core::drain::Drain;
+use aftertrace_core::ring::FrameSink;
+use aftertrace_core::sys::clock;
+use aftertrace_core::wire::Word;
+use aftertrace_core::wire::frame::FrameKind;
+
 use super::Error;
-use super::drain::Drain;
 use super::outputs::{Outputs, Sink};
-use crate::record::shared::Shared;
-use crate::ring::FrameSink;
-use crate::sys::{Bell, clock};
-use crate::wire::Word;
-use crate::wire::frame::FrameKind;
+use crate::capture::shared::Shared;
+use crate::sys::Notify;
 
 /// How often the rings are looked at, and the outputs flushed, when nothing wakes the thread.
 const INTERVAL: Duration = Duration::from_millis(80);
@@ -27,7 +29,7 @@ pub(super) struct Streamer {
     asked: AtomicU64,
     /// The last request whose records are in the outputs; all of them, once the thread has ended.
     served: AtomicU64,
-    answered: Bell,
+    answered: Notify,
     finishing: AtomicBool,
     progress: AtomicU64,
     failure: OnceLock<Error>,
@@ -39,7 +41,7 @@ impl Streamer {
             shared,
             asked: AtomicU64::new(0),
             served: AtomicU64::new(0),
-            answered: Bell::default(),
+            answered: Notify::default(),
             finishing: AtomicBool::new(false),
             progress: AtomicU64::new(0),
             failure: OnceLock::new(),
@@ -51,11 +53,11 @@ impl Streamer {
     pub(super) fn flush(&self) -> bool {
         // Release: pairs with the acquire in `stream`, whose round then sees this thread's records.
         let request = self.asked.fetch_add(1, Release) + 1;
-        self.shared.supply.writer_bell.ring();
+        self.shared.allocator.background_work.notify_all();
         let start = clock::monotonic_ns();
         let mut moved = (self.progress.load(Relaxed), start);
         loop {
-            let rings = self.answered.rings();
+            let rings = self.answered.epoch();
             // Acquire: pairs with the release in `answer`.
             if self.served.load(Acquire) >= request {
                 return true;
@@ -89,18 +91,20 @@ impl Streamer {
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.stream(sinks))).is_err() {
             self.failure.get_or_init(|| Error::new("an output panicked; no output gets any more records"));
         }
-        self.shared.supply.set_streaming(false, false);
+        self.shared.allocator.set_streaming(false, false);
         self.answer(u64::MAX);
     }
 
     fn stream(&self, sinks: Vec<(String, Sink)>) {
-        let (mut drain, mut sink) =
-            (Drain::new(self.shared), Watched { outputs: Outputs::default(), progress: &self.progress });
+        let (mut drain, mut sink) = (
+            Drain::new(self.shared.live, Some(&self.shared.allocator)),
+            Watched { outputs: Outputs::default(), progress: &self.progress },
+        );
         sinks.into_iter().for_each(|(name, output)| sink.outputs.add(name, output));
-        let bell = &self.shared.supply.writer_bell;
+        let bell = &self.shared.allocator.background_work;
         let (mut flushed_at, mut flushed_progress) = (Instant::now(), 0);
         while !sink.outputs.is_empty() {
-            let rings = bell.rings();
+            let rings = bell.epoch();
             // Acquire: these pair with the releases in `flush` and `finish`.
             let (asked, finishing) = (self.asked.load(Acquire), self.finishing.load(Acquire));
             if finishing {
@@ -136,7 +140,7 @@ impl Streamer {
     fn answer(&self, request: u64) {
         // Release: pairs with the acquire in `flush`.
         self.served.store(request, Release);
-        self.answered.ring();
+        self.answered.notify_all();
     }
 }
 

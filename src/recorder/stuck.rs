@@ -5,16 +5,15 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::outputs::Decoding;
-use crate::formats::native::cause_words;
-use crate::ring::{FrameSink, Live, SCRATCH_WORDS, Snapshot};
-use crate::sys::clock;
-use crate::trace::{Batch, Catalog, Cause, Nanos, Open, SiteId, SpanId};
-use crate::wire::chunk::{Dropped, Drops, Header, drops_at};
-use crate::wire::frame::FrameKind;
-use crate::wire::live::thread;
-use crate::wire::status::{self, EndingBlock, SyncPoint, cause};
-use crate::wire::{ThreadNumber, word_at};
+use aftertrace_core::native::{Decoder, cause_words};
+use aftertrace_core::ring::{FrameSink, Live, SCRATCH_WORDS, Snapshot};
+use aftertrace_core::sys::clock;
+use aftertrace_core::trace::{Batch, Catalog, Cause, Nanos, Open, SiteId, SpanId};
+use aftertrace_core::wire::chunk::{Dropped, Drops, Header, drops_at};
+use aftertrace_core::wire::frame::FrameKind;
+use aftertrace_core::wire::live::thread;
+use aftertrace_core::wire::status::{self, EndingBlock, SyncPoint, cause};
+use aftertrace_core::wire::{ThreadNumber, word_at};
 
 /// A call can escape one look, when its thread changes chunks just then, so it is forgotten only after this many.
 const LOOKS_REMEMBERED: u8 = 8;
@@ -73,13 +72,13 @@ impl StuckWatch {
 }
 
 fn read_open(live: Live<'_>, now: SyncPoint) -> (Catalog, Open) {
-    let (mut decoding, mut scratch) = (Decoding::default(), vec![[0; 8]; SCRATCH_WORDS]);
-    let words = Snapshot { live, scratch: &mut scratch, sink: &mut decoding }.status();
-    decoding.frame(FrameKind::STATUS, &scratch[..words]);
+    let (mut decoder, mut scratch) = (Decoder::default(), vec![[0; 8]; SCRATCH_WORDS]);
+    let words = Snapshot { live, scratch: &mut scratch, sink: &mut decoder }.status();
+    decoder.frame(FrameKind::STATUS, &scratch[..words]);
     let entries = scratch[status::WORDS..words].chunks_exact(thread::WORDS);
     let drops: HashMap<_, _> =
         entries.map(|entry| (ThreadNumber(word_at(entry, thread::NUMBER)), drops_at(entry, thread::DROPS))).collect();
-    Snapshot { live, scratch: &mut scratch, sink: &mut decoding }.open(now.ticks);
+    Snapshot { live, scratch: &mut scratch, sink: &mut decoder }.open(now.ticks);
     for chunk in live.chunks().filter(|chunk| !chunk.commit().is_sealed()) {
         let Some(commit) = chunk.read(&mut scratch) else { continue };
         let header = Header::decode(&scratch);
@@ -88,12 +87,11 @@ fn read_open(live: Live<'_>, now: SyncPoint) -> (Catalog, Open) {
             [Dropped::NoRoom, Dropped::Crashing].iter().any(|&it| now[it as usize] > header.drops[it as usize])
         };
         if !drops.get(&header.thread).is_some_and(is_refused) {
-            decoding.frame(FrameKind::PIECE, &scratch[..commit.words()]);
+            decoder.frame(FrameKind::PIECE, &scratch[..commit.words()]);
         }
     }
     let running = EndingBlock { cause: cause::RUNNING, ticks: Some(now.ticks), ..EndingBlock::default() };
-    Snapshot { live, scratch: &mut scratch, sink: &mut decoding }.describe(Some(now), Some(&running));
-    let Decoding(mut decoder) = decoding;
+    Snapshot { live, scratch: &mut scratch, sink: &mut decoder }.describe(Some(now), Some(&running));
     decoder.finish();
     let (mut open, mut batch, mut more) = (Open::new(), Batch::new(), true);
     while more {

@@ -3,7 +3,7 @@
 use tracing_core::Event;
 
 use super::{fields, log, sites};
-use crate::record::{Parent, event_in};
+use crate::capture::{Parent, event_in};
 
 /// Records the event, if its site is recording.
 #[inline]

@@ -3,10 +3,10 @@
 use std::error::Error;
 use std::fmt::{self, Debug, Display};
 
+use aftertrace_core::wire::value::MAX_SLOTS;
 use tracing_core::field::{Field, Visit};
 
 use crate::value::{Encoder, Values, with_buffer};
-use crate::wire::value::MAX_SLOTS;
 
 /// Gives `then` the words of up to `count` values that `visit` shows. The program's code has all run by then.
 #[inline(always)]

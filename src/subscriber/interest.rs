@@ -1,11 +1,11 @@
 //! Tells `tracing` what the filter wants, and keeps its cache of that up to date.
 
+use aftertrace_core::trace::Level;
 use tracing_core::subscriber::{Interest, NoSubscriber};
 use tracing_core::{Dispatch, LevelFilter, Metadata};
 
 use super::{log, sites};
-use crate::record::{DynamicSite, installed_filter, on_filter_change};
-use crate::trace::Level;
+use crate::capture::{DynamicSite, installed_filter, on_filter_change};
 
 /// From now on, a change of filter rebuilds the cache. A program that never asks for this keeps its cache untouched.
 pub(super) fn follow_filter() {

@@ -14,7 +14,7 @@ use tracing_subscriber::registry::LookupSpan;
 use super::slots::Handle;
 use super::trie::{Node, Trie};
 use super::{events, interest, spans};
-use crate::record::Parent;
+use crate::capture::Parent;
 
 /// A `tracing-subscriber` layer that writes the same records as [`subscriber`](crate::subscriber()).
 ///

@@ -5,13 +5,13 @@ use std::fmt::Debug;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use aftertrace_core::trace::{Level, SiteKind};
 use tracing_core::field::{Field, Visit};
 use tracing_core::{Event, Metadata};
 
 use super::trie::{MIXER, Trie};
 use super::{fields, interest, sites};
-use crate::record::{Active, DynamicSite, FieldMeta, Meta, Name, Parent, event_in};
-use crate::trace::{Level, SiteKind};
+use crate::capture::{Active, DynamicSite, FieldMeta, Meta, Name, Parent, event_in};
 
 /// Targets can be made up at run time, so there is a limit. Records of further places keep their five fields.
 const MAX_PLACES: usize = 4096;
@@ -135,6 +135,6 @@ impl Hash {
     }
 
     fn with_text(self, text: &str) -> Hash {
-        crate::wire::text::padded(text.as_bytes()).fold(self.with(text.len() as u64), Hash::with)
+        aftertrace_core::wire::text::padded(text.as_bytes()).fold(self.with(text.len() as u64), Hash::with)
     }
 }

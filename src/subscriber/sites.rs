@@ -1,10 +1,10 @@
 //! From a callsite's metadata to its site in the recording.
 
+use aftertrace_core::trace::{Level, SiteKind};
 use tracing_core::Metadata;
 
 use super::trie::Trie;
-use crate::record::{Active, DynamicSite, FieldMeta, Meta, Name};
-use crate::trace::{Level, SiteKind};
+use crate::capture::{Active, DynamicSite, FieldMeta, Meta, Name};
 
 /// By the address of the metadata.
 static SITES: Trie<DynamicSite> = Trie::new();

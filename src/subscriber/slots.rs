@@ -7,10 +7,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
+use aftertrace_core::ring::OpenIndex;
 use tracing_core::Metadata;
 
-use crate::record::{Identity, SharedSpan};
-use crate::ring::OpenIndex;
+use crate::capture::{SharedSpan, SpanIdentity};
 
 /// Slots are numbered from 1. Those below this are static, and the quickest to find.
 const STATIC_SLOTS: usize = 1024;
@@ -154,8 +154,8 @@ impl Slot {
     }
 
     #[inline]
-    pub(super) fn identity(&self) -> Identity {
-        Identity { id: self.id.load(Relaxed), site: self.site.load(Relaxed) }
+    pub(super) fn identity(&self) -> SpanIdentity {
+        SpanIdentity { id: self.id.load(Relaxed), site: self.site.load(Relaxed) }
     }
 
     #[inline]

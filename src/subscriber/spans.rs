@@ -3,12 +3,12 @@
 use std::cell::RefCell;
 use std::thread::panicking;
 
+use aftertrace_core::trace::Outcome;
 use tracing_core::span::{Attributes, Record};
 
 use super::slots::{Contents, Handle, Vacant};
 use super::{fields, sites};
-use crate::record::{Identity, Parent, SharedSpan};
-use crate::trace::Outcome;
+use crate::capture::{Parent, SharedSpan, SpanIdentity};
 
 /// How many free slots a thread keeps, which spare it the shared stack.
 const SPARE_SLOTS: usize = 32;
@@ -28,7 +28,7 @@ struct Entered {
     handle: Handle,
     times: usize,
     /// The default, unless its resume was recorded.
-    resumed: Identity,
+    resumed: SpanIdentity,
     panicking: bool,
 }
 
@@ -90,7 +90,7 @@ pub(super) fn enter(handle: Handle) {
             thread.abandon_closed();
         }
         let identity = handle.slot()?.identity();
-        let resumed = if identity.resume() { identity } else { Identity::default() };
+        let resumed = if identity.resume() { identity } else { SpanIdentity::default() };
         thread.entered.push(Entered { handle, times: 1, resumed, panicking: panicking() });
         Some(())
     });
@@ -160,8 +160,8 @@ fn release_one(handle: Handle) -> Option<Option<Handle>> {
 }
 
 #[inline]
-fn identity(handle: Option<Handle>) -> Identity {
-    handle.and_then(Handle::slot).map_or_else(Identity::default, |slot| slot.identity())
+fn identity(handle: Option<Handle>) -> SpanIdentity {
+    handle.and_then(Handle::slot).map_or_else(SpanIdentity::default, |slot| slot.identity())
 }
 
 /// What a destructor starts while a panic unwinds is not itself unwound.

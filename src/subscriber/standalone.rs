@@ -5,7 +5,7 @@ use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
 
 use super::slots::Handle;
 use super::{events, interest, spans};
-use crate::record::{Parent, installed_filter};
+use crate::capture::{Parent, installed_filter};
 
 /// While nothing records, spans up to this level still have ids, so that `Span::current` works as it will later.
 const IDLE_LEVEL: LevelFilter = if cfg!(aftertrace_off) { LevelFilter::OFF } else { LevelFilter::INFO };

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_int, c_void};
 
-use crate::trace::Module;
+use aftertrace_core::trace::Module;
 
 /// Every module that has a file.
 pub(crate) fn modules() -> Vec<Module> {
@@ -38,7 +38,7 @@ unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _size: usize, modules: *
     });
     if let (Ok(path), Some(addresses)) = (path, loaded().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))) {
         let (path, build_id) = (path.to_string_lossy().into_owned(), build_id.unwrap_or_default().to_vec());
-        modules.push(Module { path, build_id, bias, addresses });
+        modules.push(Module::new(path, build_id, bias, addresses));
     }
     0
 }

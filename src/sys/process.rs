@@ -2,18 +2,6 @@
 
 use std::ffi::c_int;
 
-/// Whether the program has rights that whoever started it lacks, so that its environment cannot be trusted.
-pub(crate) fn is_privileged() -> bool {
-    #[cfg(target_os = "linux")]
-    // SAFETY: it has no preconditions.
-    return unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    #[cfg(all(unix, not(target_os = "linux")))]
-    // SAFETY: they have no preconditions.
-    return unsafe { libc::getuid() != libc::geteuid() || libc::getgid() != libc::getegid() };
-    #[cfg(not(unix))]
-    return false;
-}
-
 /// What to do at exit.
 pub(crate) trait AtExit {
     /// `status` is the exit status, where the C library tells it.
@@ -115,15 +103,6 @@ pub(crate) fn without_signals<R>(spawn: impl FnOnce() -> R) -> R {
 #[cfg(not(unix))]
 pub(crate) fn without_signals<R>(spawn: impl FnOnce() -> R) -> R {
     spawn()
-}
-
-/// The user whose rights the program has.
-pub(crate) fn user() -> u32 {
-    #[cfg(unix)]
-    // SAFETY: it has no preconditions.
-    return unsafe { libc::geteuid() };
-    #[cfg(not(unix))]
-    return 0;
 }
 
 /// What tells this boot of the machine from others, or zeros.

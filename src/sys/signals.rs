@@ -8,10 +8,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 use std::time::Duration;
 
+use aftertrace_core::sys::disposition::{self, Action};
+use aftertrace_core::sys::{clock, keeping_errno};
 use libc::{SA_ONSTACK, SA_SIGINFO, SIG_DFL, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, siginfo_t};
 
-use super::disposition::{self, Action};
-use super::{clock, keeping_errno, process, spare_stack, thread};
+use super::{process, spare_stack, thread};
 
 const SIGNALS: [c_int; 5] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT];
 
@@ -96,7 +97,8 @@ fn install<H: OnCrash>(signal: c_int, earlier: &Action) {
     let flags = if earlier.sa_sigaction == SIG_DFL { SA_ONSTACK } else { earlier.sa_flags & !libc::SA_RESETHAND };
     let mut ours = *earlier;
     (ours.sa_sigaction, ours.sa_flags) = (address_of_handler::<H>(), flags | SA_SIGINFO);
-    disposition::set(signal, &ours);
+    // SAFETY: our handler takes the three arguments that SA_SIGINFO promises.
+    unsafe { disposition::set(signal, &ours) };
 }
 
 fn hook(signal: c_int) -> Option<&'static Hook> {
@@ -135,7 +137,7 @@ fn handle<H: OnCrash>(delivery: &Delivery) {
     } else if crash.is_overflow && is_rusts(earlier) {
         // The instruction faults again, and Rust prints its message and aborts with all the stack that it expects.
         save::<H>(crash);
-        disposition::set(signal, earlier);
+        restore_earlier(signal);
         step_aside_for_abort::<H>();
     } else {
         ask_earlier::<H>(delivery, crash, hook, earlier);
@@ -181,7 +183,13 @@ fn is_rusts(action: &Action) -> bool {
 /// The abort that follows an overflow leaves no stack for a handler. Says whether ours was in place.
 fn step_aside_for_abort<H: OnCrash>() -> bool {
     let is_ours = disposition::handler(SIGABRT) == address_of_handler::<H>();
-    earlier(SIGABRT).filter(|_| is_ours).map(|earlier| disposition::set(SIGABRT, earlier)).is_some()
+    is_ours && restore_earlier(SIGABRT)
+}
+
+/// Puts back the action that `signal` had before ours, and says whether there was one.
+fn restore_earlier(signal: c_int) -> bool {
+    // SAFETY: the action is one that the system gave.
+    earlier(signal).map(|action| unsafe { disposition::set(signal, action) }).is_some()
 }
 
 fn save<H: OnCrash>(crash: Crash) {

@@ -3,9 +3,10 @@
 use std::fmt::{self, Debug, Display};
 use std::time::Duration;
 
+use aftertrace_core::wire::value::{Head, MAX_PAYLOAD, Tag, is_small_int};
+
 use super::{Value, Values, Word, formatted};
-use crate::record::Callsite;
-use crate::wire::value::{Head, MAX_PAYLOAD, Tag, is_small_int};
+use crate::capture::Callsite;
 
 /// The most bytes kept of one string.
 pub(super) const MAX_TEXT_BYTES: usize = 1024;

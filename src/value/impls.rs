@@ -18,11 +18,12 @@ use std::sync::atomic::{self, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use aftertrace_core::trace::SiteKind;
+use aftertrace_core::wire::value::Tag;
+
 use super::encoder::MAX_TEXT_BYTES;
 use super::{Encoder, Value};
-use crate::record::{Callsite, FieldMeta, Meta, Name};
-use crate::trace::SiteKind;
-use crate::wire::value::Tag;
+use crate::capture::{Callsite, FieldMeta, Meta, Name};
 
 /// Each row is `[generics] types => |value, encoder| body;`.
 macro_rules! values {

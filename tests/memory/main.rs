@@ -11,7 +11,6 @@ mod traces;
 
 use aftertrace::memory::Alloc;
 use aftertrace::trace::{Kind, Origin, Region};
-
 use subjects::Sandbox;
 use traces::Trace;
 

@@ -170,8 +170,9 @@ fn values_may_trace_through_the_global_subscriber() {
 fn has_a_console() {
     #[cfg(feature = "layer")]
     {
+        use tracing_subscriber::fmt::layer;
         use tracing_subscriber::prelude::*;
-        use tracing_subscriber::{fmt::layer, registry};
+        use tracing_subscriber::registry;
         fn console<S>() -> impl tracing_subscriber::Layer<S>
         where
             S: tracing::Subscriber + for<'a> tracing_subscriber::registry::LookupSpan<'a>,

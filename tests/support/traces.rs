@@ -1,11 +1,11 @@
 //! Traces held in memory, to feed writers and to compare what readers give back.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
-use aftertrace::__tool::Assembler;
 use aftertrace::trace::{
     Batch, Catalog, Datum, Error, FieldsBuf, Kind, Nanos, Omissions, Outcome, Reader, Record, Site, SiteId, SiteKind,
     Start, Thread, ThreadId, Writer,
 };
+use aftertrace_core::trace::Assembler;
 
 /// Text that has broken other tracers' outputs.
 pub const HOSTILE_TEXT: &[&str] = &[

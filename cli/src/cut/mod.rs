@@ -7,16 +7,15 @@ mod window;
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use aftertrace::__tool::Assembler;
-use aftertrace::trace::{Batch, Catalog, Ending, Error, Nanos, Reader};
+use aftertrace_core::trace::{Assembler, Batch, Catalog, Ending, Error, Nanos, Reader};
 use anyhow::{Result, bail};
+use scout::Scout;
+use select::Select;
+use window::Window;
 
 use crate::failure::Failure;
 use crate::pattern;
 use crate::source::Source;
-use scout::Scout;
-use select::Select;
-use window::Window;
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Cuts")]
@@ -42,7 +41,7 @@ pub struct Cuts {
 }
 
 fn nanos(text: &str) -> Result<Nanos, String> {
-    let duration = aftertrace::__tool::parse_duration(text).map_err(|error| error.to_string())?;
+    let duration = aftertrace_core::units::parse_duration(text).map_err(|error| error.to_string())?;
     Ok(Nanos(u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)))
 }
 
@@ -105,7 +104,7 @@ impl Reader for Cut<'_> {
         batch.clear();
         while batch.is_empty() && !self.finished {
             let more = self.whole.read(&mut self.input)?;
-            let mut emit = |record: aftertrace::trace::Record<'_>| self.assembler.push(batch, record);
+            let mut emit = |record: aftertrace_core::trace::Record<'_>| self.assembler.push(batch, record);
             let until = self.window.until;
             for record in self.input.iter().take_while(|record| record.time <= until) {
                 self.select.push(record, |record| self.window.push(record, &mut emit))?;

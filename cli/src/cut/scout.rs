@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use aftertrace::trace::{Batch, Error, Kind, Nanos, Reader, Record, SpanId};
+use aftertrace_core::trace::{Batch, Error, Kind, Nanos, Reader, Record, SpanId};
 
 /// A second reader that runs ahead by the least duration, so that no records have to be held back.
 pub struct Scout<'a> {

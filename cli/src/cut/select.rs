@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use aftertrace::trace::{Error, FieldsBuf, Kind, Nanos, Origin, Record, SiteId, SpanId, Start, ThreadId};
+use aftertrace_core::trace::{Error, FieldsBuf, Kind, Nanos, Origin, Record, SiteId, SpanId, Start, ThreadId};
 
 use super::scout::Scout;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use aftertrace::trace::{FieldsBuf, Kind, Nanos, Open, Origin, Record, Region, Start, ThreadId};
+use aftertrace_core::trace::{FieldsBuf, Kind, Nanos, Open, Origin, Record, Region, Start, ThreadId};
 
 /// Drops the records before a time, and restores what is open then.
 pub struct Window {

@@ -4,9 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::io::BufWriter;
 use std::path::Path;
 
-use aftertrace::__tool::Assembler;
-use aftertrace::formats::native;
-use aftertrace::trace::{Batch, Catalog, Cause, Kind, Reader, Site, SiteId, SiteKind, Writer};
+use aftertrace_core::trace::{Assembler, Batch, Catalog, Cause, Kind, Reader, Site, SiteId, SiteKind, Writer};
+use aftertrace_formats::native;
 use anyhow::Result;
 
 use super::symbols::Symbols;
@@ -23,14 +22,14 @@ pub struct Named {
 /// Replaces the recording at `path` with one that has names. `root` is the workspace's folder.
 pub fn name_recording(path: &Path, root: &Path) -> Result<Named> {
     // Whether a function is also traced is known only once all sites are.
-    let (mut reader, mut batch) = (aftertrace::formats::open(path)?, Batch::new());
+    let (mut reader, mut batch) = (aftertrace_formats::open(path)?, Batch::new());
     while reader.read(&mut batch)? {}
     let mut catalog = reader.catalog().clone();
     let (named, problems) = name_sites(&mut catalog, root);
     if !named.is_empty() {
         let copy = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(root))?;
         let mut writer = native::Writer::new(BufWriter::new(copy.as_file()));
-        copy_with(&mut *aftertrace::formats::open(path)?, &catalog, &replacements(&catalog, &named), &mut writer)?;
+        copy_with(&mut *aftertrace_formats::open(path)?, &catalog, &replacements(&catalog, &named), &mut writer)?;
         drop(writer);
         copy.persist(path)?;
     }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use aftertrace::__tool::{Places, Printable, Stem, dumps_in};
-use aftertrace::formats::{Destination, Format, Output};
+use aftertrace_core::store::{Places, Stem, dumps_in};
+use aftertrace_core::trace::Printable;
+use aftertrace_formats::{Destination, Format, Output};
 use anyhow::{Context, Result, ensure};
 
 use super::naming::{Named, name_recording};

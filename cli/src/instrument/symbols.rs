@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use addr2line::Loader;
-use aftertrace::trace::{Module, Site};
+use aftertrace_core::trace::{Module, Site};
 use anyhow::{Result, anyhow, ensure};
 
 /// Linkers put the build id among the first things in a file.

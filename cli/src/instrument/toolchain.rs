@@ -6,11 +6,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use aftertrace::__tool::HOOKS_SOURCE;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Wanted;
 
+/// The source of every symbol that instrumented code can call. The file is a link to the library's own.
+const HOOKS_SOURCE: &str = include_str!("hooks_abi.rs.txt");
 /// Around the library's hooks, this makes a set that does the program's work and records nothing.
 const EMPTY_SINK: &str = "#![no_std]
 mod sink {

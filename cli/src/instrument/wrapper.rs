@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use aftertrace::__tool::Printable;
+use aftertrace_core::trace::Printable;
 use anyhow::{Context, Result};
 
 use super::toolchain::Toolchain;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::str::FromStr;
 
-use aftertrace::__tool::parse_size;
+use aftertrace_core::units::parse_size;
 
 /// A simulation keeps eight bytes for each line, and searches a set's ways one by one.
 const MAX_LINES: u64 = 1 << 26;

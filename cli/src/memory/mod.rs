@@ -9,7 +9,7 @@ pub mod sharing;
 
 use std::io::{self, Write};
 
-use aftertrace::trace::{Access, Catalog, SiteId};
+use aftertrace_core::trace::{Access, Catalog, SiteId};
 
 use crate::print::{Screen, plural};
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use aftertrace::trace::{Catalog, Kind, Nanos, Origin, Record, Region, Site, SiteId};
+use aftertrace_core::trace::{Catalog, Kind, Nanos, Origin, Record, Region, Site, SiteId};
 use anyhow::Result;
 
 use super::regions::Regions;

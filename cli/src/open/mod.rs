@@ -8,13 +8,13 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::{env, thread};
 
-use aftertrace::formats::{Destination, Format, Output};
+use aftertrace_formats::{Destination, Format, Output};
 use anyhow::{Context, Result};
+use server::{Server, UI_ORIGIN};
 
 use crate::convert::convert;
 use crate::print::Screen;
 use crate::source::Source;
-use server::{Server, UI_ORIGIN};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[group(id = "open")]

@@ -2,8 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
-use aftertrace::__tool::write_json_string;
-use aftertrace::trace::{Catalog, Fields, Site, SiteId, ThreadId};
+use aftertrace_core::trace::{Catalog, Fields, Site, SiteId, ThreadId, write_json_string};
 
 /// A JSON object in the making. Writing to a `String` cannot fail, so those results are dropped.
 #[derive(Clone)]

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::{Catalog, Fields, Site, SiteId, ThreadId};
+use aftertrace_core::trace::{Catalog, Fields, Printable, Site, SiteId, ThreadId};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// `name(id=7)`, or the bare name.

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use aftertrace::trace::Nanos;
+use aftertrace_core::trace::Nanos;
 
 /// A length of time, to three digits.
 #[derive(Clone, Copy)]

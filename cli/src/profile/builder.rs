@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use aftertrace::trace::{Batch, Datum, Kind, Nanos, Outcome, Record, SiteId, SpanId, Start};
+use aftertrace_core::trace::{Batch, Datum, Kind, Nanos, Outcome, Record, SiteId, SpanId, Start};
 
 use super::rows::{Rows, Traits};
 use super::{Grouping, Row, whole_duration};

@@ -1,6 +1,6 @@
 //! The distribution of a function's durations, in bounded memory.
 
-use aftertrace::trace::Nanos;
+use aftertrace_core::trace::Nanos;
 use hdrhistogram::Histogram;
 
 /// Up to here a list is both exact and smaller than a histogram.

@@ -1,6 +1,6 @@
 //! Handing a trace to the builder, which runs on a thread of its own.
 
-use aftertrace::trace::{Batch, SiteId};
+use aftertrace_core::trace::{Batch, SiteId};
 use anyhow::Result;
 
 use super::builder::Builder;

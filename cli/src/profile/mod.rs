@@ -5,14 +5,14 @@ mod durations;
 mod feed;
 mod rows;
 
-use aftertrace::trace::{Nanos, Outcome, Start};
+use aftertrace_core::trace::{Nanos, Outcome, Start};
 use anyhow::Result;
-
-use crate::source::Source;
-use crate::summary::Summary;
 use builder::Builder;
 use durations::Durations;
 pub use rows::{Grouping, Row};
+
+use crate::source::Source;
+use crate::summary::Summary;
 
 pub struct Profile {
     pub summary: Summary,

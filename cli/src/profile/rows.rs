@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use aftertrace::trace::{Site, SiteId, SiteKind, ThreadId};
+use aftertrace_core::trace::{Site, SiteId, SiteKind, ThreadId};
 
 use super::Durations;
 

@@ -6,15 +6,17 @@ use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::process::{Command, ExitStatus};
 
-use aftertrace::__tool::{JOURNAL_VARIABLE, JournalEntry, Printable, exit_as, supervise};
+use aftertrace_core::store::{JOURNAL_VARIABLE, JournalEntry};
+use aftertrace_core::trace::Printable;
 use anyhow::{Context, Result};
+use outcome::Outcome;
 
 use crate::instrument::{Instrumented, What};
 use crate::locate::{NO_RECORDING, SourceArgs};
 use crate::print::json::Object;
 use crate::print::{Screen, path_text, plural};
+use crate::signal_forwarding::{exit_as, supervise};
 use crate::why;
-use outcome::Outcome;
 
 /// How many recordings are named; a test suite may start thousands.
 const LISTED: usize = 10;
@@ -82,7 +84,7 @@ fn report(outcomes: &[Outcome], status: ExitStatus, json: bool, screen: Screen, 
     }
     if json {
         let report = Object::new().text("kind", "run").nullable("status", status.code());
-        let report = report.nullable("signal", aftertrace::__tool::fatal_signal(status));
+        let report = report.nullable("signal", crate::signal_forwarding::fatal_signal(status));
         return Ok(writeln!(out, "{}", report.list("recordings", outcomes.iter().map(Outcome::json)))?);
     }
     if outcomes.is_empty() {

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use aftertrace::__tool::{Dump, DumpKind, JournalEntry, Observed, Stem, dumps_in, fatal_signal};
+use aftertrace_core::store::{Dump, DumpKind, JournalEntry, LiveReader, Stem, dumps_in};
 
 use crate::print::json::Object;
+use crate::signal_forwarding::fatal_signal;
 
 pub struct Outcome {
     pub stem: Stem,
@@ -38,7 +39,7 @@ impl Outcome {
 
 /// Turns the live files of the dead into dumps. `pid` and `status` are the command's.
 pub fn collect(entries: Vec<JournalEntry>, pid: u32, status: ExitStatus) -> Vec<Outcome> {
-    let is_dead = |entry: &JournalEntry| Observed::open(&entry.live_file).is_ok_and(|file| !file.is_running());
+    let is_dead = |entry: &JournalEntry| LiveReader::open(&entry.live_file).is_ok_and(|file| !file.is_running());
     let dead: Vec<_> = (0..entries.len()).filter(|&index| is_dead(&entries[index])).collect();
     // After an `exec`, the last recording under the pid is the one that got the signal.
     let own = entries.iter().rposition(|entry| entry.stem.pid == pid);
@@ -53,7 +54,7 @@ pub fn collect(entries: Vec<JournalEntry>, pid: u32, status: ExitStatus) -> Vec<
     for index in dead {
         let JournalEntry { live_file, dumps, .. } = &entries[index];
         let killer = killed.filter(|&(victim, _)| victim == index).map(|(_, killer)| killer);
-        let file = Observed::open(live_file).ok().filter(|_| dumps.is_absolute());
+        let file = LiveReader::open(live_file).ok().filter(|_| dumps.is_absolute());
         reaped.insert(index, file.and_then(|file| file.reap(dumps, killer).ok()));
     }
     let mut folders: HashMap<PathBuf, Vec<Dump>> = HashMap::new();

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use std::io::Write;
 use std::rc::Rc;
 
-use aftertrace::__tool::{Follower, Observed};
-use aftertrace::trace::Reader;
+use aftertrace_core::store::{Follower, LiveReader};
+use aftertrace_core::trace::Reader;
 use anyhow::{Result, ensure};
 
 use super::{TreePrinter, record_json};
@@ -43,7 +43,7 @@ pub fn follow(arguments: &SourceArgs, json: bool, screen: Screen, out: &mut dyn 
     let follows = Rc::new(Cell::new(false));
     let (is_following, open_so_far) = (follows.clone(), so_far.open.clone());
     let open = move || match is_following.get() {
-        true => Ok(Box::new(Follower::new(Observed::open(&path)?)?) as Box<dyn Reader>),
+        true => Ok(Box::new(Follower::new(LiveReader::open(&path)?)?) as Box<dyn Reader>),
         false => open_so_far(),
     };
     let source = cuts.apply(Source { open: Rc::new(open), ..so_far })?;

@@ -1,6 +1,6 @@
 //! One record as one JSON object.
 
-use aftertrace::trace::{Catalog, Kind, Origin, Record, SpanId, Start};
+use aftertrace_core::trace::{Catalog, Kind, Origin, Record, SpanId, Start};
 
 use crate::print::json::Object;
 use crate::summary::start_of;

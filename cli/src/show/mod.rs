@@ -7,12 +7,12 @@ mod tree;
 use std::io::Write;
 
 use anyhow::Result;
-
-use crate::print::Screen;
-use crate::source::Source;
 pub use follow::follow;
 pub use json::record_json;
 pub use tree::TreePrinter;
+
+use crate::print::Screen;
+use crate::source::Source;
 
 pub fn report(source: &Source<'_>, json: bool, screen: Screen, out: &mut dyn Write) -> Result<()> {
     let summary = source.survey()?;

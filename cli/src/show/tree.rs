@@ -3,8 +3,9 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::{Batch, Catalog, Closed, Kind, Level, Nanos, Open, Origin, Outcome, Record, Start, ThreadId};
+use aftertrace_core::trace::{
+    Batch, Catalog, Closed, Kind, Level, Nanos, Open, Origin, Outcome, Printable, Record, Start, ThreadId,
+};
 
 use crate::print::{Count, Lasting, Screen, Style, Timestamp, call_text, plural, thread_text};
 use crate::summary::start_of;

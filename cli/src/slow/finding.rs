@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::{Catalog, Nanos};
+use aftertrace_core::trace::{Catalog, Nanos, Printable};
 
 use super::pick::Call;
 use super::probe::{Doing, Overlap, Part, Probe};

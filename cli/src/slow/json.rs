@@ -1,6 +1,6 @@
 //! `slow --json`.
 
-use aftertrace::trace::{Catalog, SpanId};
+use aftertrace_core::trace::{Catalog, SpanId};
 
 use super::Report;
 use super::finding::Compared;

@@ -11,16 +11,16 @@ mod text;
 
 use std::io::Write;
 
-use aftertrace::trace::{Nanos, Open};
+use aftertrace_core::trace::{Nanos, Open};
 use anyhow::Result;
-
-use crate::print::Screen;
-use crate::profile::{Grouping, Profile};
-use crate::source::Source;
 use finding::Finding;
 use pick::{Call, Picked};
 use probe::Probe;
 use target::Target;
+
+use crate::print::Screen;
+use crate::profile::{Grouping, Profile};
+use crate::source::Source;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[group(id = "slow")]

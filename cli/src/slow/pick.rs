@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use aftertrace::trace::{Closed, FieldsBuf, Kind, Nanos, Open, SiteId, SpanId, ThreadId};
+use aftertrace_core::trace::{Closed, FieldsBuf, Kind, Nanos, Open, SiteId, SpanId, ThreadId};
 use anyhow::{Context, Result};
 
 use super::target::{Target, Trigger};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use aftertrace::trace::{
+use aftertrace_core::trace::{
     Catalog, Closed, FieldsBuf, Kind, Nanos, Open, OpenFrame, Outcome, Record, SiteId, SpanId, Start, ThreadId,
 };
 

@@ -1,7 +1,6 @@
 //! Which function `slow` is about.
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::{Cause, Nanos, SiteId, ThreadId};
+use aftertrace_core::trace::{Cause, Nanos, Printable, SiteId, ThreadId};
 
 use crate::failure::Failure;
 use crate::pattern;

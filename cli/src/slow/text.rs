@@ -2,8 +2,7 @@
 
 use std::io::{self, Write};
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::{Catalog, Nanos};
+use aftertrace_core::trace::{Catalog, Nanos, Printable};
 
 use super::Report;
 use super::finding::Finding;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use aftertrace::__tool::Printable;
+use aftertrace_core::trace::Printable;
 use anyhow::Result;
 
 use super::export::{csv_number, csv_text, figures, with_figures};

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use aftertrace::__tool::Printable;
+use aftertrace_core::trace::Printable;
 
 use super::Times;
 use crate::print::json::{Object, Quoted};

@@ -9,12 +9,12 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
+pub use compare::report as compare;
+pub use export::with_figures;
 
 use crate::print::Screen;
 use crate::profile::{Grouping, Profile, Row};
 use crate::source::Source;
-pub use compare::report as compare;
-pub use export::with_figures;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "stats")]

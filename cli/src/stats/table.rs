@@ -2,8 +2,7 @@
 
 use std::io::{self, Write};
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::Nanos;
+use aftertrace_core::trace::{Nanos, Printable};
 
 use super::Times;
 use crate::print::{Count, Lasting, Screen, Table, location, plural, thread_text};

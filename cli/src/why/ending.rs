@@ -1,7 +1,6 @@
 //! An ending in plain words.
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::{Catalog, Cause, Nanos, SiteId};
+use aftertrace_core::trace::{Catalog, Cause, Nanos, Printable, SiteId};
 
 use crate::print::{Lasting, Timestamp, thread_text};
 

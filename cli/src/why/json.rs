@@ -1,6 +1,6 @@
 //! `why --json`, in which nothing is folded or grouped.
 
-use aftertrace::trace::{Catalog, Cause, FieldsBuf, Nanos, SiteId, SpanId, Start};
+use aftertrace_core::trace::{Catalog, Cause, FieldsBuf, Nanos, SiteId, SpanId, Start};
 
 use super::ending::signal_name;
 use super::moment::Moment;

@@ -8,14 +8,13 @@ mod stacks;
 
 use std::io::{self, Write};
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::LossCause;
+use aftertrace_core::trace::{LossCause, Printable};
 use anyhow::Result;
+use moment::Moment;
 
 use crate::print::{Lasting, Screen, call_text, plural, thread_text};
 use crate::source::Source;
 use crate::summary::Summary;
-use moment::Moment;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[group(id = "why")]

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use aftertrace::trace::{Cause, Ending, FieldsBuf, Kind, Nanos, Open, Record, SiteId, Start, ThreadId};
+use aftertrace_core::trace::{Cause, Ending, FieldsBuf, Kind, Nanos, Open, Record, SiteId, Start, ThreadId};
 use anyhow::Result;
 
 use crate::print::Lasting;

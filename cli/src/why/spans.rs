@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::iter::successors;
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::{Catalog, OpenSpan, SiteId};
+use aftertrace_core::trace::{Catalog, OpenSpan, Printable, SiteId};
 
 use super::moment::Moment;
 use crate::print::{Count, Screen, Style, call_text, location, plural, thread_text};

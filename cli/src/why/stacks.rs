@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use aftertrace::trace::{Catalog, Datum, OpenFrame, SiteKind};
+use aftertrace_core::trace::{Catalog, Datum, OpenFrame, SiteKind};
 
 use super::moment::Moment;
 use crate::print::{Screen, Style, call_text, location, plural, thread_text};

@@ -10,9 +10,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use aftertrace::__tool::Observed;
 use aftertrace::trace::Cause;
 use aftertrace::{Builder, event};
+use aftertrace_core::store::LiveReader;
 use libc::{SIGABRT, SIGSEGV, SIGTERM, siginfo_t};
 
 use crate::handlers::{Handler, ORDERS, around_init, handle};
@@ -243,7 +243,7 @@ fn a_process_that_ends_well_under_a_reapers_eyes_leaves_no_dump() {
     let mut child =
         sandbox.subject("ends_with_its_input", &[]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0; 6]).unwrap();
-    let file = Observed::open(&sandbox.files("live")[0]).unwrap();
+    let file = LiveReader::open(&sandbox.files("live")[0]).unwrap();
     assert!(child.wait().unwrap().success());
     let refusal = file.reap(&sandbox.path("dumps"), None).unwrap_err();
     assert_eq!((refusal.kind(), kinds(&sandbox)), (io::ErrorKind::NotFound, vec![]));
@@ -269,7 +269,7 @@ fn forks_during_init() {
 }
 
 fn a_child_forked_during_init_does_not_inherit_its_lock() {
-    Sandbox::new().run_well("forks_during_init", &[(aftertrace::__tool::JOURNAL_VARIABLE, "journal")]);
+    Sandbox::new().run_well("forks_during_init", &[(aftertrace_core::store::JOURNAL_VARIABLE, "journal")]);
 }
 
 const PLUGIN: &str = r#"

@@ -21,7 +21,7 @@ fn free(trace: &mut Trace, thread: ThreadId, address: u64) {
 fn shop(between: impl FnOnce(&mut Trace, ThreadId)) -> Trace {
     let mut trace = Trace::new();
     let (main, worker) = (trace.thread("main"), trace.thread("worker"));
-    assert_eq!(aftertrace::__tool::HEAP_TYPES.map(|name| trace.layout(name, 1, &[])), [NEW, MOVED]);
+    assert_eq!(aftertrace_core::trace::HEAP_TYPES.map(|name| trace.layout(name, 1, &[])), [NEW, MOVED]);
     free(&mut trace, main, 0x50);
     trace.within(main, "shop::serve", |trace| {
         let remember =

@@ -12,7 +12,6 @@ mod sharing;
 mod traces;
 
 use aftertrace::trace::{Access, Field, Kind, Origin, Region, Site, SiteId, SiteKind, Start, ThreadId};
-
 use traces::Trace;
 
 /// Records that come 10 ns after each other.

@@ -11,11 +11,11 @@ use aftertrace::trace::{
     Access, Batch, Datum, Kind, Outcome, SiteId, SiteKind, SpanId, Start, Thread, ThreadId, Writer as _,
 };
 use proptest::prelude::*;
+use scenes::Drawn;
 use serde_json::json;
 
 use crate::traces::{HOSTILE_TEXT, Trace};
 use crate::{generate, outside};
-use scenes::Drawn;
 
 fn export(trace: &Trace) -> Vec<u8> {
     let mut file = Vec::new();

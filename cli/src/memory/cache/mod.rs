@@ -6,8 +6,10 @@ mod simulation;
 
 use std::io::{self, Write};
 
-use aftertrace::__tool::Printable;
+use aftertrace_core::trace::Printable;
 use anyhow::{Result, ensure};
+use hierarchy::{Counts, MAX_LEVELS};
+use simulation::Simulation;
 
 use super::geometry::Geometry;
 use super::parts::Parts;
@@ -17,8 +19,6 @@ use crate::locate::SourceArgs;
 use crate::print::json::Object;
 use crate::print::{Bytes, Count, Screen, Table, plural};
 use crate::summary::Summary;
-use hierarchy::{Counts, MAX_LEVELS};
-use simulation::Simulation;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "cache")]

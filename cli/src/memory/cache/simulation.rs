@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use aftertrace::trace::{Batch, Catalog, Kind, Open, SiteId, ThreadId};
+use aftertrace_core::trace::{Batch, Catalog, Kind, Open, SiteId, ThreadId};
 use anyhow::Result;
 
 use super::hierarchy::{Counts, Hierarchy, Touch};

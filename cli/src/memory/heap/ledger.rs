@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use aftertrace::trace::Nanos;
+use aftertrace_core::trace::Nanos;
 
 use super::paths::Path;
 

@@ -6,17 +6,16 @@ mod paths;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use aftertrace::__tool::{HEAP_TYPES, Printable};
-use aftertrace::trace::{Kind, Origin};
+use aftertrace_core::trace::{HEAP_TYPES, Kind, Origin, Printable};
 use anyhow::Result;
+use ledger::{Block, Figures, Ledger};
+use paths::{Path, Paths};
 
 use super::{function_name, write_not_shown};
 use crate::print::json::{Object, Quoted};
 use crate::print::{Bytes, Count, Screen, Table, Timestamp, plural};
 use crate::source::Source;
 use crate::summary::Summary;
-use ledger::{Block, Figures, Ledger};
-use paths::{Path, Paths};
 
 /// How many callers the text, and the JSON, give for a path.
 const CALLERS_SHOWN: usize = 3;

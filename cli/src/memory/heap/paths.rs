@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use aftertrace::trace::{Kind, Open, Record, SiteId, ThreadId};
+use aftertrace_core::trace::{Kind, Open, Record, SiteId, ThreadId};
 
 /// A path of calls and tasks. Ids are small, and the default is the empty path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

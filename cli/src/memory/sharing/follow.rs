@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use aftertrace::trace::{Kind, Open, ThreadId};
+use aftertrace_core::trace::{Kind, Open, ThreadId};
 use anyhow::Result;
 
 use super::line::{Line, Mask, Touch};

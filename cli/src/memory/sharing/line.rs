@@ -1,6 +1,6 @@
 //! One cache line, as it moves between the threads that use it.
 
-use aftertrace::trace::{SiteId, ThreadId};
+use aftertrace_core::trace::{SiteId, ThreadId};
 
 use crate::memory::parts::Part;
 

@@ -7,9 +7,10 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::ops::Range;
 
-use aftertrace::__tool::Printable;
-use aftertrace::trace::ThreadId;
+use aftertrace_core::trace::{Printable, ThreadId};
 use anyhow::{Result, ensure};
+use follow::{Followed, follow};
+use line::{Line, Mask, Sharing, Use};
 
 use super::geometry::Geometry;
 use super::parts::Parts;
@@ -17,8 +18,6 @@ use super::{NO_ACCESSES, function_name, write_not_shown};
 use crate::locate::SourceArgs;
 use crate::print::json::Object;
 use crate::print::{Count, Screen, Table, plural, thread_text};
-use follow::{Followed, follow};
-use line::{Line, Mask, Sharing, Use};
 
 /// Starting and joining a few threads moves some lines, though less often than this.
 const MIN_TRANSFERS: u64 = 50;

@@ -1,0 +1,182 @@
+//! Frames to and from a stream of bytes.
+
+use std::io::{self, Read, Write};
+
+use super::FORMAT;
+use crate::ring::FrameSink;
+use crate::trace::{Catalog, Error};
+use crate::wire::frame::{self, FrameHeader, FrameKind, HEADER_BYTES, MARKER};
+use crate::wire::planes::Planes;
+use crate::wire::{Word, chunk};
+
+/// Fewer words than this are not worth packing.
+const PACK_FROM: usize = 16;
+const READ_BYTES: usize = 1 << 18;
+/// How many bytes may be checksummed in vain, beyond a multiple of those read, before the file counts as hostile.
+const PATIENCE_BYTES: u64 = 64 << 20;
+
+/// An intact frame.
+#[derive(Clone, Copy)]
+pub(super) struct Frame<'a> {
+    pub(super) kind: FrameKind,
+    pub(super) plain: &'a [Word],
+    /// The words that follow, if they are packed.
+    pub(super) packed: Option<&'a [u8]>,
+    /// Where the frame is in its file.
+    pub(super) offset: u64,
+}
+
+/// Writes a native file. After a failure it writes no more, and [`flush`](Self::flush) reports it.
+pub struct FrameWriter<W> {
+    out: W,
+    planes: Planes,
+    payload: Vec<u8>,
+    failure: Option<io::Error>,
+}
+
+impl<W: Write> FrameWriter<W> {
+    /// Writes the file's header, with these flags.
+    pub fn new(mut out: W, flags: u16) -> FrameWriter<W> {
+        let failure = out.write_all(&frame::file_header(flags)).err();
+        FrameWriter { out, planes: Planes::default(), payload: Vec::new(), failure }
+    }
+
+    /// The first failure so far, if any.
+    pub fn check(&self) -> io::Result<()> {
+        self.failure.as_ref().map_or(Ok(()), |error| Err(io::Error::new(error.kind(), error.to_string())))
+    }
+
+    /// Flushes the output, and gives its first error, if it has had one.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.check().and_then(|()| self.out.flush())
+    }
+}
+
+impl<W: Write> FrameSink for FrameWriter<W> {
+    fn frame(&mut self, kind: FrameKind, words: &[Word]) {
+        if self.failure.is_some() {
+            return;
+        }
+        // A piece's header stays plain, so that readers can sort pieces without unpacking them.
+        let plain = if kind == FrameKind::PIECE { chunk::HEADER_WORDS } else { 0 };
+        self.payload.clear();
+        if words.len() >= plain + PACK_FROM {
+            self.payload.extend_from_slice(words[..plain].as_flattened());
+            self.planes.pack(&words[plain..], &mut self.payload);
+        }
+        let gains = (1..size_of_val(words)).contains(&self.payload.len());
+        let payload = if gains { &self.payload } else { words.as_flattened() };
+        let header = FrameHeader { kind, plain_words: gains.then_some(plain as u16), length: payload.len() };
+        self.failure = self.out.write_all(&header.encode(payload)).and_then(|()| self.out.write_all(payload)).err();
+    }
+}
+
+/// Finds the intact frames of a native file, and notes what lies between them as damage.
+pub(super) struct FrameReader<R> {
+    input: R,
+    buffer: Vec<u8>,
+    /// The unread part of the buffer.
+    unread: std::ops::Range<usize>,
+    /// Where in the file the unread part starts.
+    offset: u64,
+    checked_in_vain: u64,
+}
+
+impl<R: Read> FrameReader<R> {
+    /// Reads the file's header, and gives its flags.
+    pub(super) fn new(input: R, catalog: &mut Catalog) -> Result<(FrameReader<R>, u16), Error> {
+        let mut reader = FrameReader { input, buffer: Vec::new(), unread: 0..0, offset: 0, checked_in_vain: 0 };
+        let head = reader.peek(HEADER_BYTES + MARKER.len())?;
+        let Some(header) = head.first_chunk() else {
+            return Err(Error::invalid(FORMAT, head.len() as u64, "the file ends inside its header"));
+        };
+        let flags = match frame::parse_file_header(header) {
+            Some((frame::VERSION, flags)) => flags,
+            Some((version, _)) => {
+                return Err(Error::invalid(
+                    FORMAT,
+                    8,
+                    format!("it has version {version}, which needs a newer aftertrace"),
+                ));
+            }
+            None if super::recognises(head) => {
+                catalog.add_damage(0, "the file's header is damaged");
+                0
+            }
+            None => return Err(Error::invalid(FORMAT, 0, "it does not start with the format's signature")),
+        };
+        reader.skip(HEADER_BYTES);
+        Ok((reader, flags))
+    }
+
+    /// The unread bytes: at least `wanted`, unless the file ends before.
+    fn peek(&mut self, wanted: usize) -> io::Result<&[u8]> {
+        if self.unread.len() < wanted {
+            self.buffer.copy_within(self.unread.clone(), 0);
+            self.unread = 0..self.unread.len();
+            self.buffer.resize(self.buffer.len().max(2 * wanted).max(READ_BYTES), 0);
+        }
+        while self.unread.len() < wanted {
+            match self.input.read(&mut self.buffer[self.unread.end..]) {
+                Ok(0) => break,
+                Ok(count) => self.unread.end += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(&self.buffer[self.unread.clone()])
+    }
+
+    fn skip(&mut self, bytes: usize) {
+        self.unread.start += bytes;
+        self.offset += bytes as u64;
+    }
+
+    pub(super) fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// The next intact frame.
+    pub(super) fn next(&mut self, catalog: &mut Catalog) -> Result<Option<Frame<'_>>, Error> {
+        let start = self.offset;
+        let header = loop {
+            if let Some(header) = self.intact_frame()? {
+                break Some(header);
+            }
+            if self.checked_in_vain > PATIENCE_BYTES + 16 * self.offset {
+                return Err(Error::invalid(FORMAT, self.offset, "too many frames have false lengths or checksums"));
+            }
+            let Some((_, later)) = self.peek(1)?.split_first() else { break None };
+            let plain = later.iter().position(|&byte| byte == MARKER[0]).unwrap_or(later.len());
+            self.skip(1 + plain);
+        };
+        match (self.offset - start, header) {
+            (0, _) => {}
+            (bytes, Some(_)) => catalog.add_damage(start, format!("{bytes} bytes are not an intact frame")),
+            (bytes, None) => catalog.add_damage(start, format!("the last {bytes} bytes are cut short or damaged")),
+        }
+        let Some(header) = header else { return Ok(None) };
+        let (offset, payload) = (self.offset, self.unread.start + HEADER_BYTES);
+        self.skip(HEADER_BYTES + header.length);
+        let payload = &self.buffer[payload..][..header.length];
+        let plain_bytes = header.plain_words.map_or(payload.len(), |words| payload.len().min(8 * usize::from(words)));
+        let (plain, packed) = payload.split_at(plain_bytes);
+        Ok(Some(Frame {
+            kind: header.kind,
+            plain: plain.as_chunks().0,
+            packed: header.plain_words.map(|_| packed),
+            offset,
+        }))
+    }
+
+    /// The header of the frame at the start of the unread bytes, if it is all there and its checksum is right.
+    fn intact_frame(&mut self) -> io::Result<Option<FrameHeader>> {
+        let Some(header) = self.peek(HEADER_BYTES)?.first_chunk().and_then(FrameHeader::parse) else { return Ok(None) };
+        let whole = self.peek(HEADER_BYTES + header.length)?.get(..HEADER_BYTES + header.length);
+        let intact = whole.is_some_and(|frame| frame[..HEADER_BYTES] == header.encode(&frame[HEADER_BYTES..]));
+        if !intact {
+            self.checked_in_vain += header.length as u64;
+        }
+        Ok(intact.then_some(header))
+    }
+}

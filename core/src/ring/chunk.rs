@@ -1,0 +1,125 @@
+//! One chunk: how its single writer commits records, and how anyone copies them out.
+
+use std::cell::Cell;
+
+use super::load_all;
+use crate::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::atomic::{AtomicU64, fence};
+use crate::wire::Word;
+use crate::wire::chunk::{Commit, at};
+
+/// A chunk's words, the first of which is its [`Commit`].
+#[derive(Clone, Copy)]
+pub struct Chunk<'a>(pub &'a [AtomicU64]);
+
+impl Chunk<'_> {
+    /// How much is committed now.
+    pub fn commit(self) -> Commit {
+        // Acquire: pairs with the release in `Producer::publish`.
+        Commit(self.0[at::COMMIT].load(Acquire))
+    }
+
+    /// Copies as much of what is committed as `into` holds. Gives `None` if the chunk is empty, or was reused meanwhile.
+    pub fn read(self, into: &mut [Word]) -> Option<Commit> {
+        let commit = self.commit();
+        load_all(self.0.get(..commit.words()).filter(|committed| !committed.is_empty())?, into);
+        // Acquire: pairs with the release fence in `Chunk::recycle`. A copied word of a later lap implies that the load
+        // below sees that lap.
+        fence(Acquire);
+        *into.first_mut()? = commit.0.to_le_bytes();
+        (Commit(self.0[at::COMMIT].load(Relaxed)).lap() == commit.lap()).then_some(commit)
+    }
+
+    /// Empties a chunk that the caller has just claimed, and says so before any of its words change.
+    fn recycle(self) -> Commit {
+        let empty = Commit(self.0[at::COMMIT].load(Relaxed)).next_lap();
+        self.0[at::COMMIT].store(empty.0, Relaxed);
+        // Release: pairs with the acquire fence in `Chunk::read`.
+        fence(Release);
+        empty
+    }
+}
+
+/// The writing end of a thread's current chunk. It is for one thread, and has no destructor.
+pub struct Producer<'a> {
+    /// The chunk, or nothing while no record may be added.
+    room: Cell<&'a [AtomicU64]>,
+    commit: Cell<Commit>,
+    chunk: Cell<&'a [AtomicU64]>,
+}
+
+impl Default for Producer<'_> {
+    fn default() -> Self {
+        Producer::new()
+    }
+}
+
+impl<'a> Producer<'a> {
+    /// One with no chunk, and so no room.
+    pub const fn new() -> Producer<'a> {
+        Producer { room: Cell::new(&[]), commit: Cell::new(Commit(0)), chunk: Cell::new(&[]) }
+    }
+
+    /// Lets `fill` store `words` words that make `records` records, and commits them; or says that there is no room.
+    /// `fill` also gets their place in the chunk.
+    #[inline(always)]
+    pub fn append(&self, words: usize, records: u16, fill: impl FnOnce(&[AtomicU64], usize)) -> bool {
+        let (chunk, commit) = (self.room.get(), self.commit.get());
+        let Some(room) = chunk.get(commit.words()..commit.words() + words) else { return false };
+        fill(room, commit.words());
+        self.publish(chunk, commit.plus(words, records));
+        true
+    }
+
+    #[inline(always)]
+    fn publish(&self, chunk: &[AtomicU64], commit: Commit) {
+        self.commit.set(commit);
+        if let Some(word) = chunk.get(at::COMMIT) {
+            // Release: pairs with the acquire in `Chunk::commit`.
+            word.store(commit.0, Release);
+        }
+    }
+
+    pub fn has_room(&self, words: usize) -> bool {
+        self.commit.get().words() + words <= self.room.get().len()
+    }
+
+    /// The current chunk's words, or none.
+    pub fn chunk(&self) -> &'a [AtomicU64] {
+        self.chunk.get()
+    }
+
+    /// How many records the current chunk has.
+    pub fn records(&self) -> u16 {
+        self.commit.get().records()
+    }
+
+    /// Takes no more records in this chunk, though a small one might fit.
+    pub fn close(&self) {
+        self.room.set(&[]);
+    }
+
+    /// Says that the current chunk is final, and lets go of it.
+    pub fn seal(&self) {
+        self.publish(self.chunk.get(), self.commit.get().sealed());
+        self.abandon();
+    }
+
+    /// Lets go of the current chunk without touching it.
+    pub fn abandon(&self) {
+        self.close();
+        self.chunk.set(&[]);
+        self.commit.set(Commit(0));
+    }
+
+    /// Seals the current chunk and goes on in `next`, which the caller has claimed. Before that, `start` stores the
+    /// words that `next` begins with, all but the first, and says how many it has then.
+    pub fn switch_to(&self, next: Chunk<'a>, start: impl FnOnce(&[AtomicU64]) -> usize) {
+        let empty = next.recycle();
+        let words = start(next.0);
+        self.seal();
+        self.chunk.set(next.0);
+        self.room.set(next.0);
+        self.publish(next.0, empty.plus(words, 0));
+    }
+}

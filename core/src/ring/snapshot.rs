@@ -1,0 +1,128 @@
+//! Copying a live file out as frames, while its threads go on.
+//!
+//! It takes no lock, does not allocate and needs little stack, so a signal handler can do it.
+
+use super::live::Live;
+use super::{load_all, site_table};
+use crate::atomic::Ordering::{Acquire, Relaxed};
+use crate::atomic::fence;
+use crate::wire::frame::FrameKind;
+use crate::wire::live::{MAX_THREADS, thread};
+use crate::wire::status::{self, EndingBlock, SyncPoint};
+use crate::wire::{Ticks, Word};
+
+/// The scratch space that a snapshot needs.
+pub const SCRATCH_WORDS: usize = 1 << 15;
+const _: () = assert!(status::WORDS + MAX_THREADS * thread::WORDS <= SCRATCH_WORDS);
+
+/// Takes frames. It keeps a failure to itself, for its owner to ask about afterwards.
+pub trait FrameSink {
+    fn frame(&mut self, kind: FrameKind, words: &[Word]);
+}
+
+/// Copies parts of a live file to a sink.
+pub struct Snapshot<'a> {
+    pub live: Live<'a>,
+    /// At least [`SCRATCH_WORDS`].
+    pub scratch: &'a mut [Word],
+    pub sink: &'a mut dyn FrameSink,
+}
+
+impl Snapshot<'_> {
+    /// Copies everything. `now` is given if the process is still running, and `ending` replaces the file's own.
+    pub fn all(&mut self, now: Option<SyncPoint>, ending: Option<&EndingBlock<&str>>) {
+        let latest = now.or_else(|| self.live.last_beat());
+        // Whatever names and times the records is written twice, so that one damaged frame costs only itself.
+        let status_words = self.status();
+        (0..2).for_each(|_| self.sink.frame(FrameKind::STATUS, &self.scratch[..status_words]));
+        self.describe(latest, ending);
+        self.open(now.map_or(Ticks(u64::MAX), |now| now.ticks));
+        for chunk in self.live.chunks() {
+            if let Some(commit) = chunk.read(self.scratch) {
+                self.sink.frame(FrameKind::PIECE, &self.scratch[..commit.words()]);
+            }
+        }
+        self.describe(latest, ending);
+        self.sink.frame(FrameKind::END, &[]);
+    }
+
+    /// Copies what names and times the records, and the ending.
+    pub fn describe(&mut self, latest: Option<SyncPoint>, ending: Option<&EndingBlock<&str>>) {
+        if let Some(latest) = latest {
+            self.words(FrameKind::SYNC, latest.encode());
+        }
+        match (ending, self.live.ending()) {
+            (Some(ending), _) => self.words(FrameKind::ENDING, ending.encode()),
+            (None, Some(stored)) => self.words(FrameKind::ENDING, stored.iter().map(|word| word.load(Relaxed))),
+            (None, None) => {}
+        }
+        self.sites(0);
+    }
+
+    /// Gives the sink one frame of these words.
+    pub fn words(&mut self, kind: FrameKind, words: impl IntoIterator<Item = u64>) {
+        let count = self.scratch.iter_mut().zip(words).map(|(cell, word)| *cell = word.to_le_bytes()).count();
+        self.sink.frame(kind, &self.scratch[..count]);
+    }
+
+    /// Puts a status frame's words in the scratch space, and says how many they are. Read before the chunks, it never
+    /// counts a record as lost that is not.
+    pub fn status(&mut self) -> usize {
+        load_all(self.live.status(), self.scratch);
+        // Acquire: pairs with the releases of the totals in `Live::retire_thread`.
+        fence(Acquire);
+        let mut used = status::WORDS;
+        for slot in self.live.thread_slots() {
+            let entry = &mut self.scratch[used..used + thread::WORDS];
+            // Acquire: pairs with the release in `Live::retire_thread`, which clears the last thread's words.
+            let number = slot.0[thread::NUMBER].load(Acquire);
+            load_all(slot.0, entry);
+            // Acquire: pairs with the release fence in `Live::claim_thread`.
+            fence(Acquire);
+            if number != 0 && slot.0[thread::NUMBER].load(Relaxed) == number {
+                used += thread::WORDS;
+            }
+        }
+        used
+    }
+
+    /// Copies the site table from `place` on, and says where to go on next time: at the first unfinished entry.
+    pub fn sites(&mut self, place: usize) -> usize {
+        let (mut used, mut resume, mut finished) = (0, place, true);
+        for (entry, after) in site_table::entries(self.live.sites(), place) {
+            finished &= entry.is_some();
+            if finished {
+                resume = after;
+            }
+            let entry = entry.filter(|entry| entry.len() <= SCRATCH_WORDS).unwrap_or(&[]);
+            self.make_room(FrameKind::SITES, &mut used, entry.len());
+            load_all(entry, &mut self.scratch[used..]);
+            used += entry.len();
+        }
+        self.make_room(FrameKind::SITES, &mut used, SCRATCH_WORDS);
+        resume
+    }
+
+    /// Copies the open table. `before` is a time before this call.
+    pub fn open(&mut self, before: Ticks) {
+        let (mut used, mut complete) = (0, true);
+        for entry in self.live.open_entries() {
+            self.make_room(FrameKind::OPEN, &mut used, entry.0.len());
+            let copied = (0..3).find_map(|_| entry.read(&mut self.scratch[used..]));
+            // An entry that is being updated, perhaps by a thread that died there, is open all the same.
+            complete &= copied.is_some() || !entry.may_predate(before);
+            used += copied.unwrap_or(0);
+        }
+        self.make_room(FrameKind::OPEN, &mut used, SCRATCH_WORDS);
+        if complete && self.live.status()[status::at::UNTRACKED].load(Relaxed) == 0 {
+            self.words(FrameKind::OPEN_COMPLETE, [before.0]);
+        }
+    }
+
+    /// Gives the sink the `used` words of scratch space, if `needed` more would not fit.
+    fn make_room(&mut self, kind: FrameKind, used: &mut usize, needed: usize) {
+        if *used + needed > SCRATCH_WORDS {
+            self.sink.frame(kind, &self.scratch[..std::mem::take(used)]);
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The system calls that both a recording program and a reader of its files need.
+
+pub mod clock;
+#[cfg(target_os = "linux")]
+pub mod disposition;
+mod errno;
+pub mod memory;
+pub mod user;
+
+pub use errno::keeping_errno;

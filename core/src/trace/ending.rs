@@ -1,0 +1,95 @@
+//! How a recording ended, or why it was saved.
+
+use super::{Nanos, Reserved, SiteId, ThreadId};
+
+/// How a recording ended, or why it was saved.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Ending {
+    /// What happened.
+    pub cause: Cause,
+    /// When. With no ending recorded, the last sign of life.
+    pub time: Option<Nanos>,
+    /// On which thread.
+    pub thread: Option<ThreadId>,
+    /// A panic's message, or the reason given for a dump.
+    pub message: String,
+    /// Where a panic happened, as `file:line:column`.
+    pub location: String,
+    /// How many triggers and caught panics so far got no dump of their own.
+    pub suppressed: u64,
+}
+
+impl Ending {
+    /// An ending of which only the cause and the time are known.
+    pub fn new(cause: Cause, time: Option<Nanos>) -> Ending {
+        Ending { cause, time, ..Ending::default() }
+    }
+}
+
+/// What happened at an [`Ending`].
+///
+/// Later releases may add variants, so a `match` needs a wildcard arm.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cause {
+    /// No ending was recorded: the process was killed, the file stops early, or its format has no endings.
+    #[default]
+    Unrecorded,
+    /// The process was still running when it was read.
+    Running,
+    /// It returned from `main` or called `exit`.
+    Exit {
+        /// Its exit status, where the platform tells.
+        status: Option<i32>,
+    },
+    /// It called `shutdown`.
+    Shutdown,
+    /// A thread panicked.
+    Panic,
+    /// A signal ended it.
+    Signal {
+        /// The signal's number.
+        signal: i32,
+        /// The address that faulted, if the signal was a fault.
+        address: Option<u64>,
+    },
+    /// A thread overflowed its stack.
+    StackOverflow,
+    /// Someone asked for a dump.
+    Requested,
+    /// A call took longer than its site's `slow`. It ended at the ending's time.
+    Slow {
+        /// The function.
+        site: SiteId,
+        /// How long the call took.
+        duration: Nanos,
+    },
+    /// A call has been open longer than its site's `stuck`.
+    Stuck {
+        /// The function.
+        site: SiteId,
+        /// How long the call had been open at the ending's time.
+        duration: Nanos,
+    },
+    #[doc(hidden)]
+    Reserved(Reserved),
+}
+
+impl Cause {
+    /// The cause as one word, such as `panic`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Cause::Unrecorded => "unrecorded",
+            Cause::Running => "running",
+            Cause::Exit { .. } => "exit",
+            Cause::Shutdown => "shutdown",
+            Cause::Panic => "panic",
+            Cause::Signal { .. } => "signal",
+            Cause::StackOverflow => "stack_overflow",
+            Cause::Requested => "requested",
+            Cause::Slow { .. } => "slow",
+            Cause::Stuck { .. } => "stuck",
+            Cause::Reserved(never) => never.unreachable(),
+        }
+    }
+}

@@ -1,0 +1,283 @@
+//! One thing that happened.
+
+use super::{Fields, Nanos, Reserved, SiteId, SpanId, ThreadId};
+
+/// One thing that happened on one thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record<'a> {
+    /// When, since the start of the trace.
+    pub time: Nanos,
+    /// Where.
+    pub thread: ThreadId,
+    /// What.
+    pub kind: Kind,
+    /// Its values, named by the fields of [`Kind::site`].
+    pub fields: Fields<'a>,
+}
+
+impl Record<'_> {
+    /// A record without values.
+    pub const fn new(time: Nanos, thread: ThreadId, kind: Kind) -> Self {
+        Record { time, thread, kind, fields: Fields::EMPTY }
+    }
+}
+
+/// What a [`Record`] says.
+///
+/// Later releases may add variants, so a `match` needs a wildcard arm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A call or scope goes on the thread's stack. The values are its arguments.
+    Enter {
+        /// The function or scope.
+        site: SiteId,
+        /// How the time is known.
+        start: Start,
+    },
+    /// A call or scope leaves the stack. The values are what it returned.
+    Exit {
+        /// The function or scope.
+        site: SiteId,
+        /// How it ended.
+        outcome: Outcome,
+        /// How many frames above it stay open: 0 unless scopes ended out of order.
+        above: u32,
+    },
+    /// A span begins: work that can move between threads or overlap. The values are its arguments.
+    Begin {
+        /// The function or span.
+        site: SiteId,
+        /// The new span.
+        span: SpanId,
+        /// The span that it is part of.
+        parent: Option<SpanId>,
+        /// How the time is known.
+        start: Start,
+    },
+    /// A span goes on the thread's stack: a poll starts, or it is entered.
+    Resume {
+        /// The span's site.
+        site: SiteId,
+        /// The span.
+        span: SpanId,
+        /// How the time is known.
+        start: Start,
+    },
+    /// A span leaves the thread's stack.
+    Suspend {
+        /// The span's site.
+        site: SiteId,
+        /// The span.
+        span: SpanId,
+        /// How this stretch of it ended.
+        outcome: Outcome,
+        /// How many frames above it stay open.
+        above: u32,
+    },
+    /// A span ends. The values are what it returned.
+    End {
+        /// The span's site.
+        site: SiteId,
+        /// The span.
+        span: SpanId,
+        /// How it ended.
+        outcome: Outcome,
+    },
+    /// An open span gets more values, which replace earlier ones of the same fields.
+    Update {
+        /// The span's site.
+        site: SiteId,
+        /// The span.
+        span: SpanId,
+    },
+    /// A span follows from another, which caused it but does not contain it.
+    Follows {
+        /// The span's site.
+        site: SiteId,
+        /// The span.
+        span: SpanId,
+        /// The span that caused it.
+        cause: SpanId,
+    },
+    /// Something with no duration.
+    Event {
+        /// The event.
+        site: SiteId,
+        /// The span that it belongs to, if it belongs to one.
+        parent: Option<SpanId>,
+    },
+    /// Memory was read.
+    Read(Access),
+    /// Memory was written.
+    Write(Access),
+    /// A range of memory gets a type, or is allocated.
+    Annotate(Region),
+    /// The region that starts at an address ends.
+    Release {
+        /// Where the region starts.
+        address: u64,
+        /// Which of the regions that start there.
+        origin: Origin,
+    },
+    /// Records of this thread are missing here.
+    Lost {
+        /// How many; 0 if nobody knows.
+        count: u64,
+        /// Why.
+        cause: LossCause,
+    },
+    /// The thread runs on this processor from here on.
+    Cpu {
+        /// The processor's number.
+        cpu: u32,
+    },
+    #[doc(hidden)]
+    Reserved(Reserved),
+}
+
+impl Kind {
+    /// The site that names the record and its values.
+    pub const fn site(&self) -> Option<SiteId> {
+        match *self {
+            Kind::Enter { site, .. }
+            | Kind::Exit { site, .. }
+            | Kind::Begin { site, .. }
+            | Kind::Resume { site, .. }
+            | Kind::Suspend { site, .. }
+            | Kind::End { site, .. }
+            | Kind::Update { site, .. }
+            | Kind::Follows { site, .. }
+            | Kind::Event { site, .. }
+            | Kind::Annotate(Region { site, .. }) => Some(site),
+            _ => None,
+        }
+    }
+
+    /// The span that the record is about.
+    pub const fn span(&self) -> Option<SpanId> {
+        match *self {
+            Kind::Begin { span, .. }
+            | Kind::Resume { span, .. }
+            | Kind::Suspend { span, .. }
+            | Kind::End { span, .. }
+            | Kind::Update { span, .. }
+            | Kind::Follows { span, .. } => Some(span),
+            _ => None,
+        }
+    }
+
+    /// The kind as one word, such as `enter`.
+    pub const fn name(&self) -> &'static str {
+        match *self {
+            Kind::Enter { .. } => "enter",
+            Kind::Exit { .. } => "exit",
+            Kind::Begin { .. } => "begin",
+            Kind::Resume { .. } => "resume",
+            Kind::Suspend { .. } => "suspend",
+            Kind::End { .. } => "end",
+            Kind::Update { .. } => "update",
+            Kind::Follows { .. } => "follows",
+            Kind::Event { .. } => "event",
+            Kind::Read(_) => "read",
+            Kind::Write(_) => "write",
+            Kind::Annotate(_) => "annotate",
+            Kind::Release { .. } => "release",
+            Kind::Lost { .. } => "lost",
+            Kind::Cpu { .. } => "cpu",
+            Kind::Reserved(never) => never.unreachable(),
+        }
+    }
+}
+
+/// How the time of an opening record is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// The record itself was read.
+    Recorded,
+    /// The record is gone, but its time and values were kept because it stayed open. Records of what it did
+    /// meanwhile may be missing, and its time may be long before the rest of the trace.
+    Restored,
+    /// It began at some earlier time; the record stands where it was first noticed.
+    Unknown,
+    /// It goes on after an [`Outcome::Interrupted`].
+    Continued,
+}
+
+/// How a call, a span or one stretch of a span ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Normally.
+    Returned,
+    /// By jumping to another function.
+    TailCall,
+    /// A panic unwound through it.
+    Unwound,
+    /// Its future was dropped before it completed.
+    Cancelled,
+    /// It ended at some earlier time, and the record of that is lost.
+    Unknown,
+    /// It did not end: the trace did.
+    Unfinished,
+    /// It did not end: a frame under it did, in a format where only the top frame can end.
+    Interrupted,
+}
+
+/// One read or write of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    /// The first byte.
+    pub address: u64,
+    /// How many bytes.
+    pub size: u32,
+    /// Whether it was an atomic operation.
+    pub atomic: bool,
+    /// Whether it was unaligned.
+    pub unaligned: bool,
+}
+
+/// A range of memory that holds elements of one type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// The type, whose [`Site::number`](super::Site::number) is the size of one element.
+    pub site: SiteId,
+    /// The first byte.
+    pub address: u64,
+    /// How many elements.
+    pub count: u64,
+    /// Who made it.
+    pub origin: Origin,
+    /// How the time is known.
+    pub start: Start,
+}
+
+/// Who made a [`Region`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Origin {
+    /// The program said what type the memory has.
+    Annotation,
+    /// The allocator handed it out.
+    Heap,
+}
+
+/// Why records are missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum LossCause {
+    /// The ring wrapped before they were saved.
+    Overwritten,
+    /// The memory cap left no room for them.
+    NoRoom,
+    /// A signal handler recorded while its thread was in the middle of a record.
+    Reentered,
+    /// The thread recorded after it had handed back its ring, at its very end.
+    ThreadEnded,
+    /// The rings were held still while a crash was saved.
+    Crashing,
+    /// That part of the file is damaged.
+    Damaged,
+    /// The format does not say.
+    Unknown,
+}

@@ -1,0 +1,115 @@
+//! Reading back what our own files say in extra arguments and fake calls.
+
+use std::borrow::Cow;
+
+use aftertrace_core::trace::{
+    Cause, Datum, Ending, Field, Fields, FieldsBuf, Kind, Level, LossCause, Nanos, Outcome, Site, SiteId, SpanId, Start,
+};
+
+use super::conventions::{Index, KINDS, meaning_of};
+
+/// Arguments by position. One that is missing, or of another type, reads as nothing.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Extras<'a>(pub(super) Fields<'a>);
+
+/// A time, with what else its argument says.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Moment {
+    pub(super) time: Nanos,
+    pub(super) start: Start,
+    pub(super) outcome: Outcome,
+    pub(super) thread: Option<u64>,
+}
+
+fn number(datum: Option<Datum<'_>>) -> Option<u64> {
+    if let Some(Datum::Uint(number) | Datum::Pointer(number)) = datum { Some(number) } else { None }
+}
+
+fn text(datum: Option<Datum<'_>>) -> Cow<'_, str> {
+    if let Some(Datum::Str(text)) = datum { text.to_str() } else { "".into() }
+}
+
+impl Moment {
+    pub(super) fn at(time: Nanos) -> Moment {
+        Moment { time, start: Start::Recorded, outcome: Outcome::Returned, thread: None }
+    }
+}
+
+impl<'a> Extras<'a> {
+    pub(super) fn number(self, at: u16) -> Option<u64> {
+        number(self.0.get(at))
+    }
+
+    pub(super) fn text(self, at: u16) -> Cow<'a, str> {
+        text(self.0.get(at))
+    }
+
+    pub(super) fn span(self, at: u16) -> Option<SpanId> {
+        self.number(at).and_then(SpanId::new)
+    }
+
+    fn items(self, at: u16) -> impl Iterator<Item = Datum<'a>> {
+        let items = if let Some(Datum::Array(items)) = self.0.get(at) { items } else { Fields::EMPTY };
+        items.iter().map(|(_, item)| item)
+    }
+
+    pub(super) fn moment(self, at: u16) -> Option<Moment> {
+        if let Some(time) = self.number(at) {
+            return Some(Moment::at(Nanos(time)));
+        }
+        let mut items = self.items(at);
+        let (time, word) = (Nanos(number(items.next())?), text(items.next()));
+        Some(Moment {
+            time,
+            start: Start::named(&word).unwrap_or(Start::Recorded),
+            outcome: Outcome::named(&word).unwrap_or(Outcome::Unknown),
+            thread: number(items.next()),
+        })
+    }
+
+    pub(super) fn site(self) -> Option<(Index, Site)> {
+        let (level, mut bits) = (self.text(6), self.items(10));
+        let field = |name| Field::new(text(Some(name))).with_number(number(bits.next()).unwrap_or(0));
+        let mut site = Site::new(meaning_of(&KINDS, &self.text(1)).unwrap_or_default(), self.text(2));
+        site.target = self.text(3).into();
+        site.file = self.text(4).into();
+        site.line = self.number(5)?.try_into().ok()?;
+        site.level = Level::ALL.into_iter().find(|known| known.name() == level).unwrap_or_default();
+        site.untimed = self.0.get(7) == Some(Datum::Bool(true));
+        site.number = self.number(8)?;
+        site.fields = self.items(9).take(FieldsBuf::MAX_SLOTS).map(field).collect();
+        Some((Index(self.number(0)?), site))
+    }
+
+    pub(super) fn lost(self) -> Kind {
+        let word = self.text(1);
+        let cause = LossCause::named(&word).unwrap_or(LossCause::Unknown);
+        Kind::Lost { count: self.number(0).unwrap_or(0), cause }
+    }
+
+    /// The ending, and the number of its thread.
+    pub(super) fn ending(self, site_at: impl FnOnce(Index) -> SiteId) -> (Ending, Option<u64>) {
+        let code = match self.0.get(1) {
+            Some(Datum::Int(code)) => code.try_into().ok(),
+            other => number(other).and_then(|code| code.try_into().ok()),
+        };
+        let (site, duration) = (site_at(Index(self.number(1).unwrap_or(0))), Nanos(self.number(2).unwrap_or(0)));
+        let causes = [
+            Cause::Running,
+            Cause::Exit { status: code },
+            Cause::Shutdown,
+            Cause::Panic,
+            Cause::Signal { signal: code.unwrap_or(0), address: self.number(2) },
+            Cause::StackOverflow,
+            Cause::Requested,
+            Cause::Slow { site, duration },
+            Cause::Stuck { site, duration },
+        ];
+        let cause = causes.into_iter().find(|cause| cause.name() == self.text(0)).unwrap_or_default();
+        let mut ending = Ending::new(cause, self.number(3).map(Nanos));
+        ending.message = self.text(5).into();
+        ending.location = self.text(6).into();
+        ending.suppressed = self.number(7).unwrap_or(0);
+        (ending, self.number(4))
+    }
+}

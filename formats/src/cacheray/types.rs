@@ -1,0 +1,121 @@
+//! The types file, from which Cacheray's simulator learns the fields of each type in a trace.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::{self, Write};
+
+use aftertrace_core::trace::{Catalog, Field, Site, SiteId, write_json_string};
+
+use super::json::Json;
+
+pub(super) const SUFFIX: &str = ".types.json";
+const VERSION: u64 = 4;
+/// Cacheray's checker has a buffer of 256 bytes for a name. This leaves room for a number that tells two apart.
+const MAX_NAME: usize = 240;
+/// The simulator takes a type to end with its last field, so padding at the end has to be one.
+const PADDING: &str = "(padding)";
+/// The one field of a type that has none, which gives the simulator its size.
+const WHOLE: &str = "(whole)";
+
+/// The types that a trace has used so far, each under a name of its own.
+#[derive(Debug, Default)]
+pub(super) struct Used {
+    names: HashMap<SiteId, String>,
+    order: Vec<SiteId>,
+    taken: HashSet<String>,
+}
+
+impl Used {
+    pub(super) fn name(&mut self, catalog: &Catalog, site: SiteId) -> &str {
+        self.names.entry(site).or_insert_with(|| {
+            let full = &catalog.site(site).name;
+            let kept = full.char_indices().take_while(|&(at, character)| at + character.len_utf8() <= MAX_NAME);
+            let mut name: String =
+                kept.map(|(_, character)| if character.is_control() { ' ' } else { character }).collect();
+            while !self.taken.insert(key(&name)) {
+                name += &format!("#{}", site.0);
+            }
+            self.order.push(site);
+            name
+        })
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.order.len()
+    }
+
+    /// How many are not under their real name.
+    pub(super) fn renamed(&self, catalog: &Catalog) -> usize {
+        self.names.iter().filter(|&(&site, name)| catalog.site(site).name != *name).count()
+    }
+
+    pub(super) fn file(&self, catalog: &Catalog) -> String {
+        let mut text = format!("{{\"version\": {VERSION}, \"typedefs\": [], \"unions\": [], \"structs\": [");
+        for (index, &site) in self.order.iter().enumerate() {
+            text += if index == 0 { "\n" } else { ",\n" };
+            // A `String` takes everything.
+            let _ = write_struct(&mut text, site, &key(&self.names[&site]), catalog.site(site));
+        }
+        text + "\n]}\n"
+    }
+}
+
+/// What the types file calls the type that a trace calls `name`.
+fn key(name: &str) -> String {
+    name.strip_prefix("struct.").map_or_else(|| name.to_owned(), |rest| format!("struct {rest}"))
+}
+
+fn write_struct(out: &mut String, id: SiteId, name: &str, site: &Site) -> fmt::Result {
+    let mut members: Vec<_> =
+        site.fields.iter().map(|field| (field.number, field.size, &*field.name, &*field.type_name)).collect();
+    members.sort_by_key(|&(offset, size, ..)| (offset.saturating_add(size), offset));
+    let end = members.last().map_or(0, |&(offset, size, ..)| offset.saturating_add(size));
+    if end < site.number {
+        members.push((end, site.number - end, if members.is_empty() { WHOLE } else { PADDING }, ""));
+    }
+    write!(out, "  {{\"id\": {}, \"name\": ", id.0)?;
+    write_json_string(out, name)?;
+    write!(out, ", \"size\": {}, \"members\": [", site.number)?;
+    for (index, (offset, size, name, type_name)) in members.into_iter().enumerate() {
+        write!(out, "{}\n    {{\"id\": {index}, \"memberName\": ", if index == 0 { "" } else { "," })?;
+        write_json_string(out, name)?;
+        out.write_str(", \"name\": ")?;
+        write_json_string(out, type_name)?;
+        // The simulator holds these in Java's `long` and `int`.
+        write!(out, ", \"offset\": {}, \"size\": {}}}", offset.min(i64::MAX as u64), size.min(i32::MAX as u64))?;
+    }
+    out.write_str("]}")
+}
+
+/// The fields of the types in a types file.
+#[derive(Debug, Default)]
+pub(super) struct Known {
+    fields: HashMap<String, Vec<Field>>,
+    aliases: HashMap<String, String>,
+}
+
+impl Known {
+    pub(super) fn parse(text: &str) -> Result<Known, String> {
+        let file = Json::parse(text).map_err(|offset| format!("the types file is not JSON at byte {offset}"))?;
+        if file.number("version") != Some(VERSION) {
+            return Err(format!("the types file is not of version {VERSION}"));
+        }
+        let field = |member: &Json| {
+            let name = member.string("memberName").filter(|name| ![PADDING, WHOLE].contains(name))?;
+            let (type_name, size) = (member.string("name").unwrap_or_default(), member.number("size").unwrap_or(0));
+            Some(Field::new(name).with_number(member.number("offset")?).with_type(type_name, size))
+        };
+        let layout =
+            |json: &Json| Some((json.string("name")?.into(), json.items("members").iter().filter_map(field).collect()));
+        let alias = |json: &Json| Some((json.string("type")?.into(), json.string("def")?.into()));
+        Ok(Known {
+            fields: file.items("structs").iter().filter_map(layout).collect(),
+            aliases: file.items("typedefs").iter().filter_map(alias).collect(),
+        })
+    }
+
+    /// The fields of the type that a trace calls `name`.
+    pub(super) fn fields(&self, name: &str) -> &[Field] {
+        let key = key(name);
+        self.fields.get(self.aliases.get(&key).unwrap_or(&key)).map_or(&[], Vec::as_slice)
+    }
+}

@@ -1,0 +1,191 @@
+//! The timeline as Chrome's trace events.
+
+use std::fmt::Write;
+
+use aftertrace_core::trace::{Catalog, SiteId, ThreadId, write_json_string};
+
+use crate::timeline::{Canvas, Lane, Mark, Phase, Task, Track};
+
+/// Viewers drop the events of a span that has no category.
+const DEFAULT_CATEGORY: &str = "aftertrace";
+
+/// Text that has not been put out yet. Writing to a `String` cannot fail, so those results are dropped.
+#[derive(Debug, Default)]
+pub(super) struct Events {
+    pub(super) text: String,
+    /// The members that place an event, and those that name it, each escaped once.
+    process: String,
+    threads: Vec<String>,
+    sites: Vec<String>,
+    scratch: String,
+}
+
+impl Events {
+    fn metadata(text: &mut String, place: &str, what: &str, name: &str) {
+        let _ = write!(text, r#"{{"ph":"M"{place},"name":"{what}","args":{{"name":"#);
+        push_string(text, name);
+        text.push_str("}}");
+    }
+
+    #[inline]
+    fn name(&mut self, catalog: &Catalog, id: SiteId) {
+        if self.sites.len() <= id.index() {
+            self.sites.resize_with(id.index() + 1, String::new);
+        }
+        let members = &mut self.sites[id.index()];
+        if members.is_empty() {
+            let site = catalog.site(id);
+            push_name(members, &site.name, &site.target);
+        }
+        self.text.push_str(members);
+    }
+
+    fn arguments(&mut self, catalog: &Catalog, mark: &Mark<'_>) {
+        let text = &mut self.text;
+        text.push_str(r#","args":"#);
+        let from = text.len();
+        if mark.fields.is_empty() {
+            text.push('{');
+        } else {
+            let _ = write!(text, "{}", mark.fields.json(catalog, mark.site));
+            text.pop();
+            text.push(',');
+        }
+        for (name, datum) in mark.notes.iter().flatten() {
+            let _ = write!(text, r#""{name}":{},"#, datum.json(catalog));
+        }
+        text.pop();
+        text.push('}');
+        quote_large_integers(text, from, &mut self.scratch);
+        respell_backslashes(text, from);
+    }
+}
+
+impl Canvas for Events {
+    fn process(&mut self, _: &Catalog, pid: u32, name: &str) {
+        self.process = format!(r#","pid":{pid}"#);
+        self.text.push_str("[\n");
+        Events::metadata(&mut self.text, &self.process, "process_name", name);
+        // Some viewers want a thread in every event.
+        let _ = write!(self.process, r#","tid":{pid}"#);
+    }
+
+    fn thread(&mut self, thread: ThreadId, pid: u32, tid: u32, name: &str) {
+        let place = thread.entry(&mut self.threads);
+        *place = format!(r#","pid":{pid},"tid":{tid}"#);
+        self.text.push_str(",\n");
+        Events::metadata(&mut self.text, place, "thread_name", name);
+    }
+
+    /// The format has no tracks to describe: viewers group spans by name.
+    fn lane(&mut self, _: &Catalog, _: Lane, _: Task) {}
+
+    #[inline]
+    fn mark(&mut self, catalog: &Catalog, mark: &Mark<'_>) {
+        let text = &mut self.text;
+        text.push_str(",\n{\"ph\":");
+        text.push_str(match (mark.track, mark.phase) {
+            (Track::Span(..), Phase::Begin) => r#""b""#,
+            (Track::Span(..), Phase::End) => r#""e""#,
+            (Track::Span(..), Phase::Instant) => r#""n""#,
+            (_, Phase::Begin) => r#""B""#,
+            (_, Phase::End) => r#""E""#,
+            (Track::Thread(_), Phase::Instant) => r#""i","s":"t""#,
+            (Track::Process, Phase::Instant) => r#""i","s":"p""#,
+        });
+        match mark.track {
+            Track::Thread(thread) => text.push_str(thread.entry(&mut self.threads)),
+            Track::Process => text.push_str(&self.process),
+            Track::Span(span, _) => {
+                text.push_str(&self.process);
+                text.push_str(r#","id2":{"local":""#);
+                push_decimal(text, span.get());
+                text.push_str("\"}");
+            }
+        }
+        text.push_str(r#","ts":"#);
+        push_decimal(text, mark.time.0 / 1000);
+        text.push('.');
+        text.push_str(three_digits(mark.time.0 % 1000));
+        match mark.label {
+            Some(label) => push_name(text, label, ""),
+            None => self.name(catalog, mark.site),
+        }
+        if !mark.fields.is_empty() || mark.notes.iter().any(Option::is_some) {
+            self.arguments(catalog, mark);
+        }
+        self.text.push('}');
+    }
+}
+
+fn push_name(text: &mut String, name: &str, category: &str) {
+    text.push_str(r#","name":"#);
+    push_string(text, name);
+    text.push_str(r#","cat":"#);
+    push_string(text, if category.is_empty() { DEFAULT_CATEGORY } else { category });
+}
+
+fn push_string(text: &mut String, string: &str) {
+    let from = text.len();
+    let _ = write_json_string(text, string);
+    respell_backslashes(text, from);
+}
+
+/// Perfetto takes a string that ends in `\\` for one that goes on, and silently drops the rest of the file.
+fn respell_backslashes(text: &mut String, from: usize) {
+    if text[from..].contains('\\') && text[from..].contains(r#"\\""#) {
+        let json = text.split_off(from);
+        text.push_str(&json.replace(r"\\", r"\u005c"));
+    }
+}
+
+/// Viewers hold numbers as doubles, and Perfetto shows `u64::MAX` as -1, so what they would change becomes a string.
+fn quote_large_integers(text: &mut String, from: usize, json: &mut String) {
+    const EXACT: u128 = 1 << f64::MANTISSA_DIGITS;
+    const DIGITS: usize = EXACT.ilog10() as usize + 1;
+    if !text.as_bytes()[from..].split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() >= DIGITS) {
+        return;
+    }
+    json.clear();
+    json.push_str(text.drain(from..).as_str());
+    let mut in_string = false;
+    let mut escaped = false;
+    let mut ends_token = |character| {
+        in_string ^= character == '"' && !escaped;
+        escaped = character == '\\' && !escaped;
+        !in_string && matches!(character, '[' | ']' | '}' | ':' | ',')
+    };
+    for piece in json.split_inclusive(&mut ends_token) {
+        let (token, delimiter) = piece.split_at(piece.len() - 1);
+        let large = token.trim_start_matches('-').parse().is_ok_and(|magnitude: u128| magnitude > EXACT);
+        let quote = if large { "\"" } else { "" };
+        text.extend([quote, token, quote, delimiter]);
+    }
+}
+
+/// Every event has a time, and `write!` would cost more than all the rest of it.
+fn push_decimal(text: &mut String, number: u64) {
+    if number >= 1000 {
+        push_decimal(text, number / 1000);
+        text.push_str(three_digits(number % 1000));
+    } else {
+        text.push_str(&three_digits(number)[usize::from(number < 100) + usize::from(number < 10)..]);
+    }
+}
+
+#[inline(always)]
+fn three_digits(below_thousand: u64) -> &'static str {
+    const BYTES: [u8; 3000] = {
+        let (mut bytes, mut at) = ([0; 3000], 0);
+        while at < 3000 {
+            bytes[at] = b'0' + (at / 3 / [100, 10, 1][at % 3] % 10) as u8;
+            at += 1;
+        }
+        bytes
+    };
+    const TABLE: &str = match str::from_utf8(&BYTES) {
+        Ok(table) => table,
+        Err(_) => unreachable!(),
+    };
+    &TABLE[below_thousand as usize * 3..][..3]
+}

@@ -1,0 +1,266 @@
+//! What our traces say beyond CTF: comments in the metadata, and an escape for NUL in strings.
+//!
+//! ```text
+//! /*@ MEANING SITE CUT SLOT.. */     before a type: what its values are in the model
+//! /*@@ site ID .. */                 a site of the catalog; likewise `process` and `module`
+//! ```
+//!
+//! Text in a comment is percent-encoded, and a lone `%` is empty text.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display, Formatter, Write};
+use std::str::{FromStr, SplitAsciiWhitespace};
+
+use aftertrace_core::trace::{Catalog, Field, FieldsBuf, Level, Module, Nanos, Site, SiteId, SiteKind};
+
+use super::role::Role;
+
+/// Ends a string that was cut.
+pub(super) const ELLIPSIS: &[u8] = "…".as_bytes();
+/// Stands for NUL, which would end a string.
+const NUL_SIGN: &[u8] = "␀".as_bytes();
+/// Comes before either sign where the text itself has it.
+const ESCAPE_SIGN: &[u8] = "␛".as_bytes();
+
+/// Adds `text` to a CTF string.
+#[inline]
+pub(super) fn escape_into(out: &mut Vec<u8>, text: &[u8]) {
+    if !text.iter().fold(false, |found, &byte| found | (byte == 0) | (byte == NUL_SIGN[0])) {
+        return out.extend_from_slice(text);
+    }
+    for (at, &byte) in text.iter().enumerate() {
+        if text[at..].starts_with(NUL_SIGN) || text[at..].starts_with(ESCAPE_SIGN) {
+            out.extend_from_slice(ESCAPE_SIGN);
+        }
+        if byte == 0 { out.extend_from_slice(NUL_SIGN) } else { out.push(byte) }
+    }
+}
+
+/// Undoes [`escape_into`].
+pub(super) fn unescape(mut text: &[u8]) -> Cow<'_, [u8]> {
+    if !text.contains(&NUL_SIGN[0]) {
+        return text.into();
+    }
+    let mut plain = Vec::with_capacity(text.len());
+    while let Some((&byte, rest)) = text.split_first() {
+        let (byte, rest) = match (text.strip_prefix(NUL_SIGN), text.strip_prefix(ESCAPE_SIGN)) {
+            (Some(rest), _) => (0, rest),
+            (_, Some([escaped, rest @ ..])) => (*escaped, rest),
+            _ => (byte, rest),
+        };
+        plain.push(byte);
+        text = rest;
+    }
+    plain.into()
+}
+
+/// A kind of [`Datum`](aftertrace_core::trace::Datum).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Form {
+    Null,
+    Elided,
+    Bool,
+    Uint,
+    Int,
+    Uint128,
+    Int128,
+    F32,
+    F64,
+    Char,
+    Str,
+    Formatted,
+    Bytes,
+    Pointer,
+    Duration,
+    Array,
+    Tuple,
+    Some,
+    Struct,
+    Variant,
+    Flags,
+    /// No value of its own: a struct that only wraps its last member.
+    Wrapper,
+}
+
+impl Form {
+    pub(super) const ALL: [(Form, &'static str); 22] = [
+        (Form::Null, "null"),
+        (Form::Elided, "elided"),
+        (Form::Bool, "bool"),
+        (Form::Uint, "uint"),
+        (Form::Int, "int"),
+        (Form::Uint128, "u128"),
+        (Form::Int128, "i128"),
+        (Form::F32, "f32"),
+        (Form::F64, "f64"),
+        (Form::Char, "char"),
+        (Form::Str, "str"),
+        (Form::Formatted, "formatted"),
+        (Form::Bytes, "bytes"),
+        (Form::Pointer, "pointer"),
+        (Form::Duration, "duration"),
+        (Form::Array, "array"),
+        (Form::Tuple, "tuple"),
+        (Form::Some, "some"),
+        (Form::Struct, "struct"),
+        (Form::Variant, "variant"),
+        (Form::Flags, "flags"),
+        (Form::Wrapper, "wrapper"),
+    ];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Meaning {
+    Value(Form),
+    /// The type is the payload of such a record.
+    Record(Role),
+}
+
+/// The comment before a type.
+#[derive(Clone, Debug)]
+pub(super) struct Note {
+    pub(super) meaning: Meaning,
+    /// The writer's id of the record's or value's site.
+    pub(super) site: u32,
+    pub(super) cut: bool,
+    /// The slot of each member.
+    pub(super) slots: Vec<u16>,
+}
+
+impl Note {
+    pub(super) fn new(meaning: Meaning) -> Note {
+        Note { meaning, site: 0, cut: false, slots: Vec::new() }
+    }
+
+    pub(super) fn parse(text: &str) -> Option<Note> {
+        let mut words = Words(text.split_ascii_whitespace());
+        let word = words.0.next()?;
+        let form = Form::ALL.iter().find(|form| form.1 == word).map(|form| Meaning::Value(form.0));
+        let meaning = form.or_else(|| Role::ALL.iter().find(|role| role.1 == word).map(|it| Meaning::Record(it.0)))?;
+        let (site, cut) = (words.number().unwrap_or(0), words.number() == Some(1u8));
+        let slots = std::iter::from_fn(|| words.number()).take(FieldsBuf::MAX_SLOTS).collect();
+        Some(Note { meaning, site, cut, slots })
+    }
+}
+
+impl Display for Note {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.meaning {
+            Meaning::Value(form) => write!(f, "/*@ {}", Form::ALL[form as usize].1)?,
+            Meaning::Record(role) => write!(f, "/*@ {}", role.name())?,
+        }
+        if self.site != 0 || self.cut || !self.slots.is_empty() {
+            write!(f, " {} {}", self.site, u8::from(self.cut))?;
+        }
+        self.slots.iter().try_for_each(|slot| write!(f, " {slot}"))?;
+        f.write_str(" */")
+    }
+}
+
+const SITE_KINDS: [SiteKind; 10] = {
+    use SiteKind::*;
+    [Function, Scope, Async, Span, Event, Struct, Variant, Flags, Type, FramesNotKept]
+};
+
+/// The comment that describes a site.
+pub(super) fn site_fact(id: SiteId, site: &Site) -> String {
+    let kind = SITE_KINDS.iter().position(|&kind| kind == site.kind).unwrap_or(0);
+    let [name, target, file] = [&site.name, &site.target, &site.file].map(|text| Word(text.as_bytes()));
+    let [slow, stuck] = [site.slow, site.stuck].map(|limit| limit.map_or("-".into(), |limit| limit.0.to_string()));
+    let (line, level, untimed, number) = (site.line, site.level.name(), site.untimed, site.number);
+    let mut fact = format!("/*@@ site {} {kind} {name} {target} {file} {line} {level} {untimed} ", id.0);
+    fact += &format!("{slow} {stuck} {number}");
+    for field in &site.fields {
+        let [name, type_name] = [&field.name, &field.type_name].map(|text| Word(text.as_bytes()));
+        fact += &format!(" {name} {type_name} {} {}", field.number, field.size);
+    }
+    fact + " */\n"
+}
+
+/// The comments that describe the process.
+pub(super) fn process_facts(catalog: &Catalog) -> String {
+    let process = &catalog.process;
+    let [program, filter] = [&process.program, &process.filter].map(|text| Word(text.as_bytes()));
+    let (pid, filtered, untracked) = (process.pid, process.filtered_sites, catalog.untracked);
+    let mut facts = format!("/*@@ process {program} {pid} {filter} {filtered} {untracked} */\n");
+    for Module { path, build_id, bias, addresses, .. } in &process.modules {
+        let (path, build_id) = (Word(path.as_bytes()), Word(build_id));
+        facts += &format!("/*@@ module {path} {build_id} {bias} {} {} */\n", addresses.start, addresses.end);
+    }
+    facts
+}
+
+/// Puts a fact in the catalog, or gives it to `add_site` with the writer's id. `None` if it is damaged.
+pub(super) fn read_fact(
+    fact: &str,
+    catalog: &mut Catalog,
+    add_site: impl FnOnce(&mut Catalog, u32, Site),
+) -> Option<()> {
+    let mut words = Words(fact.split_ascii_whitespace());
+    let process = &mut catalog.process;
+    match words.0.next()? {
+        "site" => add_site(catalog, words.number()?, read_site(words)?),
+        "process" => {
+            (process.program, process.pid, process.filter) = (words.text()?, words.number()?, words.text()?);
+            (process.filtered_sites, catalog.untracked) = (words.number()?, words.number()?);
+        }
+        "module" => {
+            let (path, build_id, bias) = (words.text()?, words.bytes()?, words.number()?);
+            process.modules.push(Module::new(path, build_id, bias, words.number()?..words.number()?));
+        }
+        _ => return None,
+    }
+    Some(())
+}
+
+fn read_site(mut words: Words<'_>) -> Option<Site> {
+    let mut site = Site::new(*SITE_KINDS.get(words.number::<usize>()?)?, words.text()?);
+    (site.target, site.file, site.line) = (words.text()?, words.text()?, words.number()?);
+    let level = words.0.next()?;
+    site.level = Level::ALL.into_iter().find(|each| each.name() == level)?;
+    site.untimed = words.number()?;
+    (site.slow, site.stuck, site.number) = (words.number().map(Nanos), words.number().map(Nanos), words.number()?);
+    while let Some(name) = words.text() {
+        let (type_name, number, size) = (words.text()?, words.number()?, words.number()?);
+        site.fields.push(Field::new(name).with_number(number).with_type(type_name, size));
+    }
+    Some(site)
+}
+
+/// Displays any bytes as one word that cannot end a comment.
+struct Word<'a>(&'a [u8]);
+
+impl Display for Word<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() {
+            return f.write_char('%');
+        }
+        self.0.iter().try_for_each(|&byte| match byte {
+            b'%' | b'*' | ..=b' ' | 0x7f.. => write!(f, "%{byte:02x}"),
+            _ => f.write_char(byte.into()),
+        })
+    }
+}
+
+struct Words<'a>(SplitAsciiWhitespace<'a>);
+
+impl Words<'_> {
+    fn number<T: FromStr>(&mut self) -> Option<T> {
+        self.0.next()?.parse().ok()
+    }
+
+    fn bytes(&mut self) -> Option<Vec<u8>> {
+        let mut pieces = self.0.next()?.split('%');
+        let mut bytes = Vec::from(pieces.next()?);
+        for piece in pieces.filter(|piece| !piece.is_empty()) {
+            let (hex, rest) = piece.split_at_checked(2)?;
+            bytes.push(u8::from_str_radix(hex, 16).ok()?);
+            bytes.extend_from_slice(rest.as_bytes());
+        }
+        Some(bytes)
+    }
+
+    fn text(&mut self) -> Option<String> {
+        Some(String::from_utf8_lossy(&self.bytes()?).into_owned())
+    }
+}

@@ -1,0 +1,95 @@
+//! TimeMerge the events of our own writer back into the records that they were.
+
+use aftertrace_core::trace::{Batch, Datum, Field, FieldsBuf, Site, SiteId, SiteKind, Thread};
+
+use super::super::notes::{Note, unescape};
+use super::super::role::{self, NO_THREAD, Numbers, Role};
+use super::super::tsdl::Scope;
+use super::decode::{Node, View};
+use super::sink::{Sink, ThreadKey};
+use super::values::{Converter, Sites};
+
+/// One event whose payload has a note that says its role.
+pub(super) struct Event<'a> {
+    pub(super) trace: usize,
+    pub(super) role: Role,
+    pub(super) note: &'a Note,
+    pub(super) payload: Node<'a>,
+}
+
+/// Adds the event to `out` or to the catalog. `None` if it is not as our writer makes them.
+pub(super) fn read(event: &Event<'_>, sites: &mut Sites, sink: &mut Sink, out: &mut Batch) -> Option<()> {
+    let &Event { trace, role, note, payload } = event;
+    let view = payload.view;
+    let mut numbers = Numbers::default();
+    let holder = if role.has_site() { view.root(Scope::EventContext) } else { Some(payload) };
+    for (number, field) in
+        numbers.iter_mut().zip(holder.into_iter().flat_map(Node::children)).take(role.numbers().len())
+    {
+        *number = field.number()?;
+    }
+    let (key, tid) = (view.number(Scope::StreamContext, "thread")?, view.number(Scope::StreamContext, "vtid")?);
+    let [number, tid] = if role == Role::Thread { [numbers[0], numbers[1]] } else { [key, tid] };
+    let thread = (key != NO_THREAD.into())
+        .then(|| sink.thread(ThreadKey::Ours(trace, key as u32), || Thread::new(number, tid, "")));
+    match role {
+        Role::Thread => {
+            sink.name_thread(thread?, text(view, "name")?.as_bytes());
+            sink.catalog.thread_mut(thread?)?.tid = tid;
+        }
+        Role::Ending => {
+            let mut ending = role::ending(numbers, thread, |site| sites.get(site))?;
+            (ending.message, ending.location) = (text(view, "message")?, text(view, "location")?);
+            sink.catalog.ending = ending;
+        }
+        _ => {
+            let site = match view.number(Scope::EventContext, "site") {
+                Some(site) => read_untyped(view, role, site as u32, sites, sink)?,
+                None => {
+                    Converter { catalog: &mut sink.catalog, sites, out: &mut sink.fields }.push_members(payload, note);
+                    sites.get(note.site)
+                }
+            };
+            sink.emit(out, thread?, role.kind(site, numbers)?);
+        }
+    }
+    Some(())
+}
+
+fn string(node: Node<'_>) -> Option<String> {
+    Some(String::from_utf8_lossy(&unescape(node.bytes()?)).into_owned())
+}
+
+fn text(view: View<'_>, name: &str) -> Option<String> {
+    string(view.field(Scope::Payload, name)?)
+}
+
+/// Gathers the values of an event of a general class, and gives its site, which the metadata may not describe.
+fn read_untyped(view: View<'_>, role: Role, id: u32, sites: &mut Sites, sink: &mut Sink) -> Option<SiteId> {
+    let kind = match role {
+        Role::Enter | Role::Exit => SiteKind::Function,
+        Role::Event => SiteKind::Event,
+        Role::Annotate => SiteKind::Type,
+        _ => SiteKind::Span,
+    };
+    let name = text(view, "name")?;
+    let site = *sites.described.entry(id).or_insert_with(|| sink.catalog.add_site(Site::new(kind, name)));
+    let mut grown: Option<Site> = None;
+    for pair in view.field(Scope::Payload, "values")?.children() {
+        let name = string(pair.children().next()?)?;
+        let fields = &grown.as_ref().unwrap_or(sink.catalog.site(site)).fields;
+        let slot =
+            fields.iter().take(FieldsBuf::MAX_SLOTS).position(|field| field.name == name).unwrap_or(fields.len());
+        if slot >= FieldsBuf::MAX_SLOTS {
+            return None;
+        }
+        if slot == fields.len() {
+            grown.get_or_insert_with(|| sink.catalog.site(site).clone()).fields.push(Field::new(name));
+        }
+        sink.fields.push(slot as u16, Datum::Formatted((&*unescape(pair.children().nth(1)?.bytes()?)).into()));
+    }
+    if let Some(grown) = grown {
+        sink.catalog.set_site(site, grown);
+    }
+    Some(site)
+}

@@ -1,0 +1,366 @@
+//! Walks the packets and events of one stream file, and steps over damage.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use aftertrace_core::trace::Catalog;
+
+use super::super::PACKET_MAGIC;
+use super::super::tsdl::{Clock, Metadata, Scope, StreamClass, TypeId};
+use super::decode::{Cursor, Decoder, Fault, Node, STEPS_PER_VALUE, Values, View, Window};
+
+const WINDOW_BYTES: usize = 32 << 10;
+const MAX_EVENT_BYTES: usize = 64 << 20;
+/// Every stream holds the headers of its next event at once, so they must be small.
+const MAX_HEADER_VALUES: usize = 1 << 12;
+/// Values that take no bits could repeat without end, so work is limited by the size of the file.
+const FUEL_PER_BYTE: u64 = 64;
+const BASE_FUEL: u64 = 1 << 17;
+/// Some LTTng releases end a packet a little before its last event. More ticks than this is a damaged time.
+const LATE_EVENT_TICKS: u64 = 1 << 30;
+
+#[derive(Debug)]
+pub(super) enum Source {
+    /// Opened for each read, since a trace can have more streams than a process has descriptors.
+    File(PathBuf),
+    Memory(Vec<u8>),
+}
+
+/// What a stream has next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Item {
+    /// A packet starts; its header and context are decoded.
+    Packet,
+    /// An event of the class with this index in the metadata; only its header is decoded.
+    Event(usize),
+}
+
+enum Stop {
+    Io(io::Error),
+    Fault(Fault),
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Stop {
+        Stop::Io(error)
+    }
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Stop {
+        Stop::Fault(fault)
+    }
+}
+
+fn bad<T>(problem: &'static str) -> Result<T, Stop> {
+    Err(Stop::Fault(Fault::Bad(problem)))
+}
+
+#[derive(Debug)]
+pub(super) struct Stream {
+    pub(super) name: String,
+    /// The id of the current packet's stream class.
+    pub(super) class_id: u64,
+    metadata: Arc<Metadata>,
+    /// Whether our writer made it, so that its packets end in a checksum.
+    ours: bool,
+    source: Source,
+    length: u64,
+    window: Window,
+    values: Values,
+    cursor: Cursor,
+    class: StreamClass,
+    in_packet: bool,
+    /// Where the next packet should start, in bytes.
+    next_packet: u64,
+    /// Where the current item starts, in bits.
+    item_start: u64,
+    /// Whether the next packet is only a guess, after damage that has been noted.
+    searching: bool,
+    clock: Option<Clock>,
+    ticks: u64,
+    last_ticks: u64,
+}
+
+impl Stream {
+    pub(super) fn new(name: String, metadata: Arc<Metadata>, ours: bool, source: Source) -> io::Result<Stream> {
+        let length = match &source {
+            Source::File(path) => path.metadata()?.len(),
+            Source::Memory(bytes) => bytes.len() as u64,
+        };
+        // Positions are in bits, and sums of two must fit.
+        let length = length.min(1 << 56);
+        Ok(Stream {
+            name,
+            class_id: 0,
+            metadata,
+            ours,
+            source,
+            length,
+            window: Window::default(),
+            values: Values::default(),
+            cursor: Cursor { fuel: BASE_FUEL + length * FUEL_PER_BYTE, ..Cursor::default() },
+            class: StreamClass::default(),
+            in_packet: false,
+            next_packet: 0,
+            item_start: 0,
+            searching: false,
+            clock: None,
+            ticks: 0,
+            last_ticks: u64::MAX,
+        })
+    }
+
+    pub(super) fn view(&self) -> View<'_> {
+        View { metadata: &self.metadata, window: &self.window, values: &self.values }
+    }
+
+    /// The time of the current item in nanoseconds since 1970, if the stream has times.
+    pub(super) fn time(&self) -> Option<i128> {
+        self.clock.map(|clock| clock.unix_ns(self.ticks))
+    }
+
+    pub(super) fn note_damage(&self, catalog: &mut Catalog, problem: &str) {
+        catalog.add_damage(self.item_start / 8, format!("{}: {problem}", self.name));
+    }
+
+    /// Moves to the next item that is intact.
+    pub(super) fn advance(&mut self, catalog: &mut Catalog) -> io::Result<Option<Item>> {
+        loop {
+            if self.window.bytes.capacity() > 8 * WINDOW_BYTES {
+                self.window = Window::default();
+            }
+            self.in_packet &= self.cursor.at < self.cursor.limit;
+            let item = if self.in_packet {
+                self.event_header()
+            } else if self.next_packet < self.length {
+                self.packet(catalog)
+            } else {
+                (self.window, self.values) = Default::default();
+                return Ok(None);
+            };
+            match item {
+                Ok(item) => return Ok(Some(item)),
+                Err(stop) => self.recover(stop, catalog)?,
+            }
+        }
+    }
+
+    /// Decodes the rest of the current event, and says whether it is intact.
+    pub(super) fn finish_event(&mut self, class: usize, catalog: &mut Catalog) -> io::Result<bool> {
+        let event = &self.metadata.events[class];
+        let scopes = [
+            (Scope::StreamContext, self.class.event_context),
+            (Scope::EventContext, event.context),
+            (Scope::Payload, event.payload),
+        ];
+        let mut decoded = self.decode(&scopes, MAX_EVENT_BYTES);
+        if decoded.is_ok() && self.cursor.at == self.item_start {
+            decoded = bad("an event takes no bits");
+        }
+        decoded.map(|()| true).or_else(|stop| self.recover(stop, catalog).map(|()| false))
+    }
+
+    fn packet(&mut self, catalog: &mut Catalog) -> Result<Item, Stop> {
+        let (start, file_end) = (self.next_packet * 8, self.length * 8);
+        self.cursor = Cursor { packet: start, at: start, limit: file_end, ..self.cursor };
+        self.item_start = start;
+        self.decode_header(Scope::PacketHeader, self.metadata.packet_header)?;
+        let view = self.view();
+        if view.number(Scope::PacketHeader, "magic").is_some_and(|magic| magic as u32 != PACKET_MAGIC) {
+            return bad("a packet does not start with the magic number");
+        }
+        let uuid = view.field(Scope::PacketHeader, "uuid").and_then(Node::bytes);
+        let alien = uuid.zip(self.metadata.uuid).is_some_and(|(found, declared)| found != declared);
+        self.class_id = view.number(Scope::PacketHeader, "stream_id").unwrap_or_else(|| self.metadata.only_stream());
+        let Some(&class) = self.metadata.streams.get(&self.class_id) else {
+            return bad("a packet's stream class is not declared");
+        };
+        if alien && self.searching {
+            return bad("a packet is of another trace");
+        }
+        self.class = class;
+        self.decode_header(Scope::PacketContext, class.packet_context)?;
+
+        let view = self.view();
+        let [content, size] = ["content_size", "packet_size"].map(|name| view.number(Scope::PacketContext, name));
+        let size = size.or(content.and_then(|bits| bits.checked_next_multiple_of(8))).unwrap_or(file_end - start);
+        let content = content.unwrap_or(size);
+        if size == 0 || !size.is_multiple_of(8) || !(self.cursor.at - start..=size).contains(&content) {
+            return bad("a packet's sizes are impossible");
+        }
+        let begin = view.field(Scope::PacketContext, "timestamp_begin").and_then(|begin| self.clock_at(begin));
+        let end = view.field(Scope::PacketContext, "timestamp_end");
+        let end = end.filter(|end| end.integer().is_some_and(|it| it.bits == 64)).map_or(0, Node::bits);
+        if let Some((clock, ticks)) = begin {
+            // A packet that was never closed has 0 for its end.
+            if end != 0 && end < ticks {
+                return bad("a packet ends before it begins");
+            }
+            (self.clock, self.ticks) = (Some(clock), ticks);
+        }
+        self.last_ticks =
+            if end == 0 { u64::MAX } else { end.saturating_add(if self.ours { 0 } else { LATE_EVENT_TICKS }) };
+        self.cursor.limit = start.saturating_add(content).min(file_end);
+        self.next_packet = start.saturating_add(size).min(file_end) / 8;
+        if size > file_end - start {
+            self.note_damage(catalog, "the file ends inside this packet");
+            // If it is the size that is damaged, more packets follow the content.
+            self.next_packet = self.cursor.limit.div_ceil(8);
+        } else if alien {
+            self.note_damage(catalog, "a packet's uuid is not the trace's");
+        } else if self.ours && !self.checksum_matches(start / 8, content / 8)? {
+            self.note_damage(catalog, "a packet's checksum is wrong, so its events may be too");
+            self.next_packet = self.cursor.limit.div_ceil(8);
+        }
+        (self.in_packet, self.searching) = (true, self.next_packet * 8 - start != size || size > file_end - start);
+        Ok(Item::Packet)
+    }
+
+    fn checksum_matches(&mut self, start: u64, content: u64) -> Result<bool, Stop> {
+        let (mut hasher, mut at, end) = (crc32fast::Hasher::new(), start, start + content);
+        while at < end {
+            self.load(at, (end - at).min(4 * WINDOW_BYTES as u64) as usize + 4)?;
+            let loaded = self.window.from(at);
+            let piece = &loaded[..(loaded.len() as u64).min(end - at) as usize];
+            if piece.is_empty() {
+                return Ok(false);
+            }
+            hasher.update(piece);
+            at += piece.len() as u64;
+            self.cursor.spend(piece.len() / STEPS_PER_VALUE)?;
+        }
+        self.load(end, 4)?;
+        Ok(self.window.from(end).starts_with(&hasher.finalize().to_le_bytes()))
+    }
+
+    fn event_header(&mut self) -> Result<Item, Stop> {
+        self.item_start = self.cursor.at;
+        self.decode_header(Scope::EventHeader, self.class.event_header)?;
+        // The packet's fields are searched for each event.
+        self.cursor.spend(self.values.len() / STEPS_PER_VALUE)?;
+        let (mut id, mut time) = (0, None);
+        // The fields of an extended header come later, and replace those of the compact one.
+        for field in self.view().root(Scope::EventHeader).into_iter().flat_map(Node::descendants) {
+            match (field.integer(), field.name()) {
+                (Some(_), "id") => id = field.bits(),
+                (Some(integer), name) if integer.clock.is_some() || name == "timestamp" => time = self.clock_at(field),
+                _ => {}
+            }
+        }
+        let Some(&class) = self.metadata.event_ids.get(&(self.class_id, id)) else {
+            return bad("an event's class is not declared");
+        };
+        if let Some((clock, ticks)) = time {
+            if ticks > self.last_ticks {
+                return bad("an event is later than the end of its packet");
+            }
+            (self.clock, self.ticks) = (Some(clock), ticks);
+        }
+        Ok(Item::Event(class))
+    }
+
+    /// The clock that `field` has the low bits of, and its whole value. If those went down, it has wrapped once.
+    fn clock_at(&self, field: Node<'_>) -> Option<(Clock, u64)> {
+        let (integer, clocks) = (field.integer()?, &self.metadata.clocks);
+        let clock = match clocks.len() {
+            1 => clocks.values().next(),
+            _ => integer.clock.and_then(|name| clocks.get(&name)),
+        };
+        let forward = field.bits().wrapping_sub(self.ticks) & (u64::MAX >> (64 - integer.bits));
+        Some((clock.copied().or(self.clock).unwrap_or_default(), self.ticks.wrapping_add(forward)))
+    }
+
+    fn decode_header(&mut self, scope: Scope, type_id: Option<TypeId>) -> Result<(), Stop> {
+        self.decode(&[(scope, type_id)], 2 * WINDOW_BYTES)?;
+        if self.values.len() > MAX_HEADER_VALUES { bad("a header has more than 4096 values") } else { Ok(()) }
+    }
+
+    /// Decodes the scopes in turn, and starts again with more of the file whenever they do not fit in the window.
+    fn decode(&mut self, scopes: &[(Scope, Option<TypeId>)], most_bytes: usize) -> Result<(), Stop> {
+        let start = self.cursor.at;
+        loop {
+            self.values.forget(scopes[0].0);
+            self.cursor.at = start;
+            let Stream { metadata, window, values, cursor, .. } = self;
+            let mut decoder = Decoder { metadata, window, values, cursor };
+            match scopes.iter().try_for_each(|&(scope, id)| id.map_or(Ok(()), |id| decoder.scope(scope, id))) {
+                Err(Fault::Short) => {}
+                decoded => return Ok(decoded?),
+            }
+            let had = self.window.from(start / 8).len();
+            if had >= most_bytes {
+                return bad("an event or header is too big");
+            }
+            self.load(start / 8, (2 * had).clamp(1, most_bytes))?;
+            if self.window.from(start / 8).len() <= had {
+                return bad("the file ends early");
+            }
+        }
+    }
+
+    /// Has the window hold `wanted` bytes from `offset`, or as many as the file has.
+    fn load(&mut self, offset: u64, wanted: usize) -> Result<(), Stop> {
+        let left = self.length.saturating_sub(offset);
+        if self.window.from(offset).len() as u64 >= left.min(wanted as u64) {
+            return Ok(());
+        }
+        let count = left.min(wanted.max(WINDOW_BYTES) as u64);
+        self.cursor.spend(count as usize / STEPS_PER_VALUE)?;
+        let bytes = &mut self.window.bytes;
+        bytes.clear();
+        bytes.reserve_exact(count as usize);
+        self.window.offset = offset;
+        match &self.source {
+            Source::Memory(all) => bytes.extend_from_slice(&all[offset as usize..][..count as usize]),
+            Source::File(path) => {
+                let mut file = File::open(path)?;
+                file.seek(SeekFrom::Start(offset))?;
+                file.take(count).read_to_end(bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes the damage, and moves to where the next packet may be.
+    fn recover(&mut self, stop: Stop, catalog: &mut Catalog) -> io::Result<()> {
+        let fault = match stop {
+            Stop::Io(error) => return Err(io::Error::new(error.kind(), format!("{}: {error}", self.name))),
+            Stop::Fault(fault) => fault,
+        };
+        let was_in_packet = std::mem::take(&mut self.in_packet);
+        let Fault::Bad(problem) = fault else {
+            self.note_damage(catalog, "the stream has far more values than bits");
+            self.next_packet = self.length;
+            return Ok(());
+        };
+        if !std::mem::replace(&mut self.searching, true) {
+            self.note_damage(catalog, problem);
+        }
+        let header = self.metadata.members(self.metadata.packet_header);
+        if header.first().is_some_and(|first| self.metadata.name(first.name) == "magic") {
+            self.find_magic(self.item_start / 8 + 1).or_else(|stop| self.recover(stop, catalog))?;
+        } else if !was_in_packet {
+            self.next_packet = self.length;
+        } else {
+            self.searching = false;
+        }
+        Ok(())
+    }
+
+    fn find_magic(&mut self, mut from: u64) -> Result<(), Stop> {
+        let magic = if self.metadata.big_endian { PACKET_MAGIC.to_be_bytes() } else { PACKET_MAGIC.to_le_bytes() };
+        self.next_packet = loop {
+            self.load(from, magic.len())?;
+            let loaded = self.window.from(from);
+            match loaded.windows(magic.len()).position(|start| start == magic) {
+                Some(skipped) => break from + skipped as u64,
+                None if loaded.len() < magic.len() => break self.length,
+                None => from += (loaded.len() + 1 - magic.len()) as u64,
+            }
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,237 @@
+//! What an event of ours stands for, and the numbers that say the rest of its [`Kind`].
+
+use aftertrace_core::trace::{
+    Access, Cause, Ending, Kind, LossCause, Nanos, Origin, Outcome, Region, SiteId, SpanId, Start, ThreadId,
+};
+
+/// The thread key of an event that belongs to no thread.
+pub(super) const NO_THREAD: u32 = u32::MAX;
+
+/// An event's numbers, in the order of [`Role::numbers`].
+pub(super) type Numbers = [u64; 8];
+
+/// A kind of record, or one of the two events that fill the catalog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Enter,
+    Exit,
+    Begin,
+    Resume,
+    Suspend,
+    End,
+    Update,
+    Follows,
+    Event,
+    Annotate,
+    Read,
+    Write,
+    Release,
+    Lost,
+    Cpu,
+    Thread,
+    Ending,
+}
+
+/// The type of one of the [`Numbers`].
+#[derive(Clone, Copy)]
+pub(super) enum Width {
+    /// One byte: an index into these labels.
+    Choice(&'static [&'static str]),
+    U32,
+    U64,
+    I64,
+    Address,
+}
+
+// Labels are in the order of the values, and the usual one is first.
+const START: Width = Width::Choice(Start::NAMES);
+const OUTCOME: Width = Width::Choice(Outcome::NAMES);
+const LOSS: Width = Width::Choice(LossCause::NAMES);
+const ORIGINS: [Origin; 2] = [Origin::Annotation, Origin::Heap];
+const ORIGIN: Width = Width::Choice(&["annotation", "heap"]);
+const TRUTH: Width = Width::Choice(&["false", "true"]);
+const CAUSES: [&str; 10] =
+    ["unrecorded", "running", "exit", "shutdown", "panic", "signal", "stack_overflow", "requested", "slow", "stuck"];
+/// Bits of an ending's `known`: whether it has a status or address, and whether it has a time.
+const KNOWN_DETAIL: u64 = 1;
+const KNOWN_TIME: u64 = 2;
+
+#[inline]
+fn code<T: PartialEq>(all: &[T], one: T) -> u64 {
+    all.iter().position(|each| *each == one).unwrap_or(0) as u64
+}
+
+fn choice<T: Copy>(all: &[T], code: u64) -> Option<T> {
+    all.get(usize::try_from(code).ok()?).copied()
+}
+
+#[inline]
+pub(super) fn numbers<const N: usize>(first: [u64; N]) -> Numbers {
+    let mut all = Numbers::default();
+    all[..N].copy_from_slice(&first);
+    all
+}
+
+impl Role {
+    pub(super) const ALL: [(Role, &'static str); 17] = [
+        (Role::Enter, "enter"),
+        (Role::Exit, "exit"),
+        (Role::Begin, "begin"),
+        (Role::Resume, "resume"),
+        (Role::Suspend, "suspend"),
+        (Role::End, "end"),
+        (Role::Update, "update"),
+        (Role::Follows, "follows"),
+        (Role::Event, "event"),
+        (Role::Annotate, "annotate"),
+        (Role::Read, "read"),
+        (Role::Write, "write"),
+        (Role::Release, "release"),
+        (Role::Lost, "lost"),
+        (Role::Cpu, "cpu"),
+        (Role::Thread, "thread"),
+        (Role::Ending, "ending"),
+    ];
+
+    pub(super) const fn name(self) -> &'static str {
+        Role::ALL[self as usize].1
+    }
+
+    /// Whether its records have a site and values. If so the numbers are the event's context, else its payload.
+    pub(super) const fn has_site(self) -> bool {
+        self as usize <= Role::Annotate as usize
+    }
+
+    pub(super) const fn numbers(self) -> &'static [(&'static str, Width)] {
+        use Width::*;
+        match self {
+            Role::Enter => &[("start", START)],
+            Role::Exit => &[("outcome", OUTCOME), ("above", U32)],
+            Role::Begin => &[("span", U64), ("parent", U64), ("start", START)],
+            Role::Resume => &[("span", U64), ("start", START)],
+            Role::Suspend => &[("span", U64), ("outcome", OUTCOME), ("above", U32)],
+            Role::End => &[("span", U64), ("outcome", OUTCOME)],
+            Role::Update => &[("span", U64)],
+            Role::Follows => &[("span", U64), ("cause", U64)],
+            Role::Event => &[("parent", U64)],
+            Role::Annotate => &[("address", Address), ("count", U64), ("origin", ORIGIN), ("start", START)],
+            Role::Read | Role::Write => &[("address", Address), ("size", U32), ("atomic", TRUTH), ("unaligned", TRUTH)],
+            Role::Release => &[("address", Address), ("origin", ORIGIN)],
+            Role::Lost => &[("count", U64), ("cause", LOSS)],
+            Role::Cpu => &[("cpu", U32)],
+            Role::Thread => &[("number", U64), ("tid", U64)],
+            Role::Ending => &[
+                ("cause", Choice(&CAUSES)),
+                ("code", I64),
+                ("address", Address),
+                ("site", U32),
+                ("duration_ns", U64),
+                ("time_ns", U64),
+                ("suppressed", U64),
+                ("known", U32),
+            ],
+        }
+    }
+
+    /// The strings that follow the numbers.
+    pub(super) const fn texts(self) -> &'static [&'static str] {
+        match self {
+            Role::Thread => &["name"],
+            Role::Ending => &["message", "location"],
+            _ => &[],
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn of(kind: Kind) -> (Role, Numbers) {
+        let id = |span: Option<SpanId>| span.map_or(0, SpanId::get);
+        let access = |it: Access| numbers([it.address, it.size.into(), it.atomic.into(), it.unaligned.into()]);
+        match kind {
+            Kind::Enter { start, .. } => (Role::Enter, numbers([start as u64])),
+            Kind::Exit { outcome, above, .. } => (Role::Exit, numbers([outcome as u64, above.into()])),
+            Kind::Begin { span, parent, start, .. } => (Role::Begin, numbers([span.get(), id(parent), start as u64])),
+            Kind::Resume { span, start, .. } => (Role::Resume, numbers([span.get(), start as u64])),
+            Kind::Suspend { span, outcome, above, .. } => {
+                (Role::Suspend, numbers([span.get(), outcome as u64, above.into()]))
+            }
+            Kind::End { span, outcome, .. } => (Role::End, numbers([span.get(), outcome as u64])),
+            Kind::Update { span, .. } => (Role::Update, numbers([span.get()])),
+            Kind::Follows { span, cause, .. } => (Role::Follows, numbers([span.get(), cause.get()])),
+            Kind::Event { parent, .. } => (Role::Event, numbers([id(parent)])),
+            Kind::Annotate(Region { address, count, origin, start, .. }) => {
+                (Role::Annotate, numbers([address, count, code(&ORIGINS, origin), start as u64]))
+            }
+            Kind::Read(it) => (Role::Read, access(it)),
+            Kind::Write(it) => (Role::Write, access(it)),
+            Kind::Release { address, origin } => (Role::Release, numbers([address, code(&ORIGINS, origin)])),
+            Kind::Lost { count, cause } => (Role::Lost, numbers([count, cause as u64])),
+            Kind::Cpu { cpu } => (Role::Cpu, numbers([cpu.into()])),
+            Kind::Reserved(never) => never.unreachable(),
+        }
+    }
+
+    /// Undoes [`of`](Self::of); `None` for numbers that no record has.
+    pub(super) fn kind(self, site: SiteId, [a, b, c, d, ..]: Numbers) -> Option<Kind> {
+        let span = SpanId::new(a);
+        let access = Access { address: a, size: b as u32, atomic: c != 0, unaligned: d != 0 };
+        Some(match self {
+            Role::Enter => Kind::Enter { site, start: choice(Start::ALL, a)? },
+            Role::Exit => Kind::Exit { site, outcome: choice(Outcome::ALL, a)?, above: b as u32 },
+            Role::Begin => Kind::Begin { site, span: span?, parent: SpanId::new(b), start: choice(Start::ALL, c)? },
+            Role::Resume => Kind::Resume { site, span: span?, start: choice(Start::ALL, b)? },
+            Role::Suspend => Kind::Suspend { site, span: span?, outcome: choice(Outcome::ALL, b)?, above: c as u32 },
+            Role::End => Kind::End { site, span: span?, outcome: choice(Outcome::ALL, b)? },
+            Role::Update => Kind::Update { site, span: span? },
+            Role::Follows => Kind::Follows { site, span: span?, cause: SpanId::new(b)? },
+            Role::Event => Kind::Event { site, parent: span },
+            Role::Annotate => {
+                let (origin, start) = (choice(&ORIGINS, c)?, choice(Start::ALL, d)?);
+                Kind::Annotate(Region { site, address: a, count: b, origin, start })
+            }
+            Role::Read => Kind::Read(access),
+            Role::Write => Kind::Write(access),
+            Role::Release => Kind::Release { address: a, origin: choice(&ORIGINS, b)? },
+            Role::Lost => Kind::Lost { count: a, cause: choice(LossCause::ALL, b)? },
+            Role::Cpu => Kind::Cpu { cpu: a as u32 },
+            Role::Thread | Role::Ending => return None,
+        })
+    }
+}
+
+/// The numbers of a [`Role::Ending`], and the site among them.
+pub(super) fn ending_numbers(ending: &Ending) -> (Numbers, SiteId) {
+    let (number, address, detail) = match ending.cause {
+        Cause::Exit { status } => (status.unwrap_or(0), 0, status.is_some()),
+        Cause::Signal { signal, address } => (signal, address.unwrap_or(0), address.is_some()),
+        _ => (0, 0, false),
+    };
+    let (site, duration) = match ending.cause {
+        Cause::Slow { site, duration } | Cause::Stuck { site, duration } => (site, duration.0),
+        _ => (SiteId::UNKNOWN, 0),
+    };
+    let known = u64::from(detail) * KNOWN_DETAIL + u64::from(ending.time.is_some()) * KNOWN_TIME;
+    let (cause, time) = (code(&CAUSES, ending.cause.name()), ending.time.unwrap_or_default().0);
+    ([cause, i64::from(number) as u64, address, site.0.into(), duration, time, ending.suppressed, known], site)
+}
+
+/// Undoes [`ending_numbers`].
+pub(super) fn ending(numbers: Numbers, thread: Option<ThreadId>, site_of: impl Fn(u32) -> SiteId) -> Option<Ending> {
+    let [cause, number, address, site, duration, time, suppressed, known] = numbers;
+    let (detail, site, duration) = (known & KNOWN_DETAIL != 0, site_of(site as u32), Nanos(duration));
+    let causes = [
+        Cause::Unrecorded,
+        Cause::Running,
+        Cause::Exit { status: detail.then_some(number as i32) },
+        Cause::Shutdown,
+        Cause::Panic,
+        Cause::Signal { signal: number as i32, address: detail.then_some(address) },
+        Cause::StackOverflow,
+        Cause::Requested,
+        Cause::Slow { site, duration },
+        Cause::Stuck { site, duration },
+    ];
+    let time = (known & KNOWN_TIME != 0).then_some(Nanos(time));
+    let mut ending = Ending::new(choice(&causes, cause)?, time);
+    (ending.thread, ending.suppressed) = (thread, suppressed);
+    Some(ending)
+}

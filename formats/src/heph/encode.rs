@@ -1,0 +1,192 @@
+//! Putting packets together.
+
+use std::fmt::Write;
+
+use aftertrace_core::trace::{Catalog, Datum, Fields, Nanos, Omissions, Text};
+
+use super::packet::{EPOCH, EVENT_MAGIC, METADATA_MAGIC, PREFIX, kind};
+
+/// Fits in a UDP datagram.
+const MAX_PACKET: usize = 65_000;
+/// Heph's converter fails on longer packets, depending on where they are.
+const MAX_PLAIN_PACKET: usize = 128;
+/// An event packet with an empty description and no attributes.
+const EMPTY_EVENT: usize = 42;
+const CUT: &str = "…";
+
+/// Everything in an event packet before its description.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Head {
+    pub(super) stream: u32,
+    pub(super) counter: u32,
+    pub(super) substream: u64,
+    pub(super) start: Nanos,
+    pub(super) end: Nanos,
+}
+
+pub(super) fn epoch_packet(unix_ns: u64) -> Vec<u8> {
+    let option = [&(EPOCH.len() as u16).to_be_bytes(), EPOCH.as_bytes(), &unix_ns.to_be_bytes()].concat();
+    [&METADATA_MAGIC[..], &((PREFIX + option.len()) as u32).to_be_bytes(), &option].concat()
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Encoder {
+    /// Whether to keep within what Heph's converter can take.
+    pub(super) plain: bool,
+    pub(super) out: Vec<u8>,
+    /// Where the last packet starts in `out`, and where it must end by.
+    start: usize,
+    limit: usize,
+    text: String,
+    as_text: u64,
+    changed: u64,
+    left_out: u64,
+}
+
+impl Encoder {
+    /// Starts a packet with `marks`, attributes that must not be left out.
+    #[inline]
+    pub(super) fn begin(&mut self, head: Head, description: &str, marks: &[Option<(&str, &str)>]) {
+        self.start = self.out.len();
+        self.limit = self.start + if self.plain { MAX_PLAIN_PACKET } else { MAX_PACKET };
+        let mut fixed = [0; EMPTY_EVENT - 2];
+        fixed[..4].copy_from_slice(&EVENT_MAGIC);
+        fixed[8..12].copy_from_slice(&head.stream.to_be_bytes());
+        fixed[12..16].copy_from_slice(&head.counter.to_be_bytes());
+        fixed[16..].copy_from_slice([head.substream, head.start.0, head.end.0].map(u64::to_be_bytes).as_flattened());
+        self.out.extend_from_slice(&fixed);
+        let reserved: usize = marks.iter().flatten().map(|(name, value)| 2 + name.len() + 1 + 2 + value.len()).sum();
+        self.string(description, false, self.limit - reserved);
+        for (name, value) in marks.iter().flatten() {
+            self.string(name, false, self.limit);
+            self.out.push(kind::STRING);
+            self.string(value, false, self.limit);
+        }
+    }
+
+    #[inline]
+    pub(super) fn end(&mut self) {
+        let size = (self.out.len() - self.start) as u32;
+        self.out[self.start + 4..self.start + PREFIX].copy_from_slice(&size.to_be_bytes());
+    }
+
+    /// Adds an attribute, cut or left out if the packet has no room for it.
+    pub(super) fn attribute(&mut self, catalog: &Catalog, name: &str, datum: Datum<'_>) {
+        let before = self.out.len();
+        self.string(name, false, self.out.len() + MAX_PACKET);
+        match unwrap_some(datum) {
+            Datum::Array(items) if !self.plain => self.array(catalog, items),
+            datum => {
+                let kind = self.kind_of(datum);
+                self.out.push(kind);
+                self.value(catalog, kind, datum);
+            }
+        }
+        if self.out.len() > self.limit {
+            self.out.truncate(before);
+            self.left_out += 1;
+        }
+    }
+
+    fn array(&mut self, catalog: &Catalog, items: Fields<'_>) {
+        let mut kinds = items.iter().map(|(_, item)| self.kind_of(item));
+        let first = kinds.next().unwrap_or(kind::UNSIGNED);
+        let kind = if kinds.all(|kind| kind == first) { first } else { kind::STRING };
+        self.out.push(kind | kind::ARRAY);
+        let count_at = self.out.len();
+        self.out.extend([0; 2]);
+        // An item takes two bytes or more, so the packet is full before the count is.
+        let (mut count, mut cut) = (0u16, items.is_cut());
+        for (_, item) in items {
+            let before = self.out.len();
+            self.value(catalog, kind, item);
+            if self.out.len() > self.limit {
+                self.out.truncate(before);
+                cut = true;
+                break;
+            }
+            count += 1;
+        }
+        self.changed += u64::from(cut);
+        self.out[count_at..count_at + 2].copy_from_slice(&count.to_be_bytes());
+    }
+
+    fn kind_of(&self, datum: Datum<'_>) -> u8 {
+        match datum {
+            Datum::Uint(_) | Datum::Pointer(_) => kind::UNSIGNED,
+            Datum::Int(_) => kind::SIGNED,
+            Datum::F32(number) if !self.plain || number.is_finite() => kind::FLOAT,
+            Datum::F64(number) if !self.plain || number.is_finite() => kind::FLOAT,
+            _ => kind::STRING,
+        }
+    }
+
+    fn value(&mut self, catalog: &Catalog, kind: u8, datum: Datum<'_>) {
+        let word = match (kind, datum) {
+            (kind::UNSIGNED, Datum::Uint(number) | Datum::Pointer(number)) => number,
+            (kind::SIGNED, Datum::Int(number)) => number as u64,
+            (kind::FLOAT, Datum::F32(number)) => f64::from(number).to_bits(),
+            (kind::FLOAT, Datum::F64(number)) => number.to_bits(),
+            (_, Datum::Str(text @ Text { cut, .. }) | Datum::Formatted(text @ Text { cut, .. })) => {
+                return match str::from_utf8(text.bytes) {
+                    Ok(valid) => self.string(valid, cut, self.limit),
+                    Err(_) => self.string(&text.to_str(), cut, self.limit),
+                };
+            }
+            _ => {
+                let mut text = std::mem::take(&mut self.text);
+                text.clear();
+                // A `String` takes everything.
+                let _ = write!(text, "{}", datum.display(catalog));
+                self.string(&text, false, self.limit);
+                self.text = text;
+                self.as_text += 1;
+                return;
+            }
+        };
+        self.out.extend_from_slice(&word.to_be_bytes());
+    }
+
+    /// Adds a string, shortened to end by `limit` if that leaves room for the mark of a cut.
+    #[inline]
+    fn string(&mut self, mut text: &str, cut: bool, limit: usize) {
+        let room = limit.saturating_sub(self.out.len() + 2);
+        let mut mark = if cut { CUT } else { "" };
+        let mut changed = text.len() + mark.len() > room;
+        if changed {
+            let end = (0..=room.saturating_sub(CUT.len())).rfind(|&end| text.is_char_boundary(end));
+            (text, mark) = (&text[..end.unwrap_or(0)], CUT);
+        }
+        self.out.extend_from_slice(&((text.len() + mark.len()) as u16).to_be_bytes());
+        let at = self.out.len();
+        self.out.extend_from_slice(text.as_bytes());
+        if !mark.is_empty() {
+            self.out.extend_from_slice(mark.as_bytes());
+        }
+        if self.plain {
+            // The converter puts text into JSON as it is.
+            for byte in &mut self.out[at..] {
+                let safe = match *byte {
+                    b'"' => b'\'',
+                    b'\\' => b'/',
+                    other => other.max(b' '),
+                };
+                changed |= std::mem::replace(byte, safe) != safe;
+            }
+        }
+        self.changed += u64::from(changed);
+    }
+
+    pub(super) fn add_omissions(&self, omissions: &mut Omissions) {
+        omissions.add("values written as text", self.as_text);
+        omissions.add("names and values cut or changed to fit", self.changed);
+        omissions.add("values left out of full packets", self.left_out);
+    }
+}
+
+fn unwrap_some(datum: Datum<'_>) -> Datum<'_> {
+    match datum {
+        Datum::Some(parts) => parts.iter().next().map_or(Datum::Elided, |(_, inner)| inner),
+        _ => datum,
+    }
+}

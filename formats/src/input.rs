@@ -1,0 +1,119 @@
+//! Opening a trace of any format.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use aftertrace_core::native;
+use aftertrace_core::trace::{Error, Reader};
+
+use super::Format;
+#[cfg(feature = "foreign")]
+use super::{apitrace, cacheray, ctf, heph, xray};
+
+/// Opens the trace at `path`, whatever its format.
+///
+/// # Errors
+/// As [`Input::open`].
+pub fn open(path: impl AsRef<Path>) -> Result<Box<dyn Reader>, Error> {
+    Input::new(path.as_ref()).open()
+}
+
+/// A trace to read, and what its file does not say.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Input {
+    /// The file or folder.
+    pub path: PathBuf,
+    /// Its format, if that is not to be detected.
+    pub format: Option<Format>,
+    /// For XRay, the names file or instrumented binary, if it is not the names file beside the trace.
+    pub names: Option<PathBuf>,
+}
+
+impl Input {
+    /// The trace at `path`.
+    pub fn new(path: impl Into<PathBuf>) -> Input {
+        Input { path: path.into(), format: None, names: None }
+    }
+
+    /// The format that was given; else the one that the content shows; else the one that the ending names.
+    ///
+    /// # Errors
+    /// When the file cannot be read, or nothing tells its format.
+    pub fn detect(&self) -> Result<Format, Error> {
+        if let Some(format) = self.format {
+            return Ok(format);
+        }
+        let by_content = if self.path.is_dir() { folder_format(&self.path) } else { file_format(&self.head()?) };
+        by_content
+            .map_or_else(|| Format::of_path(&self.path), Ok)
+            .map_err(|error| io::Error::other(format!("its content is of no known format, and {error}")).into())
+    }
+
+    /// Starts reading.
+    ///
+    /// # Errors
+    /// When the file cannot be read, or does not start as its format does.
+    pub fn open(&self) -> Result<Box<dyn Reader>, Error> {
+        let path = &self.path;
+        Ok(match self.detect()? {
+            Format::Native if native::recognises_live(&self.head()?) => {
+                Box::new(native::Reader::live(&File::open(path)?)?)
+            }
+            Format::Native => Box::new(native::Reader::open(path)?),
+            #[cfg(feature = "foreign")]
+            Format::XRay | Format::XRayV1 => Box::new(match &self.names {
+                Some(names) => xray::Reader::new(File::open(path)?)?.with_names(xray::Names::open(names)?),
+                None => xray::Reader::open(path)?,
+            }),
+            #[cfg(feature = "foreign")]
+            Format::Heph | Format::HephPlain => Box::new(heph::Reader::open(path)?),
+            #[cfg(feature = "foreign")]
+            Format::Cacheray => Box::new(cacheray::Reader::open(path)?),
+            #[cfg(feature = "foreign")]
+            Format::Ctf => Box::new(ctf::Reader::open(path)?),
+            #[cfg(feature = "foreign")]
+            Format::Apitrace => Box::new(apitrace::Reader::open(path)?),
+            format @ (Format::Perfetto | Format::Chrome) => {
+                return Err(io::Error::other(format!("{format} traces can be written, but not read")).into());
+            }
+            #[cfg(not(feature = "foreign"))]
+            format => return Err(super::format::not_built(format).into()),
+        })
+    }
+
+    /// The file's first bytes. A pipe has none to spare.
+    fn head(&self) -> io::Result<Vec<u8>> {
+        let mut head = Vec::new();
+        if self.path.metadata()?.is_file() {
+            File::open(&self.path)?.take(64).read_to_end(&mut head)?;
+        }
+        Ok(head)
+    }
+}
+
+fn file_format(head: &[u8]) -> Option<Format> {
+    type Signature = (Format, fn(&[u8]) -> bool);
+    let signatures: &[Signature] = &[
+        (Format::Native, native::recognises),
+        (Format::Native, native::recognises_live),
+        #[cfg(feature = "foreign")]
+        (Format::XRay, xray::recognises),
+        #[cfg(feature = "foreign")]
+        (Format::Heph, heph::recognises),
+        #[cfg(feature = "foreign")]
+        (Format::Apitrace, apitrace::recognises),
+    ];
+    signatures.iter().find(|(_, recognises)| recognises(head)).map(|&(format, _)| format)
+}
+
+#[cfg(feature = "foreign")]
+fn folder_format(folder: &Path) -> Option<Format> {
+    ctf::recognises(folder).then_some(Format::Ctf)
+}
+
+#[cfg(not(feature = "foreign"))]
+fn folder_format(_folder: &Path) -> Option<Format> {
+    None
+}

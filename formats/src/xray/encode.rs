@@ -1,0 +1,249 @@
+//! Turning the model's records into the file's.
+
+use std::collections::HashSet;
+
+use aftertrace_core::trace::{Catalog, Datum, Fields, Kind, Omissions, Outcome, Record, SiteId, Start, ThreadId};
+
+use super::buffer::{ThreadBuffer, Version};
+use super::layout::{FIRST_TICK, action};
+use super::names;
+use super::note::{self, NoteBuf};
+
+/// More arguments than this travel only in a note.
+const MAX_ARGUMENTS: usize = 32;
+/// Threads whose own id is taken or does not fit count from here, above any that Linux gives out.
+const FIRST_SPARE_TID: u32 = 1 << 30;
+/// With more than this in unfinished buffers, or with more such buffers, all are closed.
+const MAX_PENDING_BYTES: usize = 8 << 20;
+const MAX_PENDING_THREADS: usize = 1 << 12;
+
+#[derive(Debug, Default)]
+struct ThreadState {
+    buffer: ThreadBuffer,
+    /// For each open call, whether it has function records.
+    measured: Vec<bool>,
+    introduced: bool,
+    pending: bool,
+}
+
+/// Takes records whose calls nest strictly.
+#[derive(Debug, Default)]
+pub(super) struct Encoder {
+    pub(super) version: Version,
+    /// Finished buffers.
+    pub(super) out: Vec<u8>,
+    /// The site of each function id, from 1.
+    pub(super) functions: Vec<SiteId>,
+    /// The function id of each site, or 0.
+    ids: Vec<u32>,
+    threads: Vec<ThreadState>,
+    /// The threads that have an unfinished buffer.
+    pending: Vec<ThreadId>,
+    tids: HashSet<u32>,
+    note: NoteBuf,
+    arguments: Vec<u64>,
+    memory_records: u64,
+    span_records: u64,
+    omissions: Omissions,
+}
+
+impl Encoder {
+    #[inline(always)]
+    pub(super) fn push(&mut self, catalog: &Catalog, record: Record<'_>) {
+        let (word, opens) = match record.kind {
+            Kind::Enter { site, start: Start::Recorded } => (self.id(site) << 4 | action::ENTRY, true),
+            Kind::Exit { site, outcome: Outcome::Returned, .. } => (self.id(site) << 4 | action::EXIT, false),
+            _ => return self.push_any(catalog, record),
+        };
+        let state = record.thread.entry(&mut self.threads);
+        if !state.pending || !record.fields.is_empty() || !(opens || state.measured.last() == Some(&true)) {
+            return self.push_any(catalog, record);
+        }
+        if opens {
+            state.measured.push(true);
+        } else {
+            state.measured.pop();
+        }
+        state.buffer.function(&mut self.out, tick(record), word, &[]);
+    }
+
+    #[inline(never)]
+    fn push_any(&mut self, catalog: &Catalog, record: Record<'_>) {
+        match record.kind {
+            Kind::Enter { site, start } | Kind::Resume { site, start, .. } => self.enter(catalog, record, site, start),
+            Kind::Exit { site, outcome, .. } | Kind::Suspend { site, outcome, .. } => {
+                self.exit(catalog, record, site, outcome);
+            }
+            Kind::Event { site, .. } => {
+                self.activate(catalog, record.thread);
+                self.note.start(note::EVENT, &catalog.site(site).name).values(catalog, site, record.fields);
+                self.put_note(record.thread, tick(record));
+            }
+            Kind::Lost { count, cause } => {
+                self.activate(catalog, record.thread);
+                self.note.start(note::LOST, cause.name()).pair("count", count);
+                self.put_note(record.thread, tick(record));
+            }
+            Kind::Cpu { cpu } => {
+                self.activate(catalog, record.thread);
+                let cpu = cpu.try_into().unwrap_or(u16::MAX);
+                self.threads[record.thread.index()].buffer.cpu(&mut self.out, tick(record), cpu);
+            }
+            Kind::Begin { .. } | Kind::End { .. } | Kind::Update { .. } | Kind::Follows { .. } => {
+                self.span_records += 1
+            }
+            Kind::Read(_) | Kind::Write(_) | Kind::Annotate(_) | Kind::Release { .. } => self.memory_records += 1,
+            Kind::Reserved(never) => never.unreachable(),
+        }
+    }
+
+    fn enter(&mut self, catalog: &Catalog, record: Record<'_>, site: SiteId, start: Start) {
+        self.activate(catalog, record.thread);
+        // With a made-up entry, `llvm-xray` would count a duration that nobody measured.
+        let measured = start != Start::Unknown;
+        self.threads[record.thread.index()].measured.push(measured);
+        let complete = collect_arguments(record.fields, &mut self.arguments);
+        if !complete || start != Start::Recorded {
+            self.note.start(note::DETAIL, start.name()).values(catalog, site, record.fields);
+            self.put_note(record.thread, tick(record));
+        }
+        if start == Start::Continued {
+            self.omissions.add("calls split in two, because a call under them ended first", 1);
+        }
+        if measured {
+            let action = if self.arguments.is_empty() { action::ENTRY } else { action::ENTRY_WITH_ARGUMENTS };
+            self.put_function(record, site, action);
+        } else {
+            self.omissions.add("calls with an unknown start kept out of llvm-xray's timings", 1);
+            self.put_stand_in(record, site, note::OPEN);
+        }
+    }
+
+    fn exit(&mut self, catalog: &Catalog, record: Record<'_>, site: SiteId, outcome: Outcome) {
+        self.activate(catalog, record.thread);
+        let measured = self.threads[record.thread.index()].measured.pop() == Some(true);
+        let has_action = outcome == Outcome::Returned || (outcome == Outcome::TailCall && measured);
+        if !has_action || !record.fields.is_empty() {
+            self.note.start(note::DETAIL, outcome.name()).values(catalog, site, record.fields);
+            self.put_note(record.thread, tick(record));
+        }
+        self.arguments.clear();
+        if measured {
+            self.put_function(
+                record,
+                site,
+                if outcome == Outcome::TailCall { action::TAIL_EXIT } else { action::EXIT },
+            );
+        } else {
+            self.put_stand_in(record, site, note::CLOSE);
+        }
+    }
+
+    fn put_function(&mut self, record: Record<'_>, site: SiteId, action: u32) {
+        let word = self.id(site) << 4 | action;
+        self.threads[record.thread.index()].buffer.function(&mut self.out, tick(record), word, &self.arguments);
+    }
+
+    fn put_stand_in(&mut self, record: Record<'_>, site: SiteId, kind: &str) {
+        let id = self.id(site);
+        self.note.start(kind, &id.to_string());
+        self.put_note(record.thread, tick(record));
+    }
+
+    fn put_note(&mut self, thread: ThreadId, tick: u64) {
+        if self.note.limit(self.version.max_payload()) {
+            self.omissions.add("records with their values cut to fit a buffer", 1);
+        }
+        self.threads[thread.index()].buffer.event(&mut self.out, tick, self.note.as_str().as_bytes());
+    }
+
+    /// Readies a thread for a record.
+    fn activate(&mut self, catalog: &Catalog, id: ThreadId) {
+        let state = id.entry(&mut self.threads);
+        if !std::mem::replace(&mut state.pending, true) {
+            self.pending.push(id);
+        }
+        if std::mem::replace(&mut state.introduced, true) {
+            return;
+        }
+        let (thread, process) = (catalog.thread(id), &catalog.process);
+        let own = u32::try_from(thread.tid).ok().filter(|&tid| (1..FIRST_SPARE_TID).contains(&tid));
+        let tid = own.filter(|&tid| self.tids.insert(tid)).unwrap_or(FIRST_SPARE_TID.saturating_add(id.0));
+        state.buffer = ThreadBuffer::new(self.version, tid, process.pid);
+        self.note.start(note::THREAD, &thread.name).pair("number", thread.number).pair("tid", thread.tid);
+        self.note.pair("pid", process.pid).pair("started_unix_ns", process.started_unix_ns);
+        self.note.pair("program", format_args!("{:?}", process.program));
+        // `llvm-xray account` rejects records older than the first one it sees, on whichever thread that is.
+        self.put_note(id, FIRST_TICK);
+    }
+
+    #[inline(always)]
+    fn id(&mut self, site: SiteId) -> u32 {
+        match self.ids.get(site.index()) {
+            Some(&id) if id != 0 => id,
+            _ => self.new_id(site),
+        }
+    }
+
+    #[cold]
+    fn new_id(&mut self, site: SiteId) -> u32 {
+        if site.index() >= Catalog::MAX_SITES {
+            return self.id(SiteId::UNKNOWN);
+        }
+        self.functions.push(site);
+        self.ids.resize(self.ids.len().max(site.index() + 1), 0);
+        self.ids[site.index()] = self.functions.len() as u32;
+        self.functions.len() as u32
+    }
+
+    /// Whether the unfinished buffers hold too much.
+    pub(super) fn is_crowded(&self) -> bool {
+        let sizes = self.pending.iter().map(|thread| self.threads[thread.index()].buffer.len());
+        self.pending.len() > MAX_PENDING_THREADS || sizes.sum::<usize>() > MAX_PENDING_BYTES
+    }
+
+    /// Finishes every thread's buffer.
+    pub(super) fn close_buffers(&mut self) {
+        self.pending.sort_unstable();
+        for thread in self.pending.drain(..) {
+            let state = &mut self.threads[thread.index()];
+            state.buffer.close(&mut self.out);
+            state.measured.shrink_to_fit();
+            state.pending = false;
+        }
+    }
+
+    pub(super) fn omissions(&self, catalog: &Catalog) -> Omissions {
+        let mut omissions = self.omissions.clone();
+        omissions.add("memory records left out", self.memory_records);
+        omissions.add("span records left out; each poll is a call", self.span_records);
+        let names = self.functions.iter().map(|&site| &catalog.site(site).name);
+        let changed = names.filter(|&name| names::symbol(name) != *name).count();
+        omissions.add("function names changed to suit llvm-xray", changed as u64);
+        omissions
+    }
+}
+
+#[inline(always)]
+fn tick(record: Record<'_>) -> u64 {
+    record.time.0.saturating_add(FIRST_TICK)
+}
+
+/// Collects the leading arguments that are numbers, and says whether they tell all that `values` do.
+fn collect_arguments(values: Fields<'_>, arguments: &mut Vec<u64>) -> bool {
+    arguments.clear();
+    let mut complete = true;
+    for (slot, datum) in values {
+        let number = match datum {
+            _ if usize::from(slot) != arguments.len() || arguments.len() == MAX_ARGUMENTS => return false,
+            Datum::Uint(number) | Datum::Pointer(number) | Datum::Flags(_, number) => number,
+            Datum::Int(number) => number as u64,
+            Datum::Bool(truth) => truth.into(),
+            Datum::Char(character) => character.into(),
+            _ => return false,
+        };
+        complete &= matches!(datum, Datum::Uint(_) | Datum::Int(0..));
+        arguments.push(number);
+    }
+    complete
+}

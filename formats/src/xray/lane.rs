@@ -1,0 +1,184 @@
+//! Stepping through one thread's records.
+
+use std::io::{self, Read, Seek};
+
+use aftertrace_core::trace::{FieldsBuf, Text};
+
+use super::index::Buffer;
+use super::layout::{FUNCTION, METADATA, Metadata, is_function, tag};
+use super::window::Window;
+
+/// Of a longer payload, only this much is kept.
+const MAX_PAYLOAD: u64 = 1 << 20;
+
+/// A record that has a time.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Item {
+    /// A function record's first word.
+    Function(u32),
+    Cpu(u16),
+    /// A custom event, or a typed one with its type.
+    Event {
+        kind: Option<u16>,
+        size: u32,
+    },
+    Damage(&'static str),
+}
+
+/// A place in one thread's buffers.
+#[derive(Debug)]
+pub(super) struct Lane {
+    /// The record that the lane stands on.
+    pub(super) item: Item,
+    /// Its time.
+    pub(super) tick: u64,
+    /// Where it starts, if it is an event or damage.
+    pub(super) offset: u64,
+    running_tick: u64,
+    at: u64,
+    buffer: Buffer,
+    later: std::vec::IntoIter<Buffer>,
+    window: Window,
+    read_ahead: usize,
+    cpu: Option<u16>,
+    version: u16,
+}
+
+impl Lane {
+    /// A lane before its first record. `cpu` is the processor that need not be reported.
+    pub(super) fn new(buffers: Vec<Buffer>, version: u16, read_ahead: usize, cpu: Option<u16>) -> Lane {
+        Lane {
+            item: Item::Function(0),
+            tick: 0,
+            offset: 0,
+            running_tick: 0,
+            at: 0,
+            buffer: Buffer::default(),
+            later: buffers.into_iter(),
+            window: Window::default(),
+            read_ahead,
+            cpu,
+            version,
+        }
+    }
+
+    /// Moves on if the next record is a function record that is already in memory, as nearly all are.
+    #[inline(always)]
+    pub(super) fn advance_in_memory(&mut self) -> bool {
+        let Some(&record) = self.window.held(self.at).first_chunk::<FUNCTION>() else { return false };
+        let word = u64::from_le_bytes(record);
+        let usable = is_function(record[0]) && word != 0 && self.at + FUNCTION as u64 <= self.buffer.end;
+        if usable {
+            self.at += FUNCTION as u64;
+            self.running_tick = self.running_tick.saturating_add(word >> 32);
+            (self.item, self.tick) = (Item::Function(word as u32), self.running_tick);
+        }
+        usable
+    }
+
+    /// Moves to the next record, and says whether there is one.
+    pub(super) fn advance(&mut self, file: &mut (impl Read + Seek)) -> io::Result<bool> {
+        loop {
+            if self.at >= self.buffer.end {
+                let Some(buffer) = self.later.next() else {
+                    self.window = Window::default();
+                    return Ok(false);
+                };
+                (self.buffer, self.at) = (buffer, buffer.start);
+            }
+            self.offset = self.at;
+            let bytes = self.bytes(file, self.at, METADATA)?;
+            let (word, metadata) = (bytes.first_chunk::<FUNCTION>().copied(), Metadata::parse(bytes));
+            if self.advance_in_memory() {
+                return Ok(true);
+            }
+            self.tick = self.running_tick;
+            let item = match (word, metadata) {
+                (Some([0, 0, 0, 0, 0, 0, 0, 0]), _) => self.skip(FUNCTION, None),
+                (Some([first, ..]), _) if first & 1 == 0 => {
+                    self.skip(FUNCTION, Some("a function record has no known action"))
+                }
+                (_, Some(record)) => self.metadata(record),
+                _ => self.abandon("a record is cut short"),
+            };
+            if let Some(item) = item {
+                self.item = item;
+                return Ok(true);
+            }
+        }
+    }
+
+    fn metadata(&mut self, record: Metadata) -> Option<Item> {
+        match record.tag() {
+            tag::NEW_CPU => {
+                let cpu = record.field(0) as u16;
+                let repeated = self.cpu.replace(cpu) == Some(cpu) && self.at == self.buffer.start;
+                (self.running_tick, self.tick) = (record.field(2), record.field(2));
+                self.at += METADATA as u64;
+                (!repeated).then_some(Item::Cpu(cpu))
+            }
+            tag::TSC_WRAP => {
+                self.running_tick = record.field(0);
+                self.skip(METADATA, None)
+            }
+            tag::CUSTOM_EVENT | tag::TYPED_EVENT => self.event(record),
+            tag::END_OF_BUFFER if self.version == 1 => self.skip(METADATA, None),
+            tag::CALL_ARGUMENT => self.skip(METADATA, Some("an argument follows no entry")),
+            // Either half may be a function record, so only the first is given up.
+            _ => self.skip(FUNCTION, Some("a record is of no kind that can be here")),
+        }
+    }
+
+    fn event(&mut self, record: Metadata) -> Option<Item> {
+        let end = self.at + METADATA as u64 + record.payload();
+        if end > self.buffer.end {
+            return self.abandon("an event claims more bytes than its buffer has");
+        }
+        self.at = end;
+        let kind = (record.tag() == tag::TYPED_EVENT).then(|| record.field(8) as u16);
+        if self.version == 5 || kind.is_some() {
+            self.running_tick = self.running_tick.saturating_add_signed((record.field(4) as i32).into());
+            self.tick = self.running_tick;
+        } else {
+            self.tick = record.field(4);
+        }
+        Some(Item::Event { kind, size: record.payload() as u32 })
+    }
+
+    fn skip(&mut self, size: usize, problem: Option<&'static str>) -> Option<Item> {
+        self.at += size as u64;
+        problem.map(Item::Damage)
+    }
+
+    fn abandon(&mut self, problem: &'static str) -> Option<Item> {
+        self.at = self.buffer.end;
+        Some(Item::Damage(problem))
+    }
+
+    /// Takes the arguments that follow the function record that the lane stands on.
+    pub(super) fn arguments(&mut self, file: &mut (impl Read + Seek), arguments: &mut Vec<u64>) -> io::Result<()> {
+        arguments.clear();
+        while let Some(record) = Metadata::parse(self.bytes(file, self.at, METADATA)?)
+            && record.tag() == tag::CALL_ARGUMENT
+            && arguments.len() < FieldsBuf::MAX_SLOTS
+        {
+            arguments.push(record.field(0));
+            self.at += METADATA as u64;
+        }
+        Ok(())
+    }
+
+    /// The payload of the event that the lane stands on.
+    pub(super) fn payload(&mut self, file: &mut (impl Read + Seek), size: u32) -> io::Result<Text<'_>> {
+        let kept = u64::from(size).min(MAX_PAYLOAD) as usize;
+        let bytes = self.bytes(file, self.offset + METADATA as u64, kept)?;
+        Ok(Text { bytes, cut: bytes.len() < size as usize })
+    }
+
+    /// Up to `count` bytes from `offset`, within the current buffer.
+    fn bytes(&mut self, file: &mut (impl Read + Seek), offset: u64, count: usize) -> io::Result<&[u8]> {
+        let left = usize::try_from(self.buffer.end.saturating_sub(offset)).unwrap_or(usize::MAX);
+        let bytes = self.window.get(file, offset, count.min(left), self.read_ahead.min(left))?;
+        Ok(&bytes[..bytes.len().min(count).min(left)])
+    }
+}

@@ -1,0 +1,221 @@
+//! A site's static: one word that says whether it records, and under which id.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+
+use aftertrace_core::trace::SiteKind;
+
+use super::filter::Filter;
+use super::meta::Meta;
+use super::shared::{self, Shared};
+use crate::sys::Leaked;
+
+const OFF: i32 = 0;
+const UNDECIDED: i32 = -1;
+
+/// Every callsite that has been reached, so that a new filter can reset them.
+static REACHED: Leaked<Callsite> = Leaked::none();
+static FILTER: Leaked<Filter> = Leaked::none();
+/// Counts the changes of filter, so that a decision made across one is made again.
+static CHANGES: AtomicU32 = AtomicU32::new(1);
+/// Tells whoever else caches decisions of the filter that it has changed.
+static ON_CHANGE: Leaked<fn()> = Leaked::none();
+
+/// The static of one site.
+pub struct Callsite {
+    /// `OFF`, `UNDECIDED` or the id.
+    word: AtomicI32,
+    history: History,
+    listed: AtomicBool,
+    next: Leaked<Callsite>,
+    meta: &'static Meta<'static>,
+}
+
+/// A site that is recording.
+#[derive(Clone, Copy, Debug)]
+pub struct Active {
+    pub(crate) id: u32,
+    /// 0 for none.
+    pub(crate) slow_ns: u64,
+}
+
+impl Active {
+    /// The site's id in the recording.
+    #[inline(always)]
+    pub fn id(self) -> u32 {
+        self.id
+    }
+}
+
+impl Callsite {
+    /// A site that has not been reached yet.
+    pub const fn new(meta: &'static Meta<'static>) -> Callsite {
+        Callsite {
+            word: AtomicI32::new(UNDECIDED),
+            history: History { id: AtomicU32::new(0), turned_away: AtomicBool::new(false) },
+            listed: AtomicBool::new(false),
+            next: Leaked::none(),
+            meta,
+        }
+    }
+
+    /// The site, if it is recording.
+    #[inline(always)]
+    pub fn active(&'static self) -> Option<Active> {
+        if cfg!(aftertrace_off) {
+            return None;
+        }
+        // Acquire: pairs with the store in `decide`, so that whoever sees a record of the site can see its entry.
+        let mut word = self.word.load(Acquire);
+        if word < OFF {
+            word = self.decide();
+        }
+        (word != OFF).then_some(Active { id: word as u32, slow_ns: self.meta.slow_ns })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn decide(&'static self) -> i32 {
+        if !self.listed.swap(true, Relaxed) {
+            while {
+                let first = REACHED.get();
+                self.next.set(first);
+                !REACHED.replace(first, Some(self))
+            } {}
+        }
+        // SeqCst: pairs with `reset_callsites`. Either this sees its count change, or its reset comes after this store.
+        loop {
+            let changes = CHANGES.load(SeqCst);
+            let word = shared::get().zip(FILTER.get()).map_or(OFF, |(shared, filter)| self.word_under(shared, filter));
+            self.word.store(word, SeqCst);
+            if CHANGES.load(SeqCst) == changes {
+                return word;
+            }
+        }
+    }
+
+    fn word_under(&self, shared: &Shared, filter: &Filter) -> i32 {
+        let Meta { kind, name, target, level, .. } = *self.meta;
+        let enabled = match kind {
+            SiteKind::Struct | SiteKind::Variant | SiteKind::Flags | SiteKind::Type => true,
+            SiteKind::Function | SiteKind::Async if name.get().starts_with(target) => filter.enables(name.get(), level),
+            _ => filter.enables(target, level),
+        };
+        if !enabled {
+            self.history.turn_away(shared);
+            return OFF;
+        }
+        self.history.id(shared, || shared.register(&self.meta.entry())) as i32
+    }
+}
+
+/// What outlasts changes of filter.
+#[derive(Default)]
+struct History {
+    /// The id that the site was last given.
+    id: AtomicU32,
+    turned_away: AtomicBool,
+}
+
+impl History {
+    /// Counts the site as filtered out, the first time.
+    fn turn_away(&self, shared: &Shared) {
+        if !self.turned_away.load(Relaxed) && !self.turned_away.swap(true, Relaxed) {
+            shared.count_filtered_site();
+        }
+    }
+
+    /// The site's id in this recording, which `register` gives if it has none.
+    fn id(&self, shared: &Shared, register: impl FnOnce() -> u32) -> u32 {
+        // SeqCst: pairs with the exchange below, which follows the entry.
+        let known = self.id.load(SeqCst);
+        if shared.owns_site(known) {
+            return known;
+        }
+        // Two threads may both add an entry; all records use the winner's.
+        let id = register();
+        self.id.compare_exchange(known, id, SeqCst, SeqCst).err().unwrap_or(id)
+    }
+}
+
+/// As a [`Callsite`], for a site that is described only at run time, such as one of `tracing`'s.
+#[derive(Default)]
+pub(crate) struct DynamicSite {
+    /// The count of changes that it was decided under (high half), and the id or 0.
+    decision: AtomicU64,
+    history: History,
+}
+
+impl DynamicSite {
+    /// The site, if it is recording. After a change of filter, `describe` must give the site to its argument.
+    #[inline(always)]
+    pub(crate) fn active(&self, describe: impl FnOnce(&mut dyn FnMut(&Meta<'_>))) -> Option<Active> {
+        // Acquire: pairs with the store in `decide`, so that whoever sees a record of the site can see its entry.
+        let decision = self.decision.load(Acquire);
+        let id = if (decision >> 32) as u32 == CHANGES.load(Relaxed) { decision as u32 } else { self.decide(describe) };
+        (id != 0).then_some(Active { id, slow_ns: 0 })
+    }
+
+    /// The site, whatever the filter says of it.
+    pub(crate) fn unfiltered(&self, describe: impl FnOnce(&mut dyn FnMut(&Meta<'_>))) -> Option<Active> {
+        let shared = shared::get()?;
+        let id = self.history.id(shared, || {
+            let mut id = 0;
+            describe(&mut |meta| id = shared.register(&meta.entry()));
+            id
+        });
+        Some(Active { id, slow_ns: 0 })
+    }
+
+    /// Counts the site as filtered out, unless it has been.
+    pub(crate) fn turn_away(&self) {
+        shared::get().inspect(|shared| self.history.turn_away(shared));
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn decide(&self, describe: impl FnOnce(&mut dyn FnMut(&Meta<'_>))) -> u32 {
+        // SeqCst: pairs with `reset_callsites`. The filter below is at least as new as this count.
+        let (changes, mut id) = (CHANGES.load(SeqCst), 0);
+        if let Some((shared, filter)) = shared::get().zip(FILTER.get()) {
+            describe(&mut |meta| {
+                if filter.enables(meta.target, meta.level) {
+                    id = self.history.id(shared, || shared.register(&meta.entry()));
+                } else {
+                    self.history.turn_away(shared);
+                }
+            });
+        }
+        // Release: pairs with the load in `active`.
+        self.decision.store(u64::from(changes) << 32 | u64::from(id), Release);
+        id
+    }
+}
+
+/// The filter in force, or `None` while nothing records.
+#[inline]
+pub(crate) fn installed_filter() -> Option<&'static Filter> {
+    FILTER.get()
+}
+
+/// Has `hook` called after each [`install_filter`].
+pub(crate) fn on_filter_change(hook: &'static fn()) {
+    ON_CHANGE.set(Some(hook));
+}
+
+/// Makes every site decide anew, under `filter`. With none, nothing records. It may take `tracing`'s locks.
+pub(crate) fn install_filter(filter: Option<&'static Filter>) {
+    reset_callsites(filter);
+    ON_CHANGE.get().inspect(|hook| hook());
+}
+
+/// As [`install_filter`], but with no lock or allocation, for a forked child's handler. `tracing` keeps its cached
+/// interest, so its sites that were off stay off; the others decide anew.
+pub(crate) fn reset_callsites(filter: Option<&'static Filter>) {
+    FILTER.set(filter);
+    // SeqCst: pairs with the two `decide`s.
+    CHANGES.fetch_add(1, SeqCst);
+    for site in std::iter::successors(REACHED.get(), |site| site.next.get()) {
+        site.word.store(UNDECIDED, SeqCst);
+    }
+}

@@ -1,0 +1,307 @@
+//! Each thread's recording state, and the one way that a record gets into its ring.
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, compiler_fence};
+
+use aftertrace_core::ring::{Producer, RingIndex, store_all};
+use aftertrace_core::sys::{clock, keeping_errno};
+use aftertrace_core::wire::chunk::Dropped;
+use aftertrace_core::wire::record::{cpu, wrap};
+use aftertrace_core::wire::{ThreadNumber, Ticks};
+
+use super::mirror::Spares;
+use super::shared;
+use super::stack::Stack;
+use super::thread_ring::ThreadRing;
+use crate::sys::thread;
+
+/// How long a thread that got no chunk or slot counts its records as lost before it looks again.
+const RETRY_NS: u64 = 50_000;
+/// The most words that go before a record to say when and where it is.
+const PREAMBLE_WORDS: usize = 4;
+
+thread_local! {
+    // It is constant and has no destructor, so it is there at any point of a thread's life, at the cost of one add.
+    static LOCAL: Local = const { Local::new() };
+}
+const _: () = assert!(!std::mem::needs_drop::<Local>());
+
+/// One thread's state. Its members are used only inside [`with`], but for the atomic ones.
+#[repr(C)]
+pub(super) struct Local {
+    /// A record is being written. A signal handler that finds this set must keep out.
+    busy: AtomicBool,
+    /// The time of the last record.
+    ticks: Cell<Ticks>,
+    /// A record within this many ticks of the last needs no word on time or processor.
+    window: Cell<u64>,
+    producer: Producer<'static>,
+    pub(super) stack: Stack,
+    pub(super) spares: Spares,
+    /// The last serial number of a scope.
+    pub(super) scopes: Cell<u64>,
+    /// The last id of a span.
+    pub(super) last_span: Cell<u64>,
+    cpu: Cell<Option<u32>>,
+    role: Cell<Role>,
+    /// The ring's index plus one, or 0.
+    ring: AtomicU32,
+    number: AtomicU64,
+    /// Why the thread last got no room, and when.
+    refused: Cell<Option<(Dropped, Ticks)>>,
+    thread_ring: RefCell<Option<ThreadRing>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Recording,
+    Ended,
+    /// A thread of the recorder's own.
+    Silent,
+}
+
+/// The size and kind of what is about to be written.
+#[derive(Clone, Copy)]
+pub(super) struct WriteRequest {
+    pub(super) words: usize,
+    /// How many records the words make.
+    pub(super) records: u8,
+    /// How many are lost if they are not written: with an opening record goes its closing one.
+    pub(super) lost_on_failure: u8,
+    pub(super) timed: bool,
+    /// Whether the caller is outside the allocator.
+    pub(super) may_allocate: bool,
+}
+
+impl WriteRequest {
+    /// One timed record.
+    #[inline(always)]
+    pub(super) const fn of(words: usize) -> WriteRequest {
+        WriteRequest { words, records: 1, lost_on_failure: 1, timed: true, may_allocate: true }
+    }
+}
+
+/// When and where a record is being written.
+#[derive(Clone, Copy)]
+pub(super) struct Stamp {
+    pub(super) ticks: Ticks,
+    pub(super) delta: u32,
+    pub(super) place: usize,
+}
+
+/// Runs `work` on this thread's state. If that is in use, by code that a signal interrupted, counts `lost_on_failure` records
+/// as lost instead.
+#[inline(always)]
+pub(super) fn with<R: Default>(lost_on_failure: u8, work: impl FnOnce(&Local) -> R) -> R {
+    thread::with_inlined(
+        &LOCAL,
+        #[inline(always)]
+        |local| {
+            if local.busy.load(Relaxed) {
+                local.count_dropped(Dropped::Reentered, lost_on_failure);
+                return R::default();
+            }
+            // The fences pair with the load above, as made by a signal handler on this same thread.
+            local.busy.store(true, Relaxed);
+            compiler_fence(SeqCst);
+            let result = work(local);
+            compiler_fence(SeqCst);
+            local.busy.store(false, Relaxed);
+            result
+        },
+    )
+}
+
+/// The calling thread's number, if it has recorded. A signal handler may call it.
+pub(crate) fn thread_number() -> Option<ThreadNumber> {
+    Some(LOCAL.with(|local| local.number.load(Relaxed))).filter(|&number| number != 0).map(ThreadNumber)
+}
+
+/// Makes the calling thread one of the recorder's own, whose records are neither written nor counted.
+pub(crate) fn never_record_here() {
+    LOCAL.with(|local| local.role.set(Role::Silent));
+}
+
+/// In a forked child: makes the one thread that is left forget the parent's recording, without touching its rings.
+pub(crate) fn forget_parent() {
+    LOCAL.with(|local| {
+        local.producer.abandon();
+        local.stack.clear();
+        local.ring.store(0, Relaxed);
+        local.number.store(0, Relaxed);
+        local.refused.set(None);
+        if let Some(thread_ring) =
+            local.thread_ring.try_borrow_mut().ok().and_then(|mut thread_ring| thread_ring.take())
+        {
+            // The list of free entries is on the heap, so this changes only the child's copy.
+            local.spares.give_back(thread_ring.shared);
+        }
+    });
+}
+
+impl Local {
+    const fn new() -> Local {
+        Local {
+            busy: AtomicBool::new(false),
+            ticks: Cell::new(Ticks(0)),
+            window: Cell::new(0),
+            producer: Producer::new(),
+            stack: Stack::new(),
+            spares: Spares::new(),
+            scopes: Cell::new(0),
+            last_span: Cell::new(0),
+            cpu: Cell::new(None),
+            role: Cell::new(Role::Recording),
+            ring: AtomicU32::new(0),
+            number: AtomicU64::new(0),
+            refused: Cell::new(None),
+            thread_ring: RefCell::new(None),
+        }
+    }
+
+    /// Lets `fill` store the words of `request`, and commits them. Says `false` if they were counted as lost instead.
+    #[inline(always)]
+    pub(super) fn append(&self, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp) + Copy) -> bool {
+        let ticks = if request.timed { clock::counter() } else { self.ticks.get() };
+        // One comparison rules out a clock that went back, a delta too large and a move to another processor.
+        let plain = !request.timed || ticks.0.wrapping_sub(self.ticks.get().0) < self.window.get();
+        plain && self.append_at(ticks, request, fill) || self.append_slowly(ticks, request, fill)
+    }
+
+    /// As [`append`](Self::append), for a caller that saves its registers anyway. The slow way rejoins the quick one, so
+    /// nothing is put on the stack for it.
+    #[inline(always)]
+    pub(super) fn append_in_line(&self, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
+        let mut ticks = if request.timed { clock::counter() } else { self.ticks.get() };
+        let plain = !request.timed || ticks.0.wrapping_sub(self.ticks.get().0) < self.window.get();
+        if !(plain && self.producer.has_room(request.words)) {
+            let Some(prepared) = self.prepare(ticks, request) else { return false };
+            ticks = prepared;
+        }
+        self.append_at(ticks, request, fill)
+    }
+
+    #[inline(always)]
+    fn append_at(&self, ticks: Ticks, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
+        self.producer.append(
+            request.words,
+            request.records.into(),
+            #[inline(always)]
+            |room, place| {
+                let delta = ticks.0.wrapping_sub(self.ticks.replace(ticks).0) as u32;
+                fill(room, Stamp { ticks, delta, place });
+            },
+        )
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn append_slowly(&self, counter: Ticks, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
+        self.prepare(counter, request).is_some_and(|ticks| self.append_at(ticks, request, fill))
+    }
+
+    /// Makes room for `request`, writes what must come before it, and gives its time.
+    #[cold]
+    #[inline(never)]
+    fn prepare(&self, counter: Ticks, request: WriteRequest) -> Option<Ticks> {
+        let mut reading = Some(counter).filter(|_| self.window.get() != 0);
+        if !self.producer.has_room(request.words + PREAMBLE_WORDS) {
+            if let Err(cause) = keeping_errno(|| self.next_chunk(request))? {
+                self.count_dropped(cause, request.lost_on_failure);
+                return None;
+            }
+            reading = Some(self.ticks.get());
+        }
+        if !request.timed {
+            return Some(self.ticks.get());
+        }
+        let ticks = reading.unwrap_or_else(clock::now);
+        let put = |words: [u64; 2]| self.producer.append(2, 0, |room, _| store_all(room, words));
+        let moved_to = thread::cpu().filter(|&now| self.cpu.replace(Some(now)) != Some(now));
+        if moved_to.is_some() || ticks.0.wrapping_sub(self.ticks.get().0) > u32::MAX.into() {
+            self.ticks.set(ticks);
+            put(wrap(ticks));
+        }
+        moved_to.map(cpu).map(put);
+        Some(ticks)
+    }
+
+    /// Moves on to a new chunk, joining the recording first if need be. Gives `None` if this thread does not record.
+    fn next_chunk(&self, request: WriteRequest) -> Option<Result<(), Dropped>> {
+        let shared = shared::get()?;
+        match (self.role.get(), self.refused.get()) {
+            (Role::Silent, _) => return None,
+            (Role::Ended, _) => return Some(Err(Dropped::ThreadEnded)),
+            (_, Some((cause, then))) if (1..RETRY_NS).contains(&shared.nanoseconds(then, clock::now())) => {
+                return Some(Err(cause));
+            }
+            _ => {}
+        }
+        let mut thread_ring = self.thread_ring.try_borrow_mut().ok()?;
+        if thread_ring.is_none() {
+            *thread_ring = ThreadRing::join(shared, request.may_allocate).inspect(|thread_ring| {
+                self.ring.store(thread_ring.ring.0 + 1, Relaxed);
+                self.number.store(thread_ring.header.thread.0, Relaxed);
+                self.window.set(clock::window());
+                thread::call_at_end(leave);
+            });
+        }
+        let moved = thread_ring.as_mut().ok_or(Dropped::NoRoom).and_then(|thread_ring| {
+            thread_ring.next_chunk(&self.producer, &self.stack)?;
+            self.ticks.set(thread_ring.header.ticks);
+            self.cpu.set(thread_ring.header.cpu);
+            Ok(())
+        });
+        self.refused.set(moved.err().map(|cause| (cause, clock::now())));
+        if moved.is_err() {
+            // Losses then lie between chunks, and the next checkpoint makes up for them.
+            self.producer.close();
+        }
+        Some(moved)
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn count_dropped(&self, cause: Dropped, records: u8) {
+        let Some(shared) = shared::get() else { return };
+        match self.ring.load(Relaxed).checked_sub(1).and_then(|ring| shared.live.thread_slot(RingIndex(ring))) {
+            Some(slot) => slot.count_dropped(cause, records.into()),
+            None => shared.live.count_dropped(cause, records.into()),
+        }
+    }
+
+    /// The time of the last record.
+    #[inline(always)]
+    pub(super) fn ticks(&self) -> Ticks {
+        self.ticks.get()
+    }
+
+    /// The thread's number, which is 0 until it has recorded.
+    #[inline(always)]
+    pub(super) fn number(&self) -> ThreadNumber {
+        ThreadNumber(self.number.load(Relaxed))
+    }
+
+    /// The current chunk's words from `place` on.
+    #[inline(always)]
+    pub(super) fn written(&self, place: usize) -> &'static [AtomicU64] {
+        self.producer.chunk().get(place..).unwrap_or(&[])
+    }
+}
+
+/// Hands back what a thread holds, at its end.
+fn leave() {
+    with(0, |local| {
+        local.role.set(Role::Ended);
+        local.ring.store(0, Relaxed);
+        // It pairs with a signal handler's load in `count_dropped`, which must not find a slot that is being freed.
+        compiler_fence(SeqCst);
+        if let Some(thread_ring) =
+            local.thread_ring.try_borrow_mut().ok().and_then(|mut thread_ring| thread_ring.take())
+        {
+            local.spares.give_back(thread_ring.shared);
+            thread_ring.leave(&local.producer);
+        }
+    });
+}

@@ -1,0 +1,126 @@
+//! Memory records: accesses, the allocator's blocks, and annotations.
+//!
+//! The ways in are neither generic nor inlined, so that no instrumentation reaches them.
+
+use std::sync::atomic::AtomicU64;
+
+use aftertrace_core::ring::{OpenIndex, store_all};
+use aftertrace_core::trace::{HEAP_TYPES, SiteKind};
+use aftertrace_core::wire::record::{First, MAX_ACCESS, flag, kind, site_word};
+
+use super::callsite::{Callsite, installed_filter};
+use super::event::Extended;
+use super::local::{self, Local, Stamp, WriteRequest};
+use super::meta::{Meta, Name};
+use super::self_tracing_guard::{detect_recorder_thread, is_in_recorder};
+use super::shared::{self, Shared};
+
+const BYTE: Meta<'static> = Meta { kind: SiteKind::Type, number: 1, ..Meta::BLANK };
+static ALLOCATED: Callsite = Callsite::new(&Meta { name: Name::Literal(HEAP_TYPES[0]), ..BYTE });
+static REALLOCATED: Callsite = Callsite::new(&Meta { name: Name::Literal(HEAP_TYPES[1]), ..BYTE });
+
+/// Whether anything records. It serves the records that no site switches on and off.
+#[inline(always)]
+pub(crate) fn is_recording() -> bool {
+    !cfg!(aftertrace_off) && installed_filter().is_some()
+}
+
+/// Whether this is one of the recorder's threads, perhaps before it could say so.
+#[inline(always)]
+pub(super) fn is_recorder_thread(local: &Local) -> bool {
+    local.number().0 == 0 && detect_recorder_thread()
+}
+
+/// Records an access of any size. `action` is `READ` or `WRITE`; `flags` has `ATOMIC` and `UNALIGNED`.
+#[inline(never)]
+pub(crate) fn access(action: u32, flags: u32, mut address: u64, mut size: u64) {
+    // A power of two, so that the pieces of an aligned range share no cache line.
+    const PIECE: u64 = MAX_ACCESS.div_ceil(2) as u64;
+    while size > u64::from(MAX_ACCESS) {
+        small_access(First::short(action, PIECE as u32 | flags), address);
+        (address, size) = (address.wrapping_add(PIECE), size - PIECE);
+    }
+    if size > 0 {
+        small_access(First::short(action, size as u32 | flags), address);
+    }
+}
+
+/// Records the access whose first word is `first`. It is timed, since only time orders the accesses of two threads.
+#[inline(never)]
+pub(crate) fn small_access(first: First, address: u64) {
+    if is_recording() && !is_in_recorder() {
+        local::with(1, |local| {
+            let fill = move |room: &[AtomicU64], stamp: Stamp| store_all(room, [first.after(stamp.delta), address]);
+            !is_recorder_thread(local)
+                && local.append(WriteRequest { may_allocate: false, ..WriteRequest::of(2) }, fill)
+        });
+    }
+}
+
+/// Records a block that the allocator has just handed out.
+#[inline(never)]
+pub(crate) fn allocated(address: u64, size: u64, is_reallocation: bool) {
+    let site = if is_reallocation { &REALLOCATED } else { &ALLOCATED };
+    if let Some(site) = site.active() {
+        append_heap(kind::ANNOTATE, [site_word(site.id, 0), address, size]);
+    }
+}
+
+/// Records that a block is about to go back to the allocator.
+#[inline(never)]
+pub(crate) fn freed(address: u64) {
+    if is_recording() {
+        append_heap(kind::RELEASE, [address]);
+    }
+}
+
+#[inline(always)]
+fn append_heap<const N: usize>(kind: u8, words: [u64; N]) {
+    if !is_in_recorder() {
+        let record = Extended::new(kind, flag::HEAP, words, &[]);
+        // A signal handler may not allocate, so whoever does in the middle of a record is the recorder: nothing is lost.
+        local::with(0, |local| {
+            !is_recorder_thread(local)
+                && record.append(local, WriteRequest { may_allocate: false, ..record.request() }, |_| ())
+        });
+    }
+}
+
+/// An annotation that has been recorded. Its owner must release it.
+#[derive(Debug)]
+pub(crate) struct Annotated {
+    site: u32,
+    address: u64,
+    mirror: Option<OpenIndex>,
+}
+
+impl Annotated {
+    /// Records that `count` elements of the type `site` lie at `address`, and keeps that in the open table.
+    pub(crate) fn begin(shared: &Shared, site: u32, address: u64, count: u64) -> Option<Annotated> {
+        let fixed = [site_word(site, 0), address, count];
+        let record = Extended::new(kind::ANNOTATE, 0, fixed, &[]);
+        let words = [First::extended(kind::ANNOTATE, 0, 1 + fixed.len()).0, fixed[0], address, count];
+        local::with(2, |local| {
+            record.append(local, WriteRequest { lost_on_failure: 2, ..record.request() }, |_| ()).then(|| {
+                let word = |at: usize| words.get(at).copied().unwrap_or(0);
+                Annotated { site, address, mirror: local.spares.mirror(shared, local.number(), local.ticks(), word) }
+            })
+        })
+    }
+
+    /// Records the end, on any thread. One from before a fork means nothing in the child.
+    pub(crate) fn release(self) {
+        let Some(shared) = shared::get().filter(|shared| shared.owns_site(self.site)) else { return };
+        let record = Extended::new(kind::RELEASE, 0, [self.address], &[]);
+        let cleared = local::with(1, |local| {
+            let written = record.append(local, record.request(), |_| ());
+            // Only a thread that could write is sure to give back its spare entries when it ends.
+            self.mirror.inspect(|&entry| local.spares.unmirror(shared, entry, written));
+            true
+        });
+        if let Some(entry) = self.mirror.filter(|_| !cleared) {
+            shared.open.clear(entry);
+            shared.open.release(entry);
+        }
+    }
+}

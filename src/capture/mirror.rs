@@ -1,0 +1,114 @@
+//! Copies of open spans and annotations in the open table, where they outlive the ring's wrap.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use aftertrace_core::ring::{OpenIndex, OpenTable};
+use aftertrace_core::sys::{keeping_errno, memory};
+use aftertrace_core::wire::record::{First, MAX_VALUE_WORDS, copy_within};
+use aftertrace_core::wire::value::Head;
+use aftertrace_core::wire::{ThreadNumber, Ticks};
+
+use super::shared::Shared;
+
+/// How often a thread tries for an entry that another is updating. It never waits longer: that one may be stopped.
+const UPDATE_TRIES: usize = 4096;
+
+/// A thread's few free entries, which spare it the table's shared list.
+pub(super) struct Spares {
+    count: Cell<usize>,
+    entries: [Cell<Option<OpenIndex>>; 8],
+}
+
+impl Spares {
+    pub(super) const fn new() -> Spares {
+        Spares { count: Cell::new(0), entries: [const { Cell::new(None) }; 8] }
+    }
+
+    /// Copies a record, given word by word, into a free entry. If there is none, that is counted.
+    #[inline]
+    pub(super) fn mirror(
+        &self,
+        shared: &Shared,
+        thread: ThreadNumber,
+        ticks: Ticks,
+        record: impl Fn(usize) -> u64,
+    ) -> Option<OpenIndex> {
+        let entry = self.take().or_else(|| allocate(shared))?;
+        shared.open.fill(entry, thread, ticks, record);
+        Some(entry)
+    }
+
+    /// Clears an entry, and keeps it for next time if `may_keep`.
+    #[inline]
+    pub(super) fn unmirror(&self, shared: &Shared, entry: OpenIndex, may_keep: bool) {
+        shared.open.clear(entry);
+        match self.entries.get(self.count.get()).filter(|_| may_keep) {
+            Some(spare) => {
+                spare.set(Some(entry));
+                self.count.set(self.count.get() + 1);
+            }
+            None => shared.open.release(entry),
+        }
+    }
+
+    #[inline]
+    fn take(&self) -> Option<OpenIndex> {
+        self.count.set(self.count.get().checked_sub(1)?);
+        self.entries.get(self.count.get())?.get()
+    }
+
+    pub(super) fn give_back(&self, shared: &Shared) {
+        std::iter::from_fn(|| self.take()).for_each(|entry| shared.open.release(entry));
+    }
+}
+
+#[cold]
+fn allocate(shared: &Shared) -> Option<OpenIndex> {
+    let entry = keeping_errno(|| shared.open.allocate(memory::commit_pages));
+    if entry.is_none() {
+        shared.count_untracked();
+    }
+    entry
+}
+
+/// Merges encoded `values` into the entry of `span`, in place of those of the same fields. A failure is counted.
+pub(super) fn merge(shared: &Shared, entry: OpenIndex, span: u64, values: &[u64]) {
+    let tried = |_| {
+        let updated = shared.open.update(entry, |record| merge_into(record, span, values));
+        if !updated {
+            std::hint::spin_loop();
+        }
+        updated
+    };
+    if !(0..UPDATE_TRIES).any(tried) {
+        shared.count_untracked();
+    }
+}
+
+fn merge_into(record: &[AtomicU64], span: u64, newer: &[u64]) {
+    let old: [u64; OpenTable::RECORD_WORDS] = std::array::from_fn(|at| record[at].load(Relaxed));
+    let first = First(old[0]);
+    let Some((fixed @ [_, _, id, _], older)) =
+        old.get(..first.words()).and_then(|old| old.split_at_checked(first.words_before_values()))
+    else {
+        return;
+    };
+    if *id != span {
+        return;
+    }
+    let slot = |value: &[u64]| Head(value[0]).slot();
+    let kept = each_value(older).filter(|old| each_value(newer).all(|new| slot(new) != slot(old)));
+    let mut merged = [0; OpenTable::RECORD_WORDS + MAX_VALUE_WORDS];
+    let words = fixed.iter().chain(kept.flatten()).chain(newer);
+    let count = merged.iter_mut().zip(words).map(|(cell, &word)| *cell = word).count();
+    merged[0] = first.resized(count).0;
+    let word = |at: usize| merged.get(at).copied().unwrap_or(0);
+    copy_within(word, OpenTable::RECORD_WORDS, |at, word| record[at].store(word, Relaxed));
+}
+
+/// The words of each value, its head first.
+fn each_value(mut words: &[u64]) -> impl Iterator<Item = &[u64]> {
+    std::iter::from_fn(move || words.split_off(..1 + Head(*words.first()?).body_words()?))
+}

@@ -1,0 +1,35 @@
+//! The hot path: from a callsite to words in the thread's ring.
+//!
+//! Nothing here takes a lock or panics. Within a chunk, nothing allocates or makes a system call either.
+#![forbid(unsafe_code)]
+
+mod call;
+mod callsite;
+mod chunk_allocator;
+mod event;
+mod filter;
+mod local;
+pub(crate) mod memory;
+mod meta;
+mod mirror;
+pub(crate) mod self_tracing_guard;
+pub(crate) mod shared;
+mod site_map;
+mod span;
+mod stack;
+mod thread_ring;
+mod trigger;
+
+#[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub(crate) use call::hooked;
+pub use call::{Call, Mode, Scope, Timed, Untimed, Watched};
+pub use callsite::{Active, Callsite};
+pub(crate) use callsite::{DynamicSite, install_filter, installed_filter, on_filter_change, reset_callsites};
+pub use event::event;
+pub(crate) use event::event_in;
+pub(crate) use filter::Filter;
+pub(crate) use local::{forget_parent, never_record_here, thread_number};
+pub use meta::{FieldMeta, Meta, Name};
+pub(crate) use site_map::SiteMap;
+pub use span::Span;
+pub(crate) use span::{Parent, SharedSpan, SpanIdentity};

@@ -1,0 +1,59 @@
+//! Telling the recorder's own work from the program's, since the allocator and the compiler's hooks see both.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, compiler_fence};
+
+use aftertrace_core::sys::keeping_errno;
+
+use crate::sys::{mask, thread};
+
+thread_local! {
+    // It is atomic because a signal handler's hooks read it.
+    static OWN: AtomicBool = const { AtomicBool::new(false) };
+}
+
+/// Whether this thread is doing the recorder's work.
+#[inline(always)]
+pub(crate) fn is_in_recorder() -> bool {
+    OWN.with(|own| own.load(Relaxed))
+}
+
+/// While this lives, the thread's allocations and hooks are neither recorded nor counted as lost.
+#[must_use]
+pub(crate) struct SelfTracingGuard {
+    was: bool,
+}
+
+impl SelfTracingGuard {
+    pub(crate) fn begin() -> SelfTracingGuard {
+        let was = is_in_recorder();
+        set(true);
+        SelfTracingGuard { was }
+    }
+}
+
+impl Drop for SelfTracingGuard {
+    fn drop(&mut self) {
+        set(self.was);
+    }
+}
+
+fn set(is_own: bool) {
+    // The compiler takes the allocator to read nothing of ours. The fences pair with its load in `is_in_recorder`.
+    compiler_fence(SeqCst);
+    OWN.with(|own| own.store(is_own, Relaxed));
+    compiler_fence(SeqCst);
+}
+
+/// Whether a thread that has not recorded yet is the recorder's; if so, all that it does is own work from now on. The
+/// standard library allocates on such a thread before its body can say what it is, but by then it has its name and mask.
+#[cold]
+#[inline(never)]
+pub(super) fn detect_recorder_thread() -> bool {
+    thread_local!(static ASKED: AtomicBool = const { AtomicBool::new(false) });
+    let is_named = || thread::with_name(false, |name| name.starts_with("aftertrace"));
+    if !ASKED.with(|asked| asked.swap(true, Relaxed)) && keeping_errno(|| mask::blocks_signals() && is_named()) {
+        set(true);
+    }
+    is_in_recorder()
+}

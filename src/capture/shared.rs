@@ -1,0 +1,123 @@
+//! What all threads of one recording share.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use aftertrace_core::ring::{Live, OpenTable, SiteTable};
+use aftertrace_core::sys::{keeping_errno, memory};
+use aftertrace_core::trace::SiteKind;
+use aftertrace_core::wire::site::{Entry, FieldEntry};
+use aftertrace_core::wire::status::{SyncPoint, at};
+use aftertrace_core::wire::{ThreadNumber, Ticks};
+
+use super::chunk_allocator::ChunkAllocator;
+use super::meta::{FieldMeta, Meta, Name};
+use super::trigger::Trigger;
+use crate::sys::Leaked;
+
+static SHARED: Leaked<Shared> = Leaked::none();
+
+/// The recording, if one has started.
+#[inline(always)]
+pub(crate) fn get() -> Option<&'static Shared> {
+    SHARED.get()
+}
+
+/// Makes threads record into `shared`, once a filter is installed.
+pub(crate) fn set(shared: Option<&'static Shared>) {
+    SHARED.set(shared);
+}
+
+/// One recording.
+pub(crate) struct Shared {
+    pub(crate) live: Live<'static>,
+    pub(crate) allocator: ChunkAllocator,
+    pub(crate) slow_call: Trigger,
+    /// Whether any site has a `stuck` limit.
+    pub(crate) watches_stuck: AtomicBool,
+    pub(super) open: OpenTable<'static>,
+    /// The site of the frame that stands for the middle of a deep stack.
+    pub(super) frames_not_kept: u32,
+    sites: SiteTable<'static>,
+    /// The first id, which also stands for every site that found the table full.
+    first_site: u32,
+    threads: AtomicU64,
+    /// Nanoseconds a tick, times 2^32.
+    rate: AtomicU64,
+}
+
+impl Shared {
+    /// A recording into `live`, whose header and thread table have memory behind them. Its sites count from
+    /// `first_site`, so that ids from before a fork mean nothing in it.
+    pub(crate) fn new(live: Live<'static>, first_site: u32) -> Shared {
+        let mut shared = Shared {
+            live,
+            allocator: ChunkAllocator::new(live.pool()),
+            slow_call: Trigger::default(),
+            watches_stuck: AtomicBool::new(false),
+            open: live.open_table(),
+            frames_not_kept: 0,
+            sites: live.site_table(first_site),
+            first_site,
+            threads: AtomicU64::new(0),
+            rate: AtomicU64::new(0),
+        };
+        shared.register(&Meta { name: Name::Literal("<site table full>"), ..Meta::BLANK }.entry());
+        let fields = &[FieldMeta::named("count")];
+        let not_kept =
+            Meta { kind: SiteKind::FramesNotKept, name: Name::Literal("<frames not kept>"), fields, ..Meta::BLANK };
+        shared.frames_not_kept = shared.register(&not_kept.entry());
+        shared
+    }
+
+    /// Adds a site to the table, and gives its id.
+    pub(crate) fn register<'a>(
+        &self,
+        entry: &Entry<&'a str, impl Iterator<Item = FieldEntry<&'a str>> + Clone>,
+    ) -> u32 {
+        if entry.stuck_ns != 0 {
+            self.watches_stuck.store(true, Relaxed);
+        }
+        keeping_errno(|| self.sites.add(entry.encode().count(), entry.encode(), memory::commit_pages))
+            .unwrap_or(self.first_site)
+    }
+
+    /// Whether an id is of this recording, rather than 0 or of the process that this one was forked from.
+    #[inline(always)]
+    pub(crate) fn owns_site(&self, id: u32) -> bool {
+        id >= self.first_site
+    }
+
+    /// An id above all of this recording's.
+    pub(crate) fn next_site(&self) -> u32 {
+        self.sites.next_id()
+    }
+
+    pub(crate) fn count_filtered_site(&self) {
+        self.live.status()[at::FILTERED_SITES].fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn count_untracked(&self) {
+        self.live.status()[at::UNTRACKED].fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn next_thread(&self) -> ThreadNumber {
+        ThreadNumber(self.threads.fetch_add(1, Relaxed) + 1)
+    }
+
+    /// Stores the latest sync point, and the clock's rate up to it. For one thread at a time.
+    pub(crate) fn beat(&self, now: SyncPoint) {
+        self.live.beat(now);
+        let start = SyncPoint::decode(|index| self.live.status()[at::START + index].load(Relaxed));
+        let nanoseconds = u128::from(now.monotonic_ns.saturating_sub(start.monotonic_ns));
+        if let Some(rate) = (nanoseconds << 32).checked_div(now.ticks.0.saturating_sub(start.ticks.0).into()) {
+            self.rate.store(rate as u64, Relaxed);
+        }
+    }
+
+    /// About how many nanoseconds lie between two readings of the clock.
+    #[inline]
+    pub(crate) fn nanoseconds(&self, from: Ticks, to: Ticks) -> u64 {
+        ((u128::from(to.0.saturating_sub(from.0)) * u128::from(self.rate.load(Relaxed))) >> 32) as u64
+    }
+}
