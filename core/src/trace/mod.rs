@@ -19,6 +19,7 @@ mod reserved;
 mod site;
 mod stream;
 mod text;
+mod tracker;
 mod words;
 
 pub use assemble::{Assembler, Frame};
@@ -37,3 +38,4 @@ pub use reserved::Reserved;
 pub use site::{Field, HEAP_TYPES, Level, Site, SiteKind};
 pub use stream::{Omissions, Reader, Writer, copy};
 pub use text::Printable;
+pub use tracker::{Step, Tracker};

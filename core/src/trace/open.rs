@@ -1,15 +1,10 @@
 //! What is open at a point in a trace.
 
-use std::collections::HashMap;
-
-use super::{FieldsBuf, Kind, Nanos, Record, SiteId, SpanId, Start, ThreadId};
+use super::{FieldsBuf, Nanos, Record, SiteId, SpanId, Start, Step, ThreadId, Tracker};
 
 /// Follows records, and knows which calls and spans are open, since when, and with what values.
 #[derive(Clone, Debug, Default)]
-pub struct Open {
-    stacks: Vec<Vec<OpenFrame>>,
-    spans: HashMap<SpanId, OpenSpan>,
-}
+pub struct Open(Tracker<OpenFrame, OpenSpan>);
 
 /// A call, or a resumed span, on a thread's stack.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,35 +61,30 @@ impl Open {
     /// Takes the next record, and gives back what it closed.
     #[inline]
     pub fn push(&mut self, record: Record<'_>) -> Option<Closed> {
-        let Record { time: since, thread, kind, fields } = record;
-        match kind {
-            Kind::Enter { site, start } | Kind::Resume { site, start, .. } => {
-                let frame = OpenFrame { site, span: kind.span(), since, start, fields: fields.into() };
-                thread.entry(&mut self.stacks).push(frame);
+        let Record { time: since, thread, fields, .. } = record;
+        match self.0.track(record) {
+            Step::Push { site, span, start } => {
+                self.0.push(thread, OpenFrame { site, span, since, start, fields: fields.into() });
             }
-            Kind::Exit { above, .. } | Kind::Suspend { above, .. } => {
-                let stack = thread.entry(&mut self.stacks);
-                let at = stack.len().checked_sub(above as usize + 1)?;
-                return if above == 0 { stack.pop() } else { Some(stack.remove(at)) }.map(Closed::Frame);
+            Step::Pop { data, .. } => return Some(Closed::Frame(data)),
+            Step::Begin { site, span, parent, start } => {
+                self.0.begin(span, OpenSpan { site, span, parent, thread, since, start, fields: fields.into() });
             }
-            Kind::Begin { site, span, parent, start } => {
-                self.spans.insert(span, OpenSpan { site, span, parent, thread, since, start, fields: fields.into() });
-            }
-            Kind::Update { span, .. } => self.spans.get_mut(&span)?.fields.update(fields),
-            Kind::End { span, .. } => return self.spans.remove(&span).map(Closed::Span),
-            _ => {}
+            Step::Update { span, .. } => self.0.span_mut(span)?.fields.update(fields),
+            Step::End { data, .. } => return Some(Closed::Span(data)),
+            Step::Unmatched | Step::Lost | Step::Other => {}
         }
         None
     }
 
     /// The thread's open frames, the outermost first.
     pub fn stack(&self, thread: ThreadId) -> &[OpenFrame] {
-        self.stacks.get(thread.index()).map_or(&[], Vec::as_slice)
+        self.0.stack(thread)
     }
 
     /// Each thread that has open frames, with them.
     pub fn stacks(&self) -> impl Iterator<Item = (ThreadId, &[OpenFrame])> {
-        (0..).map(ThreadId).zip(self.stacks.iter().map(Vec::as_slice)).filter(|(_, stack)| !stack.is_empty())
+        self.0.stacks()
     }
 
     /// The innermost span on the thread's stack.
@@ -104,12 +94,12 @@ impl Open {
 
     /// The span with this id, if it is open.
     pub fn span(&self, span: SpanId) -> Option<&OpenSpan> {
-        self.spans.get(&span)
+        self.0.span(span)
     }
 
     /// The open spans, the oldest first.
     pub fn spans(&self) -> Vec<&OpenSpan> {
-        let mut spans: Vec<_> = self.spans.values().collect();
+        let mut spans: Vec<_> = self.0.spans().values().collect();
         spans.sort_unstable_by_key(|span| (span.since, span.span));
         spans
     }
