@@ -1,0 +1,5 @@
+//! The analysis behind `cache`.
+
+pub mod hierarchy;
+pub mod level;
+pub mod simulation;

@@ -1,0 +1,4 @@
+//! The analysis behind `heap`.
+
+pub mod accounting;
+pub mod paths;

@@ -1,0 +1,156 @@
+//! One cache line, as it moves between the threads that use it.
+
+use aftertrace_core::trace::{SiteId, ThreadId};
+
+use crate::analysis::memory::parts::Part;
+
+/// The most threads that a line follows, and the most kinds of use that each lists. The rarest makes way.
+const MAX_USERS: usize = 256;
+const MAX_USES: usize = 32;
+
+/// A bit for each byte of a line.
+pub type Mask = u128;
+
+/// One access, as far as it is in one line.
+#[derive(Clone, Copy)]
+pub struct Touch {
+    pub thread: ThreadId,
+    pub bytes: Mask,
+    pub writes: bool,
+    pub part: Part,
+    pub function: Option<SiteId>,
+}
+
+/// What one thread did to one part of a line.
+pub struct Use {
+    pub part: Part,
+    /// The function of the latest access.
+    pub function: Option<SiteId>,
+    pub bytes: Mask,
+    pub reads: u64,
+    pub writes: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Touched {
+    any: Mask,
+    written: Mask,
+}
+
+impl Touched {
+    fn add(&mut self, other: Touched) {
+        (self.any, self.written) = (self.any | other.any, self.written | other.written);
+    }
+
+    /// Whether one wrote a byte that the other touched.
+    fn conflicts_with(self, other: Touched) -> bool {
+        self.written & other.any | self.any & other.written != 0
+    }
+}
+
+pub struct User {
+    pub thread: ThreadId,
+    pub uses: Vec<Use>,
+    accesses: u64,
+    ever: Touched,
+    /// What the others have touched since it last took the line.
+    meanwhile: Touched,
+    /// What they had touched when it last took the line, while that transfer still counts as false.
+    suspect: Option<Touched>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sharing {
+    False,
+    True,
+}
+
+#[derive(Default)]
+pub struct Line {
+    pub users: Vec<User>,
+    /// The last thread to use it, and what that has touched since another did.
+    last: Option<(ThreadId, Touched)>,
+    pub false_transfers: u64,
+    pub true_transfers: u64,
+}
+
+impl Line {
+    /// A thread takes the line when it reads after another's write, or writes after another's access. That is true
+    /// sharing if, before it loses the line again, it touches a byte that the others wrote or writes one that they read.
+    pub fn touch(&mut self, touch: Touch) {
+        let touched = Touched { any: touch.bytes, written: if touch.writes { touch.bytes } else { 0 } };
+        let at = self.place_of(touch.thread);
+        let run = self.last.filter(|&(thread, _)| thread == touch.thread).map(|(_, run)| run);
+        let user = &mut self.users[at];
+        if user.meanwhile.written != 0 || touch.writes && user.meanwhile.any != 0 {
+            self.false_transfers += 1;
+            user.suspect = Some(std::mem::take(&mut user.meanwhile));
+        }
+        if user.suspect.take_if(|others| touched.conflicts_with(*others)).is_some() {
+            (self.false_transfers, self.true_transfers) = (self.false_transfers - 1, self.true_transfers + 1);
+        }
+        user.note(touch, touched);
+        self.last.insert((touch.thread, run.unwrap_or_default())).1.add(touched);
+        for other in self.users.iter_mut().filter(|other| other.thread != touch.thread) {
+            other.meanwhile.add(touched);
+            if touch.writes {
+                other.suspect = None;
+            }
+        }
+    }
+
+    /// A newcomer has missed only what the last user did.
+    fn place_of(&mut self, thread: ThreadId) -> usize {
+        self.users.iter().position(|user| user.thread == thread).unwrap_or_else(|| {
+            let (uses, ever, meanwhile) = (Vec::new(), Touched::default(), self.last.unwrap_or_default().1);
+            let user = User { thread, uses, accesses: 0, ever, meanwhile, suspect: None };
+            add_within(&mut self.users, MAX_USERS, user, |user| user.accesses)
+        })
+    }
+
+    pub fn transfers(&self) -> u64 {
+        self.false_transfers + self.true_transfers
+    }
+
+    /// The verdict on a line that moved at least `least` times. That many false transfers are worth mending anyway.
+    pub fn by_transfers(&self, least: u64) -> Option<Sharing> {
+        let is_false = self.false_transfers >= least || self.false_transfers > self.true_transfers;
+        (self.transfers() >= least).then_some(if is_false { Sharing::False } else { Sharing::True })
+    }
+
+    /// The verdict on the threads that each used annotated parts at least `least` times, whether or not they happened
+    /// to run at the same time. It needs two of them, one of which wrote.
+    pub fn by_use(&self, least: u64) -> Option<Sharing> {
+        let is_busy = |user: &&User| {
+            let annotated = user.uses.iter().filter(|it| it.part != Part::UNANNOTATED);
+            annotated.map(|it| it.reads + it.writes).sum::<u64>() >= least
+        };
+        let busy: Vec<_> = self.users.iter().filter(is_busy).map(|user| user.ever).collect();
+        let pairs = busy.iter().enumerate().flat_map(|(at, a)| busy[..at].iter().map(move |b| (*a, *b)));
+        let fighting = pairs.filter(|(a, b)| a.written | b.written != 0);
+        fighting.map(|(a, b)| if a.conflicts_with(b) { Sharing::True } else { Sharing::False }).min()
+    }
+}
+
+impl User {
+    fn note(&mut self, Touch { part, function, bytes, writes, .. }: Touch, touched: Touched) {
+        self.accesses += 1;
+        self.ever.add(touched);
+        let at = self.uses.iter().position(|known| known.part == part).unwrap_or_else(|| {
+            let new = Use { part, function, bytes, reads: 0, writes: 0 };
+            add_within(&mut self.uses, MAX_USES, new, |known| known.reads + known.writes)
+        });
+        let known = &mut self.uses[at];
+        (known.function, known.bytes) = (function, known.bytes | bytes);
+        *(if writes { &mut known.writes } else { &mut known.reads }) += 1;
+    }
+}
+
+/// Adds `new` to a list of at most `limit`, if need be in place of the lightest, and gives its place.
+fn add_within<T>(list: &mut Vec<T>, limit: usize, new: T, weight: impl Fn(&T) -> u64) -> usize {
+    if list.len() == limit {
+        list.swap_remove((0..limit).min_by_key(|&at| weight(&list[at])).unwrap_or(0));
+    }
+    list.push(new);
+    list.len() - 1
+}

@@ -1,0 +1,4 @@
+//! The analysis behind `sharing`.
+
+pub mod line;
+pub mod shared_lines;

@@ -1,0 +1,50 @@
+//! Adding up calls and spans, by function or by call path. `stats`, `slow` and `flame` report on the result.
+
+mod builder;
+mod durations;
+mod reader;
+mod rows;
+
+use aftertrace_core::trace::{Nanos, Outcome, Start};
+use anyhow::Result;
+use builder::Builder;
+use durations::Durations;
+pub use rows::{Grouping, Row};
+
+use crate::input::source::Source;
+use crate::input::summary::Summary;
+
+pub struct Profile {
+    pub summary: Summary,
+    /// A row comes after its parent.
+    pub rows: Vec<Row>,
+}
+
+impl Profile {
+    pub fn read(source: &Source<'_>, grouping: Grouping) -> Result<Profile> {
+        let mut builder = Builder::new(grouping);
+        let summary = reader::feed(source, &mut builder)?;
+        let end = summary.tally.covered().1;
+        Ok(Profile { rows: builder.finish(end), summary })
+    }
+
+    /// The name of a row's function or span, as the trace has it.
+    pub fn name(&self, row: &Row) -> &str {
+        if row.is_rest { "(other calls)" } else { &self.summary.catalog.site(row.site).name }
+    }
+
+    /// The names from the outermost call down to `row`.
+    pub fn path<'a>(&'a self, row: &'a Row) -> Vec<&'a str> {
+        let upwards = std::iter::successors(Some(row), |row| Some(&self.rows[row.parent?]));
+        let mut names: Vec<_> = upwards.map(|row| self.name(row)).collect();
+        names.reverse();
+        names
+    }
+}
+
+/// How long a call took, if both its ends are in the trace. No other call counts in any duration.
+#[inline]
+pub fn whole_duration(since: Nanos, start: Start, end: Nanos, outcome: Outcome) -> Option<Nanos> {
+    let ended = matches!(outcome, Outcome::Returned | Outcome::TailCall | Outcome::Unwound | Outcome::Cancelled);
+    (start == Start::Recorded && ended).then(|| end.since(since))
+}

@@ -1,0 +1,86 @@
+//! Which function `slow` is about.
+
+use aftertrace_core::trace::{Cause, Nanos, Printable, SiteId, ThreadId};
+
+use crate::analysis::profile::{Profile, Row};
+use crate::failure::Failure;
+use crate::input::pattern;
+use crate::print::location;
+
+pub struct Target<'a> {
+    pub row: &'a Row,
+    /// Why it was chosen, if nobody named it.
+    pub reason: Option<&'static str>,
+    pub trigger: Option<Trigger>,
+}
+
+/// The call that triggered the dump.
+#[derive(Clone, Copy)]
+pub struct Trigger {
+    pub end: Nanos,
+    pub duration: Nanos,
+    pub thread: Option<ThreadId>,
+}
+
+impl<'a> Target<'a> {
+    pub fn choose(profile: &'a Profile, name: Option<&str>) -> Result<Target<'a>, Failure> {
+        let (catalog, timed) = (&profile.summary.catalog, profile.rows.iter().filter(|row| row.durations.count() > 0));
+        if let Some(reason) = profile.summary.why_empty() {
+            return Err(Failure::NotFound(format!("the trace is empty, because {reason}")));
+        }
+        let (sites, reason) = match (name, catalog.ending.cause) {
+            (Some(name), _) => (pattern::sites(catalog, name)?, None),
+            (None, Cause::Slow { site, .. }) => (vec![site], Some("a call of it triggered the dump")),
+            (None, _) => {
+                let row = timed.max_by_key(|row| spike(row));
+                let row = row.ok_or(Failure::NotFound("no call has both its start and its end in the trace".into()))?;
+                return Ok(Target {
+                    row,
+                    reason: Some("it has the largest spike; --name picks another"),
+                    trigger: None,
+                });
+            }
+        };
+        let name_of = |row: &Row| profile.name(row).to_owned();
+        let mut rows: Vec<_> = timed.filter(|row| sites.contains(&row.site)).collect();
+        // `Cart` also matches `Cart::add`, so a whole name wins, and then the end of one.
+        for closeness in [|full: &str, typed: &str| full == typed, |full: &str, typed: &str| full.ends_with(typed)] {
+            let is_close = |row: &&Row| name.is_some_and(|typed| closeness(&name_of(row), typed.trim()));
+            if rows.iter().any(is_close) {
+                rows.retain(is_close);
+            }
+        }
+        let row = *rows.iter().max_by_key(|row| row.durations.max()).ok_or_else(|| no_whole_call(profile, sites[0]))?;
+        if rows.iter().any(|other| name_of(other) != name_of(row)) {
+            let names: Vec<_> = rows.iter().take(8).map(|row| format!("`{}`", Printable(profile.name(row)))).collect();
+            return Err(Failure::Usage(format!("--name must pick one function, but it fits {}", names.join(", "))));
+        }
+        let shared = (rows.len() > 1).then_some("it has the slowest call of those with this name");
+        let trigger = match (catalog.ending.cause, catalog.ending.time) {
+            (Cause::Slow { site, duration }, Some(end)) if site == row.site => {
+                Some(Trigger { end, duration, thread: catalog.ending.thread })
+            }
+            _ => None,
+        };
+        Ok(Target { row, reason: reason.or(shared), trigger })
+    }
+}
+
+/// Functions whose slowest call is far from many ordinary ones come first. Of those with spikes of about one size,
+/// it is the one with the most calls, which is the one that the rare event held up.
+fn spike(row: &Row) -> (bool, u32, u64, u64) {
+    let (max, median) = (row.durations.max().unwrap_or_default(), row.durations.permille(500).unwrap_or_default());
+    let stands_out = row.durations.count() >= 10 && max.0 / 4 >= median.0;
+    let excess = max.since(median).0;
+    (stands_out, excess.max(1).ilog2(), row.durations.count(), max.0)
+}
+
+fn no_whole_call(profile: &Profile, site: SiteId) -> Failure {
+    let site = profile.summary.catalog.site(site);
+    let place = location(site).map(|place| format!(" ({place})")).unwrap_or_default();
+    let problem = match site.untimed {
+        true => "is untimed, so its calls have no durations",
+        false => "has no call with both its start and its end in the trace; `aftertrace why` shows open ones",
+    };
+    Failure::NotFound(format!("`{}`{place} {problem}", Printable(&site.name)))
+}

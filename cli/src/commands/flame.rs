@@ -1,0 +1,122 @@
+//! `flame`: a flame graph, or the stacks behind one.
+
+use std::collections::BTreeMap;
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use aftertrace_core::trace::{Error, Printable};
+use anyhow::{Context, Result, bail};
+use inferno::flamegraph;
+
+use crate::analysis::profile::{Grouping, Profile};
+use crate::failure::Failure;
+use crate::input::output_guard::refuse_source;
+use crate::input::source::Source;
+use crate::print::json::{Object, Quoted};
+use crate::print::{Lasting, Screen, path_text, thread_text};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(id = "flame")]
+pub struct Options {
+    /// Where to write [default: standard output; for an SVG on a terminal, flame.svg]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Write folded stacks, with nanoseconds, in place of an SVG
+    #[arg(long, conflicts_with = "json")]
+    pub folded: bool,
+    /// A tower for each thread
+    #[arg(long)]
+    pub by_thread: bool,
+}
+
+/// Each call path with the nanoseconds that it was innermost.
+type Stacks = BTreeMap<Vec<String>, u64>;
+
+pub fn report(source: &Source<'_>, options: &Options, json: bool, screen: Screen, out: &mut dyn Write) -> Result<()> {
+    let default = (screen.is_terminal && !json && !options.folded).then_some(Path::new("flame.svg"));
+    let path = options.output.as_deref().or(default).filter(|&path| path != Path::new("-"));
+    path.map(|path| refuse_source(source, path, false)).transpose()?;
+    let profile = Profile::read(source, Grouping { by_thread: options.by_thread, by_path: true })?;
+    let stacks = stacks(&profile);
+    let graph = if json {
+        let stacks = stacks
+            .iter()
+            .map(|(path, own)| Object::new().list("path", path.iter().map(|name| Quoted(name))).raw("self_ns", own));
+        format!("{}\n", profile.summary.report("flame").list("stacks", stacks)).into_bytes()
+    } else if options.folded {
+        folded(&stacks).into_bytes()
+    } else {
+        svg(&profile, &stacks)?
+    };
+    let Some(path) = path else { return Ok(out.write_all(&graph)?) };
+    save(path, &graph).map_err(Error::Io).with_context(|| format!("cannot write {}", path_text(path)))?;
+    profile.summary.write_text(out, screen)?;
+    Ok(writeln!(out, "\nWrote {}.", path_text(path))?)
+}
+
+fn save(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true).truncate(true).open(path)?.write_all(contents)
+}
+
+fn stacks(profile: &Profile) -> Stacks {
+    let mut stacks = Stacks::new();
+    for row in &profile.rows {
+        let own = row.own.saturating_add(row.cut_off_own);
+        if own > 0 {
+            let thread = row.thread.map(|thread| thread_text(&profile.summary.catalog, thread));
+            let path = thread.into_iter().chain(profile.path(row).into_iter().map(str::to_owned));
+            let sum = stacks.entry(path.collect()).or_default();
+            *sum = sum.saturating_add(own);
+        }
+    }
+    stacks
+}
+
+fn folded(stacks: &Stacks) -> String {
+    let line = |(path, own): (&Vec<String>, &u64)| {
+        format!("{} {own}\n", path.iter().map(|name| frame_name(name)).collect::<Vec<_>>().join(";"))
+    };
+    stacks.iter().map(line).collect()
+}
+
+/// In folded stacks `;` separates frames, `# ` starts a comment, and a number after a space is a second count.
+fn frame_name(name: &str) -> String {
+    let mut name = xml_safe(name.trim()).replace(';', ",").replace("# ", "#_");
+    let is_number = |word: &str| word.chars().all(|c| c.is_ascii_digit() || c == '.');
+    if let Some(at) = name.rfind(' ').filter(|&at| is_number(&name[at + 1..])) {
+        name.replace_range(at..=at, "_");
+    }
+    if name.is_empty() || name == "#" { format!("({name})") } else { name }
+}
+
+/// Without the characters that XML cannot hold even when escaped.
+fn xml_safe(text: &str) -> String {
+    Printable(text).to_string().replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+fn svg(profile: &Profile, stacks: &Stacks) -> Result<Vec<u8>> {
+    let summary = &profile.summary;
+    if stacks.is_empty() {
+        let reason = summary.why_empty().unwrap_or("no time passed inside any call".to_owned());
+        bail!(Failure::NotFound(format!("there is nothing to draw, because {reason}")));
+    }
+    if stacks.values().try_fold(0u64, |sum, &own| sum.checked_add(own)).is_none_or(|sum| sum > u64::MAX / 128) {
+        bail!("the calls add up to years, which is too long to draw; the trace's times cannot be right");
+    }
+    let (from, to) = summary.tally.covered();
+    let mut options = flamegraph::Options::default();
+    options.title = xml_safe(&format!("{} in {}", summary.process(), summary.file));
+    options.subtitle = Some(format!(
+        "Time on a thread's stack, over {}; records lost: {}",
+        Lasting(to.since(from)),
+        summary.tally.lost().text()
+    ));
+    (options.count_name, options.deterministic) = ("ns".to_owned(), true);
+    let mut svg = Vec::new();
+    flamegraph::from_lines(&mut options, folded(stacks).lines(), &mut svg).context("cannot draw the flame graph")?;
+    Ok(svg)
+}

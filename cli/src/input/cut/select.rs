@@ -1,0 +1,139 @@
+//! The cuts by thread, name and duration.
+
+use std::collections::{HashMap, HashSet};
+
+use aftertrace_core::trace::{Error, FieldsBuf, Kind, Nanos, Origin, Record, SiteId, SpanId, Start, ThreadId};
+
+use super::long_call_prepass::Scout;
+
+pub struct Select<'a> {
+    /// Empty for all.
+    sites: HashSet<SiteId>,
+    /// Empty for all.
+    threads: HashSet<ThreadId>,
+    scout: Option<Scout<'a>>,
+    read: u64,
+    now: Nanos,
+    stacks: Vec<Vec<Verdict>>,
+    spans: HashMap<SpanId, Span>,
+    regions: HashMap<(u64, Origin), ThreadId>,
+}
+
+/// How a call or span fares under the cuts by name and duration.
+#[derive(Clone, Copy)]
+struct Verdict {
+    /// It has a wanted name, or is inside something that has.
+    named: bool,
+    long: bool,
+}
+
+impl Verdict {
+    fn kept(self) -> bool {
+        self.named && self.long
+    }
+}
+
+struct Span {
+    verdict: Verdict,
+    /// The wanted thread that it was last seen on.
+    seen_on: Option<ThreadId>,
+    /// Until it is seen on one, what its opening record must say.
+    parent: Option<SpanId>,
+    fields: FieldsBuf,
+}
+
+impl<'a> Select<'a> {
+    pub fn new(sites: HashSet<SiteId>, threads: HashSet<ThreadId>, scout: Option<Scout<'a>>) -> Select<'a> {
+        let (stacks, spans, regions) = Default::default();
+        Select { sites, threads, scout, read: 0, now: Nanos(0), stacks, spans, regions }
+    }
+
+    /// The time of the last record, kept or not.
+    pub fn now(&self) -> Nanos {
+        self.now
+    }
+
+    pub fn push(&mut self, mut record: Record<'_>, mut emit: impl FnMut(Record<'_>)) -> Result<(), Error> {
+        (self.read, self.now) = (self.read + 1, record.time);
+        if self.sites.is_empty() && self.threads.is_empty() && self.scout.is_none() {
+            emit(record);
+            return Ok(());
+        }
+        let here = self.threads.is_empty() || self.threads.contains(&record.thread);
+        let outside = Verdict { named: self.sites.is_empty(), long: true };
+        let around = record.thread.entry(&mut self.stacks).last().copied().unwrap_or(outside);
+        let named = around.named || record.kind.site().is_some_and(|site| self.sites.contains(&site));
+        let kept = match record.kind {
+            Kind::Enter { .. } => {
+                let verdict = Verdict { named, long: self.is_long(record)? };
+                record.thread.entry(&mut self.stacks).push(verdict);
+                here && verdict.kept()
+            }
+            Kind::Exit { ref mut above, .. } | Kind::Suspend { ref mut above, .. } => {
+                let stack = record.thread.entry(&mut self.stacks);
+                let Some(at) = stack.len().checked_sub(*above as usize + 1) else { return Ok(()) };
+                let verdict = stack.remove(at);
+                *above = stack[at..].iter().filter(|frame| frame.kept()).count() as u32;
+                here && verdict.kept()
+            }
+            Kind::Begin { span, parent, .. } => {
+                let verdict = Verdict { named: named || self.is_named(parent), long: self.is_long(record)? };
+                let fields = if here { FieldsBuf::new() } else { record.fields.into() };
+                self.spans.insert(span, Span { verdict, seen_on: here.then_some(record.thread), parent, fields });
+                here && verdict.kept()
+            }
+            Kind::Resume { .. } | Kind::Update { .. } | Kind::Follows { .. } | Kind::End { .. } => {
+                self.push_of_span(record, here, emit);
+                return Ok(());
+            }
+            Kind::Event { parent, .. } => here && around.long && (named || self.is_named(parent)),
+            Kind::Annotate(region) if here && around.long && named => {
+                self.regions.insert((region.address, region.origin), record.thread);
+                true
+            }
+            // Whoever releases a kept region, it must not look like a leak.
+            Kind::Release { address, origin } => self.regions.remove(&(address, origin)).is_some_and(|owner| {
+                record.thread = if here { record.thread } else { owner };
+                true
+            }),
+            Kind::Lost { .. } => here,
+            _ => here && around.long && named,
+        };
+        if kept {
+            emit(record);
+        }
+        Ok(())
+    }
+
+    /// A span that also runs on unwanted threads begins where it is first seen, and ends where it was last seen.
+    fn push_of_span(&mut self, record: Record<'_>, here: bool, mut emit: impl FnMut(Record<'_>)) {
+        let (Some(site), Some(id)) = (record.kind.site(), record.kind.span()) else { return };
+        let resumes = matches!(record.kind, Kind::Resume { .. });
+        if resumes {
+            let verdict = self.spans.get(&id).map_or(Verdict { named: false, long: false }, |span| span.verdict);
+            record.thread.entry(&mut self.stacks).push(verdict);
+        }
+        if let Some(span) = self.spans.get_mut(&id).filter(|span| span.verdict.kept()) {
+            if here && span.seen_on.replace(record.thread).is_none() {
+                let kind = Kind::Begin { site, span: id, parent: span.parent, start: Start::Unknown };
+                emit(Record { kind, fields: span.fields.as_fields(), ..record });
+            }
+            match span.seen_on {
+                Some(thread) if here || !resumes => emit(Record { thread, ..record }),
+                None if matches!(record.kind, Kind::Update { .. }) => span.fields.update(record.fields),
+                _ => {}
+            }
+        }
+        if matches!(record.kind, Kind::End { .. }) {
+            self.spans.remove(&id);
+        }
+    }
+
+    fn is_named(&self, span: Option<SpanId>) -> bool {
+        span.and_then(|span| self.spans.get(&span)).is_some_and(|span| span.verdict.named)
+    }
+
+    fn is_long(&mut self, opening: Record<'_>) -> Result<bool, Error> {
+        self.scout.as_mut().map_or(Ok(true), |scout| scout.is_long(self.read, opening))
+    }
+}

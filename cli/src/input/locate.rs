@@ -1,0 +1,134 @@
+//! Choosing the recording that a command reads.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::{fs, io};
+
+use aftertrace_core::trace::Error;
+use aftertrace_formats::xray::names_path;
+use aftertrace_formats::{Format, Input, native};
+use anyhow::{Context, Result, bail};
+
+use crate::failure::Failure;
+use crate::input::cut::Cuts;
+use crate::input::recordings::{self, NO_RECORDING, Recordings};
+use crate::input::source::{Opened, Source};
+use crate::print::{path_text, shell_word};
+
+/// The arguments that say what to read.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct SourceArgs {
+    /// A trace file, a CTF folder, or a folder of dumps (its newest) [default: the newest recording]
+    pub source: Option<PathBuf>,
+    /// A running process, in place of SOURCE
+    #[arg(long, value_name = "N", conflicts_with_all = ["source", "from", "names"])]
+    pub pid: Option<u32>,
+    /// The source's format, where its content and ending do not tell
+    #[arg(long, value_name = "FORMAT")]
+    pub from: Option<Format>,
+    /// For XRay: the names file or the instrumented binary
+    #[arg(long, value_name = "FILE")]
+    pub names: Option<PathBuf>,
+    #[command(flatten)]
+    pub cuts: Cuts,
+}
+
+impl SourceArgs {
+    /// Just this path.
+    pub fn of(path: PathBuf) -> SourceArgs {
+        SourceArgs { source: Some(path), ..SourceArgs::default() }
+    }
+
+    /// The recording, with the cuts applied.
+    pub fn open(&self) -> Result<Source<'static>> {
+        self.cuts.apply(self.whole()?)
+    }
+
+    /// The recording, uncut.
+    pub fn whole(&self) -> Result<Source<'static>> {
+        self.at(self.choose(false)?)
+    }
+
+    /// The recording that [`choose`](Self::choose) gave, uncut.
+    pub fn at(&self, path: PathBuf) -> Result<Source<'static>> {
+        let mut input = Input::new(path);
+        (input.format, input.names) = (self.from, self.names.clone());
+        let mut arguments = shell_word(&input.path.to_string_lossy());
+        if let Some(format) = input.format {
+            arguments += &format!(" --from {format}");
+        }
+        if let Some(names) = &input.names {
+            arguments += &format!(" --names {}", shell_word(&names.to_string_lossy()));
+        }
+        let files = vec![input.path.clone(), input.names.clone().unwrap_or_else(|| names_path(&input.path))];
+        let label = input.path.to_string_lossy().into_owned();
+        let mut source = match recordings::running_at(&input.path) {
+            None => Source::new(label, move || open(&input)),
+            Some(file) => {
+                // Every pass must give the same records, and the rings move on.
+                let mut bytes = Vec::new();
+                file.snapshot(&mut bytes).with_context(|| format!("cannot read {}", path_text(file.path())))?;
+                let bytes: Rc<[u8]> = bytes.into();
+                Source::new(label, move || Ok(Box::new(native::Reader::new(io::Cursor::new(bytes.clone()))?)))
+            }
+        };
+        (source.arguments, source.files) = (arguments, files);
+        Ok(source)
+    }
+
+    /// The file or folder to read. With nothing named, `running` says which kind of recording is preferred.
+    pub fn choose(&self, running: bool) -> Result<PathBuf> {
+        match (&self.source, self.pid) {
+            (Some(path), _) => self.choose_at(path),
+            (None, Some(pid)) => recordings::of_pid(pid),
+            (None, None) => Ok(Recordings::find(|_| true)?.newest(running)?),
+        }
+    }
+
+    fn choose_at(&self, path: &Path) -> Result<PathBuf> {
+        let shown = path_text(path);
+        let metadata = match fs::metadata(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                bail!(Failure::NotFound(format!("{shown} does not exist; {NO_RECORDING}")))
+            }
+            other => other.with_context(|| format!("cannot read {shown}"))?,
+        };
+        if metadata.is_file() {
+            return Ok(path.into());
+        }
+        if !metadata.is_dir() {
+            bail!("{shown} is not a file or folder; a trace is read more than once, so save it to a file first");
+        }
+        if self.from == Some(Format::Ctf) || path.join("metadata").is_file() {
+            return Ok(path.into());
+        }
+        match newest_dump(path).with_context(|| format!("cannot read {shown}"))? {
+            Some(dump) => Ok(dump),
+            None if holds_ctf(path, 6) => Ok(path.into()),
+            None => bail!(Failure::NotFound(format!("{shown} holds no trace; {NO_RECORDING}"))),
+        }
+    }
+}
+
+/// Endings mislead: Cacheray's own files end in `.trace`, as apitrace's do.
+fn open(input: &Input) -> Opened<'static> {
+    input.open().map_err(|error| match error {
+        Error::Invalid { format, offset: 0, problem } if input.format.is_none() => {
+            Error::invalid(format, 0, problem + "; if it is in another format, name that with --from")
+        }
+        other => other,
+    })
+}
+
+fn newest_dump(folder: &Path) -> io::Result<Option<PathBuf>> {
+    let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+    let dumps = paths.filter(|path| Format::of_path(path) == Ok(Format::Native) && path.is_file());
+    Ok(dumps.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path))).max().map(|(_, path)| path))
+}
+
+/// LTTng saves its traces several folders down.
+fn holds_ctf(folder: &Path, depth: u8) -> bool {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folder.join("metadata").is_file() || depth > 0 && folders.any(|entry| holds_ctf(&entry.path(), depth - 1))
+}

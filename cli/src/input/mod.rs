@@ -1,0 +1,9 @@
+//! Locating, opening and cutting the traces that commands read.
+
+pub mod cut;
+pub mod locate;
+pub mod output_guard;
+pub mod pattern;
+pub mod recordings;
+pub mod source;
+pub mod summary;

@@ -1,0 +1,74 @@
+//! What became of the recordings that a command started.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use aftertrace_core::store::{Dump, DumpKind, JournalEntry, LiveReader, Stem, dumps_in};
+
+use crate::launch::signal_forwarding::fatal_signal;
+use crate::print::json::Object;
+
+pub struct Outcome {
+    pub stem: Stem,
+    /// The dump of its ending, or failing that its live file.
+    pub path: Option<PathBuf>,
+    pub is_running: bool,
+    /// The process printed the path itself.
+    pub was_announced: bool,
+    kind: Option<DumpKind>,
+}
+
+impl Outcome {
+    /// How likely it is to be what made the command fail; 0 for not at all.
+    pub fn gravity(&self) -> u8 {
+        match self.kind {
+            Some(DumpKind::Panic | DumpKind::Crash) => 3,
+            Some(DumpKind::Killed) => 2,
+            Some(_) => 1,
+            None => 0,
+        }
+    }
+
+    pub fn json(&self) -> Object {
+        let object = Object::new().text("program", &self.stem.program).raw("pid", self.stem.pid);
+        let object = object.raw("running", self.is_running).maybe_text("reason", self.kind.map(DumpKind::name));
+        object.maybe_text("file", self.path.as_ref().map(|path| path.to_string_lossy()).as_deref())
+    }
+}
+
+/// Turns the live files of the dead into dumps. `pid` and `status` are the command's.
+pub fn collect(entries: Vec<JournalEntry>, pid: u32, status: ExitStatus) -> Vec<Outcome> {
+    let is_dead = |entry: &JournalEntry| LiveReader::open(&entry.live_file).is_ok_and(|file| !file.is_running());
+    let dead: Vec<_> = (0..entries.len()).filter(|&index| is_dead(&entries[index])).collect();
+    // After an `exec`, the last recording under the pid is the one that got the signal.
+    let own = entries.iter().rposition(|entry| entry.stem.pid == pid);
+    let killed = match (fatal_signal(status), status.code(), &dead[..]) {
+        (Some(signal), ..) => own.map(|index| (index, (signal, ""))),
+        (None, Some(code @ 129..=192), &[only]) if own != Some(only) => {
+            Some((only, (code - 128, "The signal is inferred from the exit status of the command that started it.")))
+        }
+        _ => None,
+    };
+    let mut reaped = HashMap::new();
+    for index in dead {
+        let JournalEntry { live_file, dumps, .. } = &entries[index];
+        let killer = killed.filter(|&(victim, _)| victim == index).map(|(_, killer)| killer);
+        let file = LiveReader::open(live_file).ok().filter(|_| dumps.is_absolute());
+        reaped.insert(index, file.and_then(|file| file.reap(dumps, killer).ok()));
+    }
+    let mut folders: HashMap<PathBuf, Vec<Dump>> = HashMap::new();
+    let outcome = |(index, JournalEntry { stem, live_file, dumps }): (usize, JournalEntry)| {
+        let dumps = folders.entry(dumps).or_insert_with_key(|folder| dumps_in(folder));
+        let dump = dumps.iter().rfind(|dump| dump.stem == stem && dump.kind.is_ending());
+        let is_running = !reaped.contains_key(&index) && live_file.is_file();
+        let (path, kind) = match dump {
+            Some(dump) => (Some(dump.path.clone()), Some(dump.kind)),
+            None if live_file.is_file() => (Some(live_file), (!is_running).then_some(DumpKind::Killed)),
+            None => (None, None),
+        };
+        let was_announced = !reaped.contains_key(&index) && kind.is_some_and(|kind| kind != DumpKind::Killed);
+        Outcome { stem, path, is_running, was_announced, kind }
+    };
+    entries.into_iter().enumerate().map(outcome).collect()
+}
