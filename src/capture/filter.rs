@@ -8,12 +8,13 @@ use aftertrace_core::trace::{Level, Printable};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Filter {
     text: String,
-    /// The start of a path and its most verbose level, if any; of those that match, the last one decides.
+    /// Each directive's path prefix and most verbose level (`None` is `off`), shortest prefix first. The last directive
+    /// that matches decides.
     directives: Vec<(String, Option<Level>)>,
 }
 
 impl Filter {
-    /// Whether a site at `level` records, whose target or full name is `path`.
+    /// Whether a site at `level` is recorded. `path` is the site's target or its full name.
     pub(crate) fn enables(&self, path: &str, level: Level) -> bool {
         let directive = self.directives.iter().rfind(|(start, _)| path.starts_with(start));
         directive.is_some_and(|&(_, most)| Some(level) <= most)

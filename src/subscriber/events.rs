@@ -9,7 +9,7 @@ use crate::capture::{Parent, event_in};
 #[inline]
 pub(super) fn record(event: &Event<'_>, parent: impl FnOnce() -> Parent) {
     let metadata = event.metadata();
-    if log::is_carrier(metadata) {
+    if log::is_log_callsite(metadata) {
         log::record(event, parent());
     } else if let Some(site) = sites::find(metadata) {
         let write = |values: &[u64]| event_in(site, parent(), values);

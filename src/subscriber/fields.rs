@@ -8,7 +8,8 @@ use tracing_core::field::{Field, Visit};
 
 use crate::value::{Encoder, Values, with_buffer};
 
-/// Gives `then` the words of up to `count` values that `visit` shows. The program's code has all run by then.
+/// Encodes up to `count` values that `visit` supplies, and passes the encoded words to `then`. The program's own
+/// `Debug` and `Display` code has finished before `then` runs.
 #[inline(always)]
 pub(super) fn encoded<R>(count: usize, visit: impl FnOnce(&mut dyn Visit), then: impl FnOnce(&[u64]) -> R) -> R {
     with_buffer(count, |values| {
@@ -70,7 +71,7 @@ impl Visit for Visitor<'_, '_> {
     }
 }
 
-/// Displays `error: source: its source`. A chain that is a circle ends when the encoder's room does.
+/// Displays `error: source: its source`. A cyclic chain of sources ends when the encoder's buffer is full.
 struct WithSources<'a>(&'a (dyn Error + 'static));
 
 impl Display for WithSources<'_> {

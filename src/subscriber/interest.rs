@@ -1,4 +1,4 @@
-//! Tells `tracing` what the filter wants, and keeps its cache of that up to date.
+//! Tells `tracing` which callsites the filter enables, and keeps `tracing`'s interest cache up to date.
 
 use aftertrace_core::trace::Level;
 use tracing_core::subscriber::{Interest, NoSubscriber};
@@ -7,34 +7,30 @@ use tracing_core::{Dispatch, LevelFilter, Metadata};
 use super::{log, sites};
 use crate::capture::{DynamicSite, installed_filter, on_filter_change};
 
-/// From now on, a change of filter rebuilds the cache. A program that never asks for this keeps its cache untouched.
+/// Makes each later change of filter rebuild the interest cache. The cache is left alone in a program that uses neither
+/// the subscriber nor the layer.
 pub(super) fn follow_filter() {
     static REBUILD: fn() = rebuild;
     on_filter_change(&REBUILD);
 }
 
 fn rebuild() {
-    // While `tracing` knows of only one subscriber, it asks the calling thread's default instead. On a thread that has
-    // none, that would switch every callsite off. Having seen a second, it asks all that are alive.
+    // While `tracing` knows of only one subscriber, a rebuild asks the calling thread's default subscriber. On a thread
+    // without one, that would disable every callsite. After a second subscriber is created, it asks all live ones.
     drop(Dispatch::new(NoSubscriber::new()));
     tracing_core::callsite::rebuild_interest_cache();
 }
 
-#[inline]
-pub(super) fn enables(target: &str, level: Level) -> bool {
-    installed_filter().is_some_and(|filter| filter.enables(target, level))
-}
-
 /// Whether to record a span or event that `tracing` has no cached answer for.
 pub(super) fn wants(metadata: &Metadata<'_>) -> bool {
-    let wanted = enables(metadata.target(), sites::level(metadata));
+    let wanted = sites::enables(metadata.target(), sites::level(metadata));
     if !wanted && installed_filter().is_some() {
-        log::turn_away(metadata);
+        log::count_filtered(metadata);
     }
     wanted
 }
 
-/// The answer for `tracing` to cache.
+/// The interest in a callsite, for `tracing` to cache.
 pub(super) fn of(metadata: &'static Metadata<'static>) -> Interest {
     if wants(metadata) {
         return Interest::always();

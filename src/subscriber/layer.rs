@@ -18,11 +18,11 @@ use crate::capture::Parent;
 
 /// A `tracing-subscriber` layer that writes the same records as [`subscriber`](crate::subscriber()).
 ///
-/// It carries the recorder's filter as a per-layer filter, so it takes nothing from other layers. Give them their own
-/// with `with_filter`: a filter that is added as a layer applies to the recorder too.
+/// It carries the recorder's filter as a per-layer filter, so it hides nothing from other layers. Give those layers
+/// their own filters with `with_filter`: a filter that is added as a layer applies to the recorder too.
 ///
-/// `Span::current` sees every span that any layer enables, so below it may be a `debug` span that the console knows
-/// nothing of. Fields are recorded as they are, secrets included.
+/// `Span::current` sees every span that any layer enables, so in this example it may return a `debug` span that the
+/// console does not see. Fields are recorded as they are, secrets included.
 ///
 /// ```no_run
 /// use tracing_subscriber::{filter::LevelFilter, fmt, prelude::*};
@@ -42,15 +42,15 @@ where
 }
 
 /// Only `Filtered` can take part in per-layer filtering, but it looks each span up in the registry at every step, which
-/// costs more than the record. So it stands beside this layer, around one that does nothing, and is told only what
-/// keeps its books straight.
+/// costs more than the record. So `gate` wraps a layer that does nothing, and gets only the calls that
+/// update its filter state.
 struct RecordingLayer<S> {
     gate: Filtered<Identity, RecordersFilter, S>,
     open: OpenSpans,
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> RecordingLayer<S> {
-    /// An explicit parent that is not recorded gives way to its nearest ancestor that is.
+    /// An explicit parent that is not recorded is replaced by its nearest recorded ancestor.
     #[inline]
     fn parent(&self, contextual: bool, explicit: Option<&Id>, context: &Context<'_, S>) -> Parent {
         spans::parent(contextual, || {
@@ -117,7 +117,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer<S> {
 
 /// The handles of recorded spans, by their ids in the registry. Nothing here is generic, so it is compiled once.
 ///
-/// The values need no ordering: whoever has an id got it, through the program, after it was added.
+/// The values need no memory ordering: the program can pass an id to another thread only after the id was added.
 struct OpenSpans(Trie<AtomicU64>);
 
 impl OpenSpans {

@@ -1,5 +1,5 @@
 //! Records of the `log` crate. `tracing-log` sends them all through five callsites, one for each level, with their real
-//! target, file and line as fields. Here each such place becomes a site of its own.
+//! target, file and line as fields. Here each such location becomes a site of its own.
 
 use std::fmt::Debug;
 use std::sync::atomic::AtomicUsize;
@@ -9,28 +9,29 @@ use aftertrace_core::trace::{Level, SiteKind};
 use tracing_core::field::{Field, Visit};
 use tracing_core::{Event, Metadata};
 
-use super::trie::{MIXER, Trie};
-use super::{fields, interest, sites};
+use super::trie::{HASH_MULTIPLIER, Trie};
+use super::{fields, sites};
 use crate::capture::{Active, DynamicSite, FieldMeta, Meta, Name, Parent, event_in};
 
-/// Targets can be made up at run time, so there is a limit. Records of further places keep their five fields.
-const MAX_PLACES: usize = 4096;
+/// Targets can be made up at run time, so locations are limited. Records from further locations use `tracing-log`'s own
+/// callsite, and keep their location as fields.
+const MAX_LOCATIONS: usize = 4096;
 const TARGET: &str = "log.target";
 
-/// By a hash of the place and level.
-static PLACES: Trie<DynamicSite> = Trie::new();
-static PLACE_COUNT: AtomicUsize = AtomicUsize::new(0);
+/// The sites, keyed by a hash of the location and the level.
+static LOCATIONS: Trie<DynamicSite> = Trie::new();
+static LOCATION_COUNT: AtomicUsize = AtomicUsize::new(0);
 
-/// Whether this is one of the five callsites.
+/// Whether this is one of `tracing-log`'s five callsites.
 #[inline]
-pub(super) fn is_carrier(metadata: &Metadata<'_>) -> bool {
+pub(super) fn is_log_callsite(metadata: &Metadata<'_>) -> bool {
     metadata.name() == "log event" && metadata.fields().field(TARGET).is_some()
 }
 
 /// If `metadata` is what `tracing-log` asks about before it sends a record, counts its target as filtered out.
-pub(super) fn turn_away(metadata: &Metadata<'_>) {
+pub(super) fn count_filtered(metadata: &Metadata<'_>) {
     if metadata.name() == "log record" {
-        place(Hash::of(sites::level(metadata)).with_text(metadata.target())).map(DynamicSite::turn_away);
+        site_at(Hash::of(sites::level(metadata)).with_text(metadata.target())).map(DynamicSite::turn_away);
     }
 }
 
@@ -39,7 +40,7 @@ pub(super) fn record(event: &Event<'_>, parent: Parent) {
     let level = sites::level(event.metadata());
     let (mut hash, mut wanted) = (Hash::of(level), false);
     each_part(event, |part| match part {
-        Part::Target(target) => (hash, wanted) = (hash.with_text(target), interest::enables(target, level)),
+        Part::Target(target) => (hash, wanted) = (hash.with_text(target), sites::enables(target, level)),
         Part::File(file) => hash = hash.with_text(file),
         Part::Line(line) => hash = hash.with(line),
     });
@@ -49,9 +50,9 @@ pub(super) fn record(event: &Event<'_>, parent: Parent) {
     let write = |site: Option<Active>, count, visit: &dyn Fn(&mut dyn Visit)| {
         site.inspect(|&site| fields::encoded(count, visit, |values| event_in(site, parent, values)));
     };
-    match place(hash) {
-        Some(place) => {
-            write(place.active(|take| describe(event, take)), 1, &|visitor| event.record(&mut Message(visitor)));
+    match site_at(hash) {
+        Some(site) => {
+            write(site.active(|take| describe(event, take)), 1, &|visitor| event.record(&mut Message(visitor)));
         }
         None => {
             let site = sites::find_unfiltered(event.metadata());
@@ -60,10 +61,10 @@ pub(super) fn record(event: &Event<'_>, parent: Parent) {
     }
 }
 
-fn place(Hash(hash): Hash) -> Option<&'static DynamicSite> {
+fn site_at(Hash(hash): Hash) -> Option<&'static DynamicSite> {
     let key = hash.max(1);
-    let has_room = || PLACE_COUNT.fetch_update(Relaxed, Relaxed, |n| (n < MAX_PLACES).then_some(n + 1)).is_ok();
-    Some(&PLACES.find(key).or_else(|| has_room().then(|| PLACES.insert(key))?)?.value)
+    let has_room = || LOCATION_COUNT.fetch_update(Relaxed, Relaxed, |n| (n < MAX_LOCATIONS).then_some(n + 1)).is_ok();
+    Some(&LOCATIONS.find(key).or_else(|| has_room().then(|| LOCATIONS.insert(key))?)?.value)
 }
 
 fn describe(event: &Event<'_>, take: &mut dyn FnMut(&Meta<'_>)) {
@@ -85,7 +86,7 @@ enum Part<'a> {
     Line(u64),
 }
 
-/// It does not format the message.
+/// Passes each location field of `event` to `take`, without formatting the message.
 fn each_part(event: &Event<'_>, take: impl FnMut(Part<'_>)) {
     struct Parts<F>(F);
 
@@ -130,7 +131,7 @@ impl Hash {
     }
 
     fn with(self, word: u64) -> Hash {
-        let product = u128::from(self.0 ^ word) * u128::from(MIXER);
+        let product = u128::from(self.0 ^ word) * u128::from(HASH_MULTIPLIER);
         Hash(product as u64 ^ (product >> 64) as u64)
     }
 

@@ -1,6 +1,7 @@
 //! Records the spans and events of `tracing`, as a `Subscriber` of its own or as a `Layer`.
 //!
-//! Both are thin: [`spans`] keeps what is open and entered, [`sites`] finds a callsite's id, and [`fields`] encodes.
+//! The subscriber and the layer share their parts: [`spans`] tracks the spans that are open and entered, [`sites`]
+//! finds a callsite's id in the recording, and [`fields`] encodes values.
 #![deny(unsafe_code)]
 
 mod events;

@@ -1,12 +1,12 @@
-//! From a callsite's metadata to its site in the recording.
+//! Maps the metadata of a `tracing` callsite to its site in the recording.
 
 use aftertrace_core::trace::{Level, SiteKind};
 use tracing_core::Metadata;
 
 use super::trie::Trie;
-use crate::capture::{Active, DynamicSite, FieldMeta, Meta, Name};
+use crate::capture::{Active, DynamicSite, FieldMeta, Meta, Name, installed_filter};
 
-/// By the address of the metadata.
+/// The sites, keyed by the address of their metadata.
 static SITES: Trie<DynamicSite> = Trie::new();
 
 /// The site, if it is recording.
@@ -24,6 +24,12 @@ pub(super) fn find_unfiltered(metadata: &'static Metadata<'static>) -> Option<Ac
 pub(super) fn state(metadata: &'static Metadata<'static>) -> Option<&'static DynamicSite> {
     let key = std::ptr::from_ref(metadata).addr() as u64;
     Some(&SITES.find(key).or_else(|| SITES.insert(key))?.value)
+}
+
+/// Whether the recorder's filter enables `target` at `level`. Nothing is enabled while nothing records.
+#[inline]
+pub(super) fn enables(target: &str, level: Level) -> bool {
+    installed_filter().is_some_and(|filter| filter.enables(target, level))
 }
 
 pub(super) fn level(metadata: &Metadata<'_>) -> Level {
@@ -50,8 +56,8 @@ fn describe(metadata: &Metadata<'_>, take: &mut dyn FnMut(&Meta<'_>)) {
     });
 }
 
-/// An event that was given no name is called `event src/cart.rs:12`. The site has that place anyway, so it takes the
-/// name of its target, as consoles show it.
+/// `tracing` calls an unnamed event `event src/cart.rs:12`. The site stores the file and line anyway, so such an event
+/// is named after its target, as consoles show it.
 fn name<'a>(metadata: &Metadata<'a>) -> &'a str {
     let place = metadata.name().strip_prefix("event ").zip(metadata.file());
     let unnamed = metadata.is_event() && place.is_some_and(|(place, file)| place.starts_with(file));

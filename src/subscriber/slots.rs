@@ -1,33 +1,35 @@
-//! What is known of each open `tracing` span. It is on the heap, so it is there whether or not the span is recorded.
-#![allow(unsafe_code, reason = "a reference is kept in an atomic")]
+//! A lock-free slab with one slot for each open `tracing` span. The slab is outside the recording, so a span has a slot
+//! whether or not it is recorded.
 
 use std::num::NonZeroU64;
-use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use aftertrace_core::ring::OpenIndex;
+use once_cell::race::OnceBox;
 use tracing_core::Metadata;
 
 use crate::capture::{SharedSpan, SpanIdentity};
+use crate::sys::Leaked;
 
-/// Slots are numbered from 1. Those below this are static, and the quickest to find.
+/// Slots are numbered from 1. Slots with a number below this are in a static array, which is the fastest to index.
 const STATIC_SLOTS: usize = 1024;
 const LOW_HALF: u64 = u32::MAX as u64;
 
 static FIRST: [Slot; STATIC_SLOTS] = [const { Slot::new() }; STATIC_SLOTS];
-/// The other slots, by the logarithm of their numbers.
-static SEGMENTS: [OnceLock<Box<[Slot]>>; 32] = [const { OnceLock::new() }; 32];
+/// The other slots, in segments indexed by the logarithm of their numbers. Threads race to fill a segment and none
+/// waits, so a fork or a signal in the middle of filling it cannot deadlock.
+static SEGMENTS: [OnceBox<Vec<Slot>>; 32] = [const { OnceBox::new() }; 32];
 static NEXT_NUMBER: AtomicU32 = AtomicU32::new(1);
-/// A stack of free slots: a count of changes (high half), against mistaking an old top for today's, and the top or 0.
+/// The stack of free slots. The low half is the top slot's number, or 0. The high half counts changes to the stack,
+/// which prevents the ABA problem.
 static FREE: AtomicU64 = AtomicU64::new(0);
 
-/// Names a span: its slot's generation (high half) and number. Once the span has closed, it finds nothing.
+/// Identifies a span by its slot's generation (high half) and number. A closed span's handle matches no slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Handle(pub(super) NonZeroU64);
 
-/// A slot that holds no span, and belongs to whoever has this.
+/// Exclusive ownership of a slot that holds no span.
 pub(super) struct Vacant {
     number: u32,
     slot: &'static Slot,
@@ -43,19 +45,19 @@ pub(super) struct Contents {
     pub(super) began_panicking: bool,
 }
 
-/// It has a cache line to itself.
+/// The state of one span. Each slot has a cache line to itself.
 #[repr(align(64))]
 pub(super) struct Slot {
     /// The generation (high half), and how many references there are.
     state: AtomicU64,
-    metadata: AtomicPtr<Metadata<'static>>,
+    metadata: Leaked<Metadata<'static>>,
     parent: AtomicU64,
     id: AtomicU64,
     site: AtomicU32,
     mirror: AtomicU32,
     began_panicking: AtomicBool,
     /// The next slot on the free stack.
-    below: AtomicU32,
+    next_free: AtomicU32,
 }
 
 impl Vacant {
@@ -63,7 +65,7 @@ impl Vacant {
     #[cold]
     pub(super) fn take() -> Option<Vacant> {
         let top = |stack: u64| slot(stack as u32).filter(|_| stack as u32 != 0);
-        let popped = |stack| Some(changed(stack, top(stack)?.below.load(Relaxed)));
+        let popped = |stack| Some(with_top(stack, top(stack)?.next_free.load(Relaxed)));
         // Acquire: pairs with the release in `give_back`.
         let number = FREE.fetch_update(Acquire, Acquire, popped).map(|stack| stack as u32).ok().or_else(new_number)?;
         Some(Vacant { number, slot: slot(number)? })
@@ -73,17 +75,16 @@ impl Vacant {
     pub(super) fn give_back(self) {
         // Release: pairs with the acquire in `take`.
         let _always = FREE.fetch_update(Release, Relaxed, |stack| {
-            self.slot.below.store(stack as u32, Relaxed);
-            Some(changed(stack, self.number))
+            self.slot.next_free.store(stack as u32, Relaxed);
+            Some(with_top(stack, self.number))
         });
     }
 
-    /// Makes it a span's, with one reference.
+    /// Stores a span in the slot, with one reference.
     #[inline]
     pub(super) fn fill(self, Contents { metadata, parent, span, began_panicking }: Contents) -> Option<Handle> {
         let Vacant { number, slot } = self;
-        // Release: pairs with the acquire in `Slot::contents`.
-        slot.metadata.store(ptr::from_ref(metadata).cast_mut(), Release);
+        slot.metadata.set_release(Some(metadata));
         slot.parent.store(parent.map_or(0, |parent| parent.0.get()), Relaxed);
         slot.id.store(span.identity.id, Relaxed);
         slot.site.store(span.identity.site, Relaxed);
@@ -111,7 +112,7 @@ impl Handle {
         slot(self.number()).is_some_and(|slot| slot.state.fetch_update(Relaxed, Relaxed, one_more).is_ok())
     }
 
-    /// Takes a reference away. If it was the last, the slot is the caller's.
+    /// Drops a reference. If that was the last one, returns the span's contents and its vacant slot.
     #[inline(always)]
     pub(super) fn release(self) -> Option<(Contents, Vacant)> {
         let (number, slot) = (self.number(), slot(self.number())?);
@@ -121,8 +122,8 @@ impl Handle {
         if self.references(state) != 1 {
             return None;
         }
-        // The only owner needs no exchange. A thread that the span was left entered on may be adding a reference just
-        // now; that one is wiped out, and its handle finds nothing from here on.
+        // The last owner needs no compare-and-swap. A thread on which the span was left entered may be adding a
+        // reference just now; this store discards that reference, and that thread's handle then matches no slot.
         slot.state.store((state | LOW_HALF).wrapping_add(1), Relaxed);
         Some((slot.contents()?, Vacant { number, slot }))
     }
@@ -132,7 +133,7 @@ impl Handle {
         self.0.get() as u32
     }
 
-    /// 0 if the state is of another generation.
+    /// The reference count in `state`, or 0 if `state` belongs to another generation than this handle.
     #[inline]
     fn references(self, state: u64) -> u32 {
         if (state ^ self.0.get()) <= LOW_HALF { state as u32 } else { 0 }
@@ -143,13 +144,13 @@ impl Slot {
     const fn new() -> Slot {
         Slot {
             state: AtomicU64::new(0),
-            metadata: AtomicPtr::new(ptr::null_mut()),
+            metadata: Leaked::none(),
             parent: AtomicU64::new(0),
             id: AtomicU64::new(0),
             site: AtomicU32::new(0),
             mirror: AtomicU32::new(0),
             began_panicking: AtomicBool::new(false),
-            below: AtomicU32::new(0),
+            next_free: AtomicU32::new(0),
         }
     }
 
@@ -160,10 +161,7 @@ impl Slot {
 
     #[inline]
     pub(super) fn contents(&self) -> Option<Contents> {
-        // Acquire: pairs with the release in `Vacant::fill`. The slot may have gone to a span whose metadata is new.
-        let metadata = self.metadata.load(Acquire);
-        // SAFETY: the pointer is null, or came from a `&'static Metadata` in `Vacant::fill`.
-        let metadata = unsafe { metadata.as_ref() }?;
+        let metadata = self.metadata.get()?;
         let mirror = std::num::NonZeroU32::new(self.mirror.load(Relaxed)).map(OpenIndex);
         Some(Contents {
             metadata,
@@ -182,18 +180,17 @@ fn slot(number: u32) -> Option<&'static Slot> {
     })
 }
 
-/// The number of a slot that has never been used, in a segment that is there.
+/// The number of a slot that has never been used. Allocates the slot's segment if necessary.
 fn new_number() -> Option<u32> {
     let number = NEXT_NUMBER.fetch_update(Relaxed, Relaxed, |number| number.checked_add(1)).ok()?;
-    let segment = &SEGMENTS[number.ilog2() as usize];
     if slot(number).is_none() {
-        // Allocated before the cell is entered, since an allocator may itself trace.
-        let slots = std::iter::repeat_with(Slot::new).take(1 << number.ilog2()).collect();
-        let _another_thread_was_first = segment.set(slots);
+        let slots = std::iter::repeat_with(Slot::new).take(1 << number.ilog2());
+        SEGMENTS[number.ilog2() as usize].get_or_init(|| Box::new(slots.collect()));
     }
     Some(number)
 }
 
-fn changed(stack: u64, top: u32) -> u64 {
+/// The free stack with `top` as its top slot, and one more change counted.
+fn with_top(stack: u64, top: u32) -> u64 {
     (stack | LOW_HALF).wrapping_add(1) | u64::from(top)
 }

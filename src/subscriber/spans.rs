@@ -1,4 +1,4 @@
-//! The life of a `tracing` span, and which spans each thread has entered.
+//! The lifecycle of a `tracing` span, and which spans each thread has entered.
 
 use std::cell::RefCell;
 use std::thread::panicking;
@@ -10,7 +10,7 @@ use super::slots::{Contents, Handle, Vacant};
 use super::{fields, sites};
 use crate::capture::{Parent, SharedSpan, SpanIdentity};
 
-/// How many free slots a thread keeps, which spare it the shared stack.
+/// How many free slots a thread caches, so that it rarely touches the shared free stack.
 const SPARE_SLOTS: usize = 32;
 
 thread_local! {
@@ -18,21 +18,22 @@ thread_local! {
 }
 
 struct Thread {
-    /// The outermost first.
+    /// The entered spans, outermost first.
     entered: Vec<Entered>,
     spare: Vec<Vacant>,
 }
 
-/// A span that this thread is in. As in `Registry`, entering it again does not move it to the top.
+/// A span that this thread is in. As in `Registry`, entering the span again does not move it to the top.
 struct Entered {
     handle: Handle,
     times: usize,
-    /// The default, unless its resume was recorded.
+    /// The span's identity if its `resume` was recorded, and otherwise the default, which records nothing.
     resumed: SpanIdentity,
     panicking: bool,
 }
 
-/// Gives `None` while the thread is ending, or if it is already in here, as a signal handler may find it.
+/// Runs `work` on this thread's state. Returns `None` while the thread is ending, or if the state is already borrowed,
+/// as it can be when a signal handler traces.
 #[inline(always)]
 fn with_thread<R>(work: impl FnOnce(&mut Thread) -> Option<R>) -> Option<R> {
     THREAD
@@ -52,14 +53,14 @@ pub(super) fn begin(attributes: &Attributes<'_>, parent: impl FnOnce() -> Parent
     Some(fields::encoded(metadata.fields().len(), |visitor| attributes.record(visitor), begin))
 }
 
-/// Gives a span that has begun a handle, with one reference. It takes over a reference to `parent`.
+/// Allocates a handle, with one reference, for a span that has begun. The span takes over a reference to `parent`.
 #[inline]
 pub(super) fn open(attributes: &Attributes<'_>, span: SharedSpan, parent: Option<Handle>) -> Option<Handle> {
     let vacant = with_thread(|thread| thread.spare.pop()).or_else(Vacant::take)?;
     vacant.fill(Contents { metadata: attributes.metadata(), parent, span, began_panicking: panicking() })
 }
 
-/// The innermost span that this thread is in. If one above it has closed, that leaves the thread's stack.
+/// The innermost span that this thread is in. Spans that have closed meanwhile are first removed from the stack.
 #[inline(always)]
 pub(super) fn current() -> Option<Handle> {
     with_thread(|thread| {
@@ -68,10 +69,11 @@ pub(super) fn current() -> Option<Handle> {
     })
 }
 
-/// The parent in the recording of what has `contextual` as its kind of parent, or else names `explicit`.
+/// The parent to record for a span or event: the current span if `contextual`, and otherwise the span `explicit`.
 #[inline]
 pub(super) fn parent(contextual: bool, explicit: impl FnOnce() -> Option<Handle>) -> Parent {
     if contextual {
+        // This ends any entered span that has closed on another thread, so that it is not taken for the parent.
         current();
         Parent::Contextual
     } else {
@@ -96,19 +98,19 @@ pub(super) fn enter(handle: Handle) {
     });
 }
 
-/// Does nothing if the span was entered on another thread, which finds out once it has closed.
+/// Does nothing if the span was entered on another thread. That thread leaves the span once the span has closed.
 #[inline]
 pub(super) fn exit(handle: Handle) {
     let top = with_thread(|thread| thread.entered.pop_if(|top| top.handle == handle && top.times == 1));
     match top {
         Some(top) => top.suspend(),
-        None => exit_unusually(handle),
+        None => exit_slow(handle),
     }
 }
 
 #[cold]
-fn exit_unusually(handle: Handle) {
-    if let Some(left) = with_thread(|thread| thread.leave_unusually(handle)) {
+fn exit_slow(handle: Handle) {
+    if let Some(left) = with_thread(|thread| thread.leave_out_of_order(handle)) {
         left.suspend();
     }
 }
@@ -124,7 +126,7 @@ pub(super) fn follows(span: Option<Handle>, cause: Option<Handle>) {
     identity(span).follows(identity(cause));
 }
 
-/// Takes a reference away, and says whether that closed the span. Ancestors that only it kept open close too.
+/// Drops a reference, and says whether that closed the span. Ancestors that only this span kept open close too.
 #[inline]
 pub(super) fn release(handle: Handle) -> bool {
     let closed = release_one(handle);
@@ -141,7 +143,7 @@ fn release_ancestors(mut parent: Handle) {
     }
 }
 
-/// If the span closes, gives the parent that it kept open.
+/// Drops a reference. If the span closes, returns the parent that it kept open.
 #[inline(always)]
 fn release_one(handle: Handle) -> Option<Option<Handle>> {
     let (contents, vacant) = handle.release()?;
@@ -150,7 +152,7 @@ fn release_one(handle: Handle) -> Option<Option<Handle>> {
         if thread.spare.len() < SPARE_SLOTS {
             thread.spare.push(vacant.take()?);
         }
-        thread.place_of(handle).map(|at| thread.remove(at).resumed.is_recorded())
+        thread.position_of(handle).map(|at| thread.remove(at).resumed.is_recorded())
     });
     if let Some(vacant) = vacant {
         vacant.give_back();
@@ -164,7 +166,7 @@ fn identity(handle: Option<Handle>) -> SpanIdentity {
     handle.and_then(Handle::slot).map_or_else(SpanIdentity::default, |slot| slot.identity())
 }
 
-/// What a destructor starts while a panic unwinds is not itself unwound.
+/// A span that a destructor begins during unwinding does not count as unwound.
 #[inline]
 fn outcome(began_panicking: bool) -> Outcome {
     if panicking() && !began_panicking { Outcome::Unwound } else { Outcome::Returned }
@@ -172,7 +174,7 @@ fn outcome(began_panicking: bool) -> Outcome {
 
 impl Thread {
     #[inline]
-    fn place_of(&self, handle: Handle) -> Option<usize> {
+    fn position_of(&self, handle: Handle) -> Option<usize> {
         self.entered.iter().rposition(|entered| entered.handle == handle)
     }
 
@@ -181,15 +183,15 @@ impl Thread {
         self.entered.remove(at)
     }
 
-    /// Leaves a span out of order, or one that was entered more than once. Gives it if the thread is then out of it.
+    /// Leaves a span out of order, or one that was entered more than once. Returns its entry after the last exit.
     #[cold]
-    fn leave_unusually(&mut self, handle: Handle) -> Option<Entered> {
-        let at = self.place_of(handle)?;
+    fn leave_out_of_order(&mut self, handle: Handle) -> Option<Entered> {
+        let at = self.position_of(handle)?;
         self.entered[at].times -= 1;
         (self.entered[at].times == 0).then(|| self.remove(at))
     }
 
-    /// Takes the spans that have closed off the stack, and gives the innermost that is left.
+    /// Takes the spans that have closed off the stack, and returns the innermost span that is left.
     #[cold]
     fn abandon_closed(&mut self) -> Option<Handle> {
         self.entered.extract_if(.., |entered| entered.handle.slot().is_none()).for_each(Entered::abandon);
@@ -210,8 +212,8 @@ impl Entered {
         self.resumed.suspend(outcome(self.panicking));
     }
 
-    /// For a span that closed elsewhere while this thread was in it, as when a task holds its guard across an await.
-    /// A suspend alone would tell readers that the span is open, so it ends once more.
+    /// Leaves a span that closed on another thread while this thread was in it, as when a task holds its guard across
+    /// an await. A `suspend` alone would tell readers that the span is open, so a second `end` is recorded.
     #[cold]
     fn abandon(self) {
         SharedSpan { identity: self.resumed, mirror: None }.end(Outcome::Unknown, true);

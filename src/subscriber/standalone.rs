@@ -9,10 +9,10 @@ use crate::capture::{Parent, installed_filter};
 
 /// While nothing records, spans up to this level still have ids, so that `Span::current` works as it will later.
 const IDLE_LEVEL: LevelFilter = if cfg!(aftertrace_off) { LevelFilter::OFF } else { LevelFilter::INFO };
-/// Its slot has the number 0, and is never used.
+/// The id of a span that got no slot. It names slot 0, which is never used.
 const NO_SPAN: u64 = 1 << 32;
 
-/// A `tracing` subscriber that records spans and events, and does nothing else. It is the cheapest way to record them.
+/// A `tracing` subscriber that records spans and events, and does nothing else. It costs less than the layer.
 ///
 /// The recorder's filter decides what is enabled. Fields are recorded as they are, secrets included. To keep a console
 /// or an exporter as well, use `layer` instead.

@@ -1,27 +1,29 @@
-//! A map from words to values that are changed in place. Finding a key takes no lock and writes nothing.
+//! A lock-free map from 64-bit keys to values that are changed in place. Finding a key writes nothing.
 //!
-//! A key's hash picks a path through a tree, and the key lives in the first node of it that was free. Nodes are never
-//! moved or freed, so the map is as large as it has ever had to be.
+//! A key's hash picks a path through a tree, and the key is stored in the first free node on that path. Nodes are
+//! never moved or freed, so the map stays at its peak size.
 
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use once_cell::race::OnceBox;
+
 const ROOT_BITS: u32 = 10;
 const BRANCH_BITS: u32 = 2;
-/// `Registry` reuses the low bits of its ids and counts generations in the high ones. With those left out of the hash,
-/// a thread keeps coming back to the same few nodes. Only speed depends on this.
+/// `Registry` reuses the low bits of its ids and counts generations in the high ones. Leaving the high bits out of
+/// the hash makes a thread reuse the same few nodes, which stay in its cache. Only speed depends on this.
 const HASHED_BITS: u64 = (1 << 48) - 1;
 const FREE: u64 = 0;
 /// 2^64 over the golden ratio.
-pub(super) const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+pub(super) const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// No key is 0.
+/// The map. The key 0 is reserved: it marks a free node.
 pub(super) struct Trie<V> {
     roots: Branches<V, { 1 << ROOT_BITS }>,
 }
 
-type Branches<V, const N: usize> = OnceLock<Box<[Node<V>; N]>>;
+/// Threads race to fill this cell and none waits, so a fork or a signal in the middle of filling it cannot deadlock.
+type Branches<V, const N: usize> = OnceBox<[Node<V>; N]>;
 
 /// A place for one key.
 #[derive(Default)]
@@ -33,26 +35,27 @@ pub(super) struct Node<V> {
 
 impl<V: Default> Trie<V> {
     pub(super) const fn new() -> Trie<V> {
-        Trie { roots: OnceLock::new() }
+        Trie { roots: OnceBox::new() }
     }
 
     #[inline]
     pub(super) fn find(&self, key: u64) -> Option<&Node<V>> {
         let mut path = Path::of(key);
-        let mut node = &self.roots.get()?[path.turn(ROOT_BITS)];
+        let mut node = &self.roots.get()?[path.next_index(ROOT_BITS)];
         while node.key.load(Relaxed) != key {
-            node = &node.children.get()?[path.turn(BRANCH_BITS)];
+            node = &node.children.get()?[path.next_index(BRANCH_BITS)];
         }
         Some(node)
     }
 
-    /// Finds or adds `key`. In a map that keys are removed from, it must be new, and gets some earlier key's value.
+    /// Finds or adds `key`. If keys are ever removed from this map, `key` must not be in it yet, and the node that it
+    /// gets still holds an earlier key's value.
     #[inline]
     pub(super) fn insert(&self, key: u64) -> Option<&Node<V>> {
         let mut path = Path::of(key);
-        let mut node = &grown(&self.roots)?[path.turn(ROOT_BITS)];
+        let mut node = &get_or_grow(&self.roots)?[path.next_index(ROOT_BITS)];
         while !node.claim(key) {
-            node = &grown(&node.children)?[path.turn(BRANCH_BITS)];
+            node = &get_or_grow(&node.children)?[path.next_index(BRANCH_BITS)];
         }
         Some(node)
     }
@@ -76,27 +79,28 @@ impl<V> Node<V> {
     }
 }
 
+/// A key's hash, of which each level of the tree takes the next few bits.
 struct Path(u64);
 
 impl Path {
     #[inline]
     fn of(key: u64) -> Path {
-        Path((key & HASHED_BITS).wrapping_mul(MIXER))
+        Path((key & HASHED_BITS).wrapping_mul(HASH_MULTIPLIER))
     }
 
     #[inline]
-    fn turn(&mut self, bits: u32) -> usize {
+    fn next_index(&mut self, bits: u32) -> usize {
         self.0 = self.0.rotate_left(bits);
         (self.0 % (1 << bits)) as usize
     }
 }
 
 #[inline]
-fn grown<V: Default, const N: usize>(branches: &Branches<V, N>) -> Option<&[Node<V>; N]> {
-    branches.get().map(|nodes| &**nodes).or_else(|| grow(branches))
+fn get_or_grow<V: Default, const N: usize>(branches: &Branches<V, N>) -> Option<&[Node<V>; N]> {
+    branches.get().or_else(|| grow(branches))
 }
 
-/// Allocates before it enters the cell, since an allocator may itself trace.
+/// Builds the nodes on the heap, since the root array is too large for a small stack.
 #[cold]
 fn grow<V: Default, const N: usize>(branches: &Branches<V, N>) -> Option<&[Node<V>; N]> {
     let nodes = std::iter::repeat_with(Node::default).take(N).collect::<Box<[_]>>().try_into().ok()?;
@@ -110,7 +114,7 @@ mod tests {
     #[test]
     fn every_key_keeps_its_own_value() {
         let trie = Trie::<AtomicU64>::new();
-        // The last few differ only in bits that are not hashed.
+        // The last few keys differ only in bits that are not hashed.
         let keys = || (1..20_000).chain((1..20).map(|high| high << 48 | 1));
         keys().for_each(|key| trie.insert(key).unwrap().value.store(!key, Relaxed));
         for key in keys() {

@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Release, SeqCst};
 
-/// An atomic `Option<&'static T>`. All its operations are sequentially consistent, and so pair with each other.
+/// An atomic `Option<&'static T>`. Its operations are sequentially consistent unless they say otherwise.
 pub(crate) struct Leaked<T: 'static>(AtomicPtr<T>, PhantomData<&'static T>);
 
 impl<T> Leaked<T> {
@@ -21,6 +21,12 @@ impl<T> Leaked<T> {
 
     pub(crate) fn set(&self, value: Option<&'static T>) {
         self.0.store(raw(value), SeqCst);
+    }
+
+    /// As [`set`](Self::set), but only a release store, which is cheaper. It pairs with the load in [`get`](Self::get).
+    #[inline(always)]
+    pub(crate) fn set_release(&self, value: Option<&'static T>) {
+        self.0.store(raw(value), Release);
     }
 
     /// Stores `new` if this still holds `old`, and says whether it did.

@@ -13,7 +13,7 @@ use aftertrace::trace::{Kind, LossCause, Open, OpenSpan};
 
 use crate::traces::Trace;
 
-/// Set for a subject, it says to record through the layer.
+/// If this variable is set, a subject records through the layer.
 const LAYER: &str = "THROUGH_LAYER";
 /// For each way to record, the variable that picks it.
 const RECORDERS: &[(&str, &str)] = &[

@@ -93,7 +93,7 @@ impl fmt::Display for Failure {
 }
 
 impl Error for Failure {
-    /// With no cause, it is its own.
+    /// An error with no cause is its own source.
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         Some(self.0.as_ref().map_or(self, |cause| cause))
     }

@@ -1,4 +1,4 @@
-//! Random operations on spans, over several threads, give the same story as `Registry` tells a reference layer.
+//! Random operations on spans, over several threads, are recorded as a reference layer on a `Registry` sees them.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
@@ -79,7 +79,7 @@ fn apply(operation: Operation, n: usize, spans: &mut Vec<Span>, entered: &mut Ve
     }
 }
 
-/// Runs each step on its thread, one at a time, and then lets go of everything.
+/// Runs each step on its thread, one at a time, and then drops all spans and guards.
 fn run(dispatch: &Dispatch, steps: &[(usize, Operation)]) {
     let spans = &Mutex::new(Vec::new());
     thread::scope(|threads| {
@@ -155,7 +155,7 @@ impl Layer<Registry> for Reference {
     }
 }
 
-/// The recording, in the reference's words.
+/// The recording, in the format of the reference layer's lines.
 fn retell(trace: &Trace) -> Vec<String> {
     let mut numbers = HashMap::new();
     let line = |record: Record<'_>| {
