@@ -10,7 +10,7 @@ use syn::{Error, Expr, LitStr, Member, Result, Token};
 
 use crate::tokens::generated_at;
 
-/// With more, the room of a record could not promise each field a whole number.
+/// With more fields, a record's buffer could not guarantee each of them space for a 128-bit integer.
 const MAX_FIELDS: usize = 64;
 
 /// Which trait records a value.
@@ -35,7 +35,7 @@ impl Style {
         }
     }
 
-    /// An expression that is a `Value`, from one that is a reference.
+    /// Wraps the expression `reference` so that it is a `Value` which records in this style.
     pub(crate) fn wrap(self, private: &TokenStream, reference: &TokenStream) -> TokenStream {
         match self {
             Style::Value => reference.clone(),
@@ -55,7 +55,7 @@ impl Style {
     }
 }
 
-/// One of `x`, `?x`, `%x`, or `name =` before any of those with any expression.
+/// A field as the user writes it: `x`, `?x` or `%x`, or with a name, as in `name = ?expression`.
 #[derive(Clone)]
 pub(crate) struct Field {
     pub(crate) name: String,
@@ -65,7 +65,7 @@ pub(crate) struct Field {
 }
 
 impl Field {
-    /// A variable, under its own name.
+    /// The field that records a variable under its own name.
     pub(crate) fn of_variable(variable: &Ident) -> Field {
         let name = variable.unraw().to_string();
         Field { name, place: variable.span(), style: Style::Value, value: variable.to_token_stream() }
@@ -82,7 +82,8 @@ impl Parse for Field {
         }
         let style = Style::parse_sigil(input)?;
         let value: Expr = input.parse()?;
-        let name = own_name(&value).ok_or_else(|| Error::new_spanned(&value, "this needs a name: `name = value`"))?;
+        let name =
+            implied_name(&value).ok_or_else(|| Error::new_spanned(&value, "this needs a name: `name = value`"))?;
         Ok(Field { name, place: value.span(), style, value: value.into_token_stream() })
     }
 }
@@ -103,13 +104,13 @@ fn parse_name(input: ParseStream<'_>) -> Result<String> {
 }
 
 /// The name of a variable, or of a field of one, such as `self.id`.
-fn own_name(value: &Expr) -> Option<String> {
+fn implied_name(value: &Expr) -> Option<String> {
     match value {
-        Expr::Group(group) => own_name(&group.expr),
+        Expr::Group(group) => implied_name(&group.expr),
         Expr::Path(path) => Some(path.path.get_ident()?.unraw().to_string()),
         Expr::Field(field) => Some(match &field.member {
-            Member::Named(name) => format!("{}.{}", own_name(&field.base)?, name.unraw()),
-            Member::Unnamed(index) => format!("{}.{}", own_name(&field.base)?, index.index),
+            Member::Named(name) => format!("{}.{}", implied_name(&field.base)?, name.unraw()),
+            Member::Unnamed(index) => format!("{}.{}", implied_name(&field.base)?, index.index),
         }),
         _ => None,
     }

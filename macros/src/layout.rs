@@ -7,8 +7,8 @@ use syn::{Data, DeriveInput, Field, Fields, Member, Result, Type, parse_quote};
 
 use crate::tokens::{local, mentions, private};
 
-/// Types that are one piece as a field, whatever their parameters are.
-const ONE_PIECE: [&str; 20] = [
+/// Types whose insides a layout never describes, so their type parameters need no `Layout` bound.
+const OPAQUE_TYPES: [&str; 20] = [
     "Arc",
     "AtomicPtr",
     "BTreeMap",
@@ -38,14 +38,14 @@ pub(crate) fn expand(item: &DeriveInput) -> Result<TokenStream> {
     let fields = match &item.data {
         Data::Struct(data) => data.fields.clone(),
         Data::Union(data) => Fields::Named(data.fields.clone()),
-        // The offsets of a variant's fields cannot be had on the stable compiler.
+        // The offsets of a variant's fields are not available on the stable compiler.
         Data::Enum(_) => Fields::Unit,
     };
     let (private, parts) = (private(), local("parts"));
     let (mut generics, mut additions) = (item.generics.clone(), Vec::new());
     for (field, member) in fields.iter().zip(fields.members()) {
         let (ty, opaque) = (&field.ty, is_opaque(field)?);
-        // Generic code sees a layout only if a bound promises it.
+        // Generic code can describe a type parameter's layout only if the parameter has a `Layout` bound.
         for parameter in item.generics.type_params().map(|parameter| &parameter.ident) {
             if !opaque && may_have_parts(ty) && mentions(ty.to_token_stream(), parameter) {
                 generics.make_where_clause().predicates.push(parse_quote!(#parameter: ::aftertrace::Layout));
@@ -83,7 +83,9 @@ fn is_opaque(field: &Field) -> Result<bool> {
 
 fn may_have_parts(ty: &Type) -> bool {
     match ty {
-        Type::Path(named) => named.path.segments.last().is_none_or(|last| !ONE_PIECE.iter().any(|it| last.ident == it)),
+        Type::Path(named) => {
+            named.path.segments.last().is_none_or(|last| !OPAQUE_TYPES.iter().any(|it| last.ident == it))
+        }
         Type::Group(inner) => may_have_parts(&inner.elem),
         Type::Paren(inner) => may_have_parts(&inner.elem),
         Type::Tuple(_) | Type::Macro(_) => true,

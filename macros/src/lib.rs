@@ -1,27 +1,22 @@
 //! The attribute and derives of `aftertrace`. Use them through that crate, which documents them.
 //!
-//! Each `_off` macro is what that crate exports in place of its namesake under `--cfg aftertrace_off`.
+//! Under `--cfg aftertrace_off`, that crate exports each `NAME_off` macro in place of `NAME`.
 #![forbid(unsafe_code)]
 
 mod derive;
 mod duration;
 mod fields;
 mod layout;
-mod point;
+mod recording;
 mod site;
 mod tokens;
 mod traced;
+mod tracepoint;
 
 use proc_macro::TokenStream;
 
-use point::Point;
-
-/// Whether to generate recording code, or only what keeps the program's lints the same.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Recording {
-    On,
-    CompiledOut,
-}
+use recording::Recording;
+use tracepoint::Tracepoint;
 
 #[expect(missing_docs, reason = "rustdoc would append this to the text on the re-export")]
 #[proc_macro_attribute]
@@ -35,7 +30,7 @@ pub fn traced_off(options: TokenStream, item: TokenStream) -> TokenStream {
     traced::expand(options.into(), item.into(), traced::Origin::Own, Recording::CompiledOut).into()
 }
 
-/// What a traced block puts on each of its items.
+/// The attribute that a traced block puts on each of its items, to pass the block's options on.
 #[doc(hidden)]
 #[proc_macro_attribute]
 pub fn inherited(options: TokenStream, item: TokenStream) -> TokenStream {
@@ -57,25 +52,25 @@ pub fn derive_layout(item: TokenStream) -> TokenStream {
 #[doc(hidden)]
 #[proc_macro]
 pub fn scope(input: TokenStream) -> TokenStream {
-    or_error(syn::parse(input).map(|point: Point| point.scope(Recording::On)))
+    or_error(syn::parse(input).map(|call: Tracepoint| call.scope(Recording::On)))
 }
 
 #[doc(hidden)]
 #[proc_macro]
 pub fn scope_off(input: TokenStream) -> TokenStream {
-    or_error(syn::parse(input).map(|point: Point| point.scope(Recording::CompiledOut)))
+    or_error(syn::parse(input).map(|call: Tracepoint| call.scope(Recording::CompiledOut)))
 }
 
 #[doc(hidden)]
 #[proc_macro]
 pub fn event(input: TokenStream) -> TokenStream {
-    or_error(syn::parse(input).map(|point: Point| point.event(Recording::On)))
+    or_error(syn::parse(input).map(|call: Tracepoint| call.event(Recording::On)))
 }
 
 #[doc(hidden)]
 #[proc_macro]
 pub fn event_off(input: TokenStream) -> TokenStream {
-    or_error(syn::parse(input).map(|point: Point| point.event(Recording::CompiledOut)))
+    or_error(syn::parse(input).map(|call: Tracepoint| call.event(Recording::CompiledOut)))
 }
 
 fn or_error(expansion: syn::Result<proc_macro2::TokenStream>) -> TokenStream {

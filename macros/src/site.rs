@@ -13,7 +13,7 @@ pub(crate) fn level(text: &LitStr) -> Result<Ident> {
     found.map(|name| format_ident!("{name}")).ok_or_else(unknown)
 }
 
-/// A site, before it is generated.
+/// The description from which a `Callsite` static is generated.
 pub(crate) struct Site {
     /// A variant of `SiteKind`.
     pub(crate) kind: &'static str,
@@ -21,12 +21,12 @@ pub(crate) struct Site {
     pub(crate) name: Option<TokenStream>,
     /// A constant string, or `None` for the module's path.
     pub(crate) target: Option<TokenStream>,
-    /// What gives the file and line.
+    /// The span that gives the site's file and line.
     pub(crate) place: Span,
     pub(crate) level: Option<Ident>,
     /// Each field's name, and for a flag its bits.
     pub(crate) fields: Vec<(String, Option<TokenStream>)>,
-    /// Other members of `Meta`, each with its comma.
+    /// Initialisers for other members of `Meta`, each followed by a comma.
     pub(crate) rest: TokenStream,
 }
 
@@ -40,7 +40,7 @@ impl Site {
     pub(crate) fn reference(&self, private: &TokenStream) -> TokenStream {
         let Site { name, target, level, rest, .. } = self;
         let kind = format_ident!("{}", self.kind);
-        let (finder, name) = match name {
+        let (marker_function, name) = match name {
             Some(name) => (None, quote!(Literal(#name))),
             None => (
                 Some(quote!(
@@ -59,7 +59,7 @@ impl Site {
             None => quote!(#private::FieldMeta::named(#name)),
         });
         quote!({
-            #finder
+            #marker_function
             static __AFTERTRACE_META: #private::Meta<'static> = #private::Meta {
                 kind: #private::SiteKind::#kind,
                 name: #private::Name::#name,

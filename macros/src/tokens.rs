@@ -1,7 +1,7 @@
 //! Small tools for generated code.
 //!
-//! Generated tokens carry the macro's span, which lints pass over; the user's tokens keep theirs. So no `allow` is
-//! emitted, which would hide the user's lints and clash with a `forbid`.
+//! Generated tokens carry the macro's span, which lints ignore, and the user's tokens keep their own spans. The macros
+//! therefore need no `#[allow]`, which would hide the user's lints and clash with a `#[forbid]`.
 
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::quote;
@@ -11,7 +11,7 @@ pub(crate) fn private() -> TokenStream {
     quote!(::aftertrace::__private)
 }
 
-/// A variable that the user's code cannot name. The prefix keeps it from items, and from renamed parameters.
+/// A variable that the user's code cannot name. Hygiene does not cover constants and statics, so it has a prefix too.
 pub(crate) fn local(name: &str) -> Ident {
     Ident::new(&format!("__aftertrace_{name}"), Span::mixed_site())
 }
@@ -21,7 +21,7 @@ pub(crate) fn generated_at(place: Span) -> Span {
     Span::mixed_site().located_at(place)
 }
 
-/// Replaces each identifier `from`.
+/// Replaces each identifier `from` in `tokens` with `to`.
 pub(crate) fn rename(tokens: TokenStream, from: &str, to: &Ident) -> TokenStream {
     let rename_one = |tree| match tree {
         TokenTree::Ident(ident) if ident == from => TokenTree::Ident(to.clone()),

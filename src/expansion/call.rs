@@ -3,30 +3,30 @@
 //! A function that holds the encoder's buffer is never inlined: a recursive traced function would otherwise take
 //! 2 KiB more stack at each level.
 
-use super::fields::{List, Report, report};
+use super::fields::{FieldList, Report, report};
 use crate::capture::{self, Active, Call, Mode, Scope};
 
 /// Records the entry of a call with its arguments.
 #[inline(never)]
-pub fn enter<M: Mode>(site: Active, arguments: impl List) -> Call<M> {
+pub fn enter<M: Mode>(site: Active, arguments: impl FieldList) -> Call<M> {
     arguments.encoded(|words| Call::enter_with(site, words))
 }
 
 /// Records the start of a scope.
 #[inline(never)]
-pub fn enter_scope(site: Active, fields: impl List) -> Scope {
+pub fn enter_scope(site: Active, fields: impl FieldList) -> Scope {
     fields.encoded(|words| Scope::enter(site, words))
 }
 
 /// Records an event.
 #[inline(never)]
-pub fn record_event(site: Active, fields: impl List) {
+pub fn record_event(site: Active, fields: impl FieldList) {
     fields.encoded(|words| capture::event(site, words));
 }
 
-/// Runs a function's body, which enters the call that it is given, and records the result at the exit.
+/// Runs a function's body and records its result with the exit. The body records the entry, and stores the guard.
 #[inline(always)]
-pub fn reporting<M: Mode, X: Report<R>, R>(body: impl FnOnce(&mut Call<M>) -> R) -> R {
+pub fn call_and_report<M: Mode, X: Report<R>, R>(body: impl FnOnce(&mut Call<M>) -> R) -> R {
     let mut call = Call::NONE;
     let result = body(&mut call);
     if call.is_recording() && X::applies(&result) {
@@ -41,8 +41,8 @@ pub fn call_once<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 
-/// Stands in `if false`, so that fields which are compiled out are still checked and count as used. It diverges so
-/// that an async function does not keep what they borrow.
-pub fn compiled_out(_: impl List) -> ! {
+/// Is called under `if false`, so that compiled-out fields are still type-checked and count as used. It diverges so that
+/// an async function's future does not store the variables that the fields borrow.
+pub fn compiled_out(_: impl FieldList) -> ! {
     unreachable!("only called in `if false`")
 }

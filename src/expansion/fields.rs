@@ -6,14 +6,14 @@ use std::marker::PhantomData;
 use crate::value::{Encoder, Value, Values, with_buffer};
 
 /// The fields of a site in slot order, as `(first, (second, ()))`.
-pub trait List: Sized {
-    /// How many there are.
+pub trait FieldList: Sized {
+    /// The number of fields.
     const LEN: usize;
 
-    /// Adds them, from `slot` on.
+    /// Adds the fields to `values`, numbered from `slot` on.
     fn push_to(self, values: &mut Values<'_>, slot: u16);
 
-    /// Gives their words to `record`.
+    /// Encodes the fields on the stack, and passes the words to `record`.
     #[inline(always)]
     fn encoded<R>(self, record: impl FnOnce(&[u64]) -> R) -> R {
         with_buffer(Self::LEN, |values| {
@@ -23,14 +23,14 @@ pub trait List: Sized {
     }
 }
 
-impl List for () {
+impl FieldList for () {
     const LEN: usize = 0;
 
     #[inline(always)]
     fn push_to(self, _: &mut Values<'_>, _: u16) {}
 }
 
-impl<First: Value, Rest: List> List for (First, Rest) {
+impl<First: Value, Rest: FieldList> FieldList for (First, Rest) {
     const LEN: usize = 1 + Rest::LEN;
 
     #[inline(always)]
@@ -93,13 +93,13 @@ impl<T: Display + ?Sized> Style<T> for ByDisplay {
     }
 }
 
-/// What an exit says about a result of type `R`.
+/// Chooses what an exit record holds of a result of type `R`.
 #[diagnostic::on_unimplemented(message = "`err` needs a function that returns a `Result`, not `{R}`", label = "here")]
 pub trait Report<R> {
     /// Whether there is a value to record.
     fn applies(result: &R) -> bool;
 
-    /// Adds that value.
+    /// Adds the value to record to `values`.
     fn push_to(result: &R, values: &mut Values<'_>);
 }
 
@@ -149,7 +149,7 @@ impl<T, E, OnOk: Report<T>, OnErr: Report<E>> Report<Result<T, E>> for Split<OnO
     }
 }
 
-/// Gives the words of `X`'s report to `record`, in a stack frame of its own.
+/// Encodes what `X` records of `result`, and passes the words to `record`. It has a stack frame of its own.
 #[inline(never)]
 pub(super) fn report<R, X: Report<R>>(result: &R, record: impl FnOnce(&[u64])) {
     with_buffer(1, |values| {

@@ -1,4 +1,4 @@
-//! The future that records another as a span, from its first poll until it completes or is dropped.
+//! The wrapper that records a future as a span, from its first poll until it completes or is dropped.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use aftertrace_core::trace::Outcome;
 use pin_project_lite::pin_project;
 
-use super::fields::{List, Report, report};
+use super::fields::{FieldList, Report, report};
 use crate::capture::{Active, Callsite, Span};
 use crate::value::{MAX_WORDS, Values, Word};
 
@@ -37,9 +37,9 @@ impl<B: Begin> Begin for Option<B> {
 }
 
 /// The arguments of an async function are inside its future, which calls [`begin_inside`] before anything else.
-pub struct Inside;
+pub struct BeginInside;
 
-impl Begin for Inside {
+impl Begin for BeginInside {
     const INSIDE: bool = true;
 
     #[inline]
@@ -55,35 +55,35 @@ thread_local! {
 
 /// Begins the span of the future that is being polled.
 #[inline(never)]
-pub fn begin_inside(site: Active, arguments: impl List) {
+pub fn begin_inside(site: Active, arguments: impl FieldList) {
     BEGUN.set(arguments.encoded(|words| Span::begin_resumed(site, words)));
 }
 
 /// Arguments encoded when a plain function was called, since the future that it returns may not have them.
-pub struct Saved<const WORDS: usize> {
+pub struct SavedArguments<const WORDS: usize> {
     site: Option<&'static Callsite>,
     len: usize,
     words: [u64; WORDS],
 }
 
-impl<const WORDS: usize> Saved<WORDS> {
-    /// For a site that is off.
-    pub const NONE: Self = Saved { site: None, len: 0, words: [0; WORDS] };
+impl<const WORDS: usize> SavedArguments<WORDS> {
+    /// Holds nothing, for a site that the filter has turned off.
+    pub const NONE: Self = SavedArguments { site: None, len: 0, words: [0; WORDS] };
 
     /// Encodes `arguments`.
     #[inline(never)]
-    pub fn new<L: List>(site: &'static Callsite, arguments: L) -> Self {
+    pub fn new<L: FieldList>(site: &'static Callsite, arguments: L) -> Self {
         const { assert!(WORDS <= MAX_WORDS) };
-        let mut room = [Word::uninit(); WORDS];
-        let mut values = Values::new(&mut room, L::LEN, 0);
+        let mut buffer = [Word::uninit(); WORDS];
+        let mut values = Values::new(&mut buffer, L::LEN, 0);
         arguments.push_to(&mut values, 0);
-        let mut saved = Saved { site: Some(site), len: values.words().len(), words: [0; WORDS] };
+        let mut saved = SavedArguments { site: Some(site), len: values.words().len(), words: [0; WORDS] };
         saved.words[..saved.len].copy_from_slice(values.words());
         saved
     }
 }
 
-impl<const WORDS: usize> Begin for Saved<WORDS> {
+impl<const WORDS: usize> Begin for SavedArguments<WORDS> {
     #[inline]
     fn begin(&self) -> Option<Span> {
         Span::begin_resumed(self.site?.active()?, &self.words[..self.len])
@@ -93,17 +93,17 @@ impl<const WORDS: usize> Begin for Saved<WORDS> {
 /// Traces `future`; `X` says what to record of its output.
 #[inline(always)]
 pub fn trace_future<X: Report<F::Output>, B: Begin, F: Future>(begin: B, future: F) -> Traced<F, B, X> {
-    Traced { future, progress: Progress { span: None, polled: false }, begin, report: PhantomData }
+    Traced { future, state: SpanState { span: None, polled: false }, begin, report: PhantomData }
 }
 
 pin_project! {
     /// A future that is recorded as a span.
     #[must_use = "futures do nothing unless polled"]
     pub struct Traced<F, B, X> {
-        // Declared first, so that the spans inside it end before this one does.
+        // The inner future is dropped first, so that its spans end before this span does.
         #[pin]
         future: F,
-        progress: Progress,
+        state: SpanState,
         begin: B,
         report: PhantomData<fn() -> X>,
     }
@@ -115,18 +115,18 @@ impl<F: Future, B: Begin, X: Report<F::Output>> Future for Traced<F, B, X> {
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let first = !std::mem::replace(&mut this.progress.polled, true);
-        let polling = Polling(&mut this.progress.span);
+        let first = !std::mem::replace(&mut this.state.polled, true);
+        let unwind_guard = EndOnUnwind(&mut this.state.span);
         if first {
-            *polling.0 = this.begin.begin();
-        } else if let Some(span) = polling.0 {
+            *unwind_guard.0 = this.begin.begin();
+        } else if let Some(span) = unwind_guard.0 {
             span.resume();
         }
         let poll = {
-            let _handover = (B::INSIDE && first).then(|| Handover { outer: BEGUN.take(), span: polling.0 });
+            let _collect = (B::INSIDE && first).then(|| CollectBegunSpan { outer: BEGUN.take(), span: unwind_guard.0 });
             this.future.poll(context)
         };
-        match (&poll, &mut *polling.0) {
+        match (&poll, &mut *unwind_guard.0) {
             (_, None) => {}
             (Poll::Pending, Some(span)) => span.suspend(),
             (Poll::Ready(output), span) if X::applies(output) => {
@@ -134,7 +134,7 @@ impl<F: Future, B: Begin, X: Report<F::Output>> Future for Traced<F, B, X> {
             }
             (Poll::Ready(_), span) => end(span, Outcome::Returned, &[]),
         }
-        std::mem::forget(polling);
+        std::mem::forget(unwind_guard);
         poll
     }
 }
@@ -146,36 +146,36 @@ fn end(span: &mut Option<Span>, outcome: Outcome, values: &[u64]) {
     }
 }
 
-struct Progress {
+struct SpanState {
     span: Option<Span>,
     polled: bool,
 }
 
-impl Drop for Progress {
+impl Drop for SpanState {
     #[inline]
     fn drop(&mut self) {
         end(&mut self.span, Outcome::Cancelled, &[]);
     }
 }
 
-/// Dropped only when a panic leaves a poll. The span ends there and then: an executor may catch the panic and drop
-/// the future much later, or on another thread.
-struct Polling<'a>(&'a mut Option<Span>);
+/// Ends the span at once when a panic leaves a poll. An executor may catch the panic and drop the future much later, or
+/// on another thread.
+struct EndOnUnwind<'a>(&'a mut Option<Span>);
 
-impl Drop for Polling<'_> {
+impl Drop for EndOnUnwind<'_> {
     #[inline]
     fn drop(&mut self) {
         end(self.0, Outcome::Unwound, &[]);
     }
 }
 
-/// Collects the span from [`BEGUN`] however the poll ends, and puts back that of an enclosing first poll.
-struct Handover<'a> {
+/// Collects the span from [`BEGUN`] however the poll ends, and restores the span of an enclosing first poll.
+struct CollectBegunSpan<'a> {
     outer: Option<Span>,
     span: &'a mut Option<Span>,
 }
 
-impl Drop for Handover<'_> {
+impl Drop for CollectBegunSpan<'_> {
     #[inline]
     fn drop(&mut self) {
         *self.span = BEGUN.replace(self.outer.take());

@@ -1,4 +1,4 @@
-//! The macros that stand in a function's body. They only add the crate's path, and forward.
+//! `scope!` and `event!`, which pass the crate's path and their input to the procedural macros.
 
 /// Records the time until the returned guard is dropped, as a call inside the current one.
 ///

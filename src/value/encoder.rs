@@ -5,32 +5,31 @@ use std::time::Duration;
 
 use aftertrace_core::wire::value::{Head, MAX_PAYLOAD, Tag, is_small_int};
 
-use super::{Value, Values, Word, formatted};
+use super::formatted;
+use super::word::Word;
 use crate::capture::Callsite;
 
 /// The most bytes kept of one string.
 pub(super) const MAX_TEXT_BYTES: usize = 1024;
-/// The most items kept of one array.
-const MAX_ITEMS: usize = 64;
-/// How deep values nest.
-const MAX_DEPTH: u8 = 16;
 
-/// Takes one value from [`Value::encode`]. No method fails or allocates: what does not fit is cut, and marked so.
+/// Takes one value from [`Value::encode`](crate::Value::encode).
+///
+/// No method fails or allocates. A value that does not fit is cut, and marked as cut.
 pub struct Encoder<'a> {
     /// The value's first word, which says `Elided` until a method replaces it.
-    head: &'a mut u64,
-    body: &'a mut [Word],
+    pub(super) head: &'a mut u64,
+    pub(super) body: &'a mut [Word],
     /// The count of written words, which `Values::words` trusts. It includes `head`.
-    written: &'a mut usize,
-    slot: u16,
-    depth: u8,
+    pub(super) written: &'a mut usize,
+    pub(super) slot: u16,
+    pub(super) depth: u8,
 }
 
 impl<'a> Encoder<'a> {
-    /// Adds one to `written`, and later the length of the body. `None` if `room` is empty.
+    /// Counts the head in `written` now, and the body once it is written. Returns `None` if `buffer` is empty.
     #[inline(always)]
-    pub(super) fn new(room: &'a mut [Word], written: &'a mut usize, slot: u16, depth: u8) -> Option<Encoder<'a>> {
-        let (head, body) = room.split_first_mut()?;
+    pub(super) fn new(buffer: &'a mut [Word], written: &'a mut usize, slot: u16, depth: u8) -> Option<Encoder<'a>> {
+        let (head, body) = buffer.split_first_mut()?;
         let head = head.write(Head::new(Tag::Elided, slot, 0).0);
         *written += 1;
         Some(Encoder { head, body, written, slot, depth })
@@ -110,15 +109,15 @@ impl<'a> Encoder<'a> {
     /// A string, of which at most 1024 bytes are kept.
     #[inline(always)]
     pub fn str(self, text: &str) {
-        let room = self.text_room();
-        let kept = if text.len() <= room { text.as_bytes() } else { formatted::prefix(text, room) };
+        let capacity = self.text_capacity();
+        let kept = if text.len() <= capacity { text.as_bytes() } else { formatted::prefix(text, capacity) };
         self.text(Tag::Str, kept, kept.len() < text.len());
     }
 
     /// Bytes that need not be text, of which at most 1024 are kept.
     #[inline]
     pub fn bytes(self, bytes: &[u8]) {
-        let kept = &bytes[..bytes.len().min(self.text_room())];
+        let kept = &bytes[..bytes.len().min(self.text_capacity())];
         self.text(Tag::Bytes, kept, kept.len() < bytes.len());
     }
 
@@ -134,47 +133,16 @@ impl<'a> Encoder<'a> {
         self.format(Tag::Formatted, format_args!("{value}"));
     }
 
-    /// A sequence, of which at most 64 items are kept. The iterator may be endless.
-    #[inline]
-    pub fn array(self, items: impl IntoIterator<Item: Value>) {
-        self.group(Tag::Array, 0, |parts| {
-            for (index, item) in items.into_iter().enumerate() {
-                if index == MAX_ITEMS {
-                    parts.cut();
-                } else {
-                    parts.push(0, &item);
-                }
-                if parts.is_cut() {
-                    break;
-                }
-            }
-        });
-    }
-
-    /// What `arguments` print, as a `Str` or as `Formatted`.
+    /// Writes the text that `arguments` print, with the tag `Str` or `Formatted`.
     pub(crate) fn format(self, tag: Tag, arguments: fmt::Arguments<'_>) {
-        let words = self.text_room() / 8;
+        let words = self.text_capacity() / 8;
         if let Some(printed) = formatted::print(&mut self.body[..words], arguments) {
             *self.head = Head::new(tag, self.slot, printed.bytes as u64).cut_if(printed.cut).0;
             *self.written += printed.bytes.div_ceil(8);
         }
     }
 
-    /// An array, a tuple or `Some`, with room kept for `count` parts.
-    #[inline]
-    pub(super) fn group(self, tag: Tag, count: usize, fill: impl FnOnce(&mut Values<'_>)) {
-        self.nest(count, fill, |slot, words| Head::new(tag, slot, words as u64));
-    }
-
-    /// A struct or a variant with `count` fields, which `shape` names.
-    #[inline]
-    pub(crate) fn shaped(self, tag: Tag, shape: &'static Callsite, count: usize, fill: impl FnOnce(&mut Values<'_>)) {
-        if let Some(shape) = shape.active() {
-            self.nest(count, fill, |slot, words| Head::shaped(tag, slot, shape.id(), words));
-        }
-    }
-
-    /// A bit mask, whose flags `shape` names.
+    /// Writes a bit mask. The site `shape` has the names of its flags.
     #[inline]
     pub(crate) fn flags(self, shape: &'static Callsite, bits: u64) {
         match shape.active() {
@@ -184,35 +152,24 @@ impl<'a> Encoder<'a> {
     }
 
     #[inline(always)]
-    fn nest(self, count: usize, fill: impl FnOnce(&mut Values<'_>), head: impl FnOnce(u16, usize) -> Head) {
-        if self.depth < MAX_DEPTH {
-            let mut parts = Values::new(self.body, count, self.depth + 1);
-            fill(&mut parts);
-            let words = parts.words().len();
-            *self.head = head(self.slot, words).cut_if(parts.is_cut()).0;
-            *self.written += words;
-        }
-    }
-
-    #[inline(always)]
     fn scalar<const N: usize>(self, tag: Tag, payload: u64, body: [u64; N]) {
-        if let Some(room) = self.body.first_chunk_mut() {
-            *room = body.map(Word::new);
+        if let Some(buffer) = self.body.first_chunk_mut() {
+            *buffer = body.map(Word::new);
             *self.head = Head::new(tag, self.slot, payload).0;
             *self.written += N;
         }
     }
 
     #[inline(always)]
-    fn text_room(&self) -> usize {
+    fn text_capacity(&self) -> usize {
         self.body.len().min(MAX_TEXT_BYTES / 8) * 8
     }
 
     #[inline(always)]
     fn text(self, tag: Tag, bytes: &[u8], cut: bool) {
         let words = bytes.len().div_ceil(8);
-        let Some(room) = self.body.get_mut(..words) else { return };
-        pack(bytes, room);
+        let Some(buffer) = self.body.get_mut(..words) else { return };
+        pack(bytes, buffer);
         *self.head = Head::new(tag, self.slot, bytes.len() as u64).cut_if(cut).0;
         *self.written += words;
     }
@@ -224,11 +181,11 @@ impl Debug for Encoder<'_> {
     }
 }
 
-/// Fills `room`, which has a word for every eight bytes or part of eight. Whole words are stored, because loading a
+/// Copies `bytes` into `buffer`, which has a word for every eight bytes or part of eight. Whole words are stored, because loading a
 /// word that was stored in pieces stalls, and short texts avoid the call to `memcpy`.
 #[inline(always)]
-fn pack(bytes: &[u8], room: &mut [Word]) {
-    let Some((last, before)) = room.split_last_mut() else { return };
+fn pack(bytes: &[u8], buffer: &mut [Word]) {
+    let Some((last, before)) = buffer.split_last_mut() else { return };
     let Some(tail) = bytes.last_chunk() else {
         last.write(short_word(bytes));
         return;
@@ -243,7 +200,7 @@ fn pack(bytes: &[u8], room: &mut [Word]) {
     }
 }
 
-/// Fewer than eight bytes as one word, from loads that overlap.
+/// Packs fewer than eight bytes into one word, using overlapping loads.
 #[inline(always)]
 fn short_word(bytes: &[u8]) -> u64 {
     if let (Some(low), Some(high)) = (bytes.first_chunk(), bytes.last_chunk()) {

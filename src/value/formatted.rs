@@ -1,34 +1,34 @@
-//! Runs the program's `Debug` and `Display` code into a fixed room.
+//! Runs the program's `Debug` and `Display` code, and keeps its output in a buffer of fixed size.
 
 use std::cell::Cell;
 use std::fmt::{self, Write};
 use std::mem::MaybeUninit;
 
-use super::Word;
+use super::word::Word;
 
-/// A `Debug` may call a traced function that records the same value by `Debug`. This ends that recursion.
+/// A `Debug` may call a traced function that records the same value by `Debug`. This limit ends that recursion.
 const MAX_NESTING: u8 = 2;
 
 thread_local! {
     static NESTING: Cell<u8> = const { Cell::new(0) };
 }
 
-/// What [`print`] wrote: every word that holds one of the bytes, padded with zeros.
+/// The text that [`print`] wrote. Its last word is padded with zeros.
 pub(super) struct Printed {
     pub(super) bytes: usize,
     pub(super) cut: bool,
 }
 
-/// Prints into `room`. `None` if this thread is already too deep in printing.
-pub(super) fn print(room: &mut [Word], arguments: fmt::Arguments<'_>) -> Option<Printed> {
+/// Prints into `buffer`. Returns `None` if this thread is already [`MAX_NESTING`] prints deep.
+pub(super) fn print(buffer: &mut [Word], arguments: fmt::Arguments<'_>) -> Option<Printed> {
     let _nested = Nested::enter()?;
     // SAFETY: the same memory, borrowed for as long; a `MaybeUninit` holds any bytes, and bytes need no alignment.
-    let bytes = unsafe { std::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), size_of_val(room)) };
-    let mut sink = Sink { room: bytes, len: 0, full: false };
+    let bytes = unsafe { std::slice::from_raw_parts_mut(buffer.as_mut_ptr().cast(), size_of_val(buffer)) };
+    let mut sink = Sink { buffer: bytes, len: 0, full: false };
     let cut = sink.write_fmt(arguments).is_err() || sink.full;
     let len = sink.len;
-    sink.room[len..len.next_multiple_of(8)].fill(MaybeUninit::new(0));
-    for word in &mut room[..len.div_ceil(8)] {
+    sink.buffer[len..len.next_multiple_of(8)].fill(MaybeUninit::new(0));
+    for word in &mut buffer[..len.div_ceil(8)] {
         // SAFETY: the text and its padding cover these words.
         word.write(u64::from_le(unsafe { word.assume_init() }));
     }
@@ -43,7 +43,7 @@ pub(super) fn prefix(text: &str, limit: usize) -> &[u8] {
 }
 
 struct Sink<'a> {
-    room: &'a mut [MaybeUninit<u8>],
+    buffer: &'a mut [MaybeUninit<u8>],
     len: usize,
     full: bool,
 }
@@ -54,16 +54,16 @@ impl Write for Sink<'_> {
         if self.full {
             return Err(fmt::Error);
         }
-        let room = &mut self.room[self.len..];
-        self.full = text.len() > room.len();
-        let kept = if self.full { prefix(text, room.len()) } else { text.as_bytes() };
-        room.iter_mut().zip(kept).for_each(|(place, &byte)| *place = MaybeUninit::new(byte));
+        let buffer = &mut self.buffer[self.len..];
+        self.full = text.len() > buffer.len();
+        let kept = if self.full { prefix(text, buffer.len()) } else { text.as_bytes() };
+        buffer.iter_mut().zip(kept).for_each(|(place, &byte)| *place = MaybeUninit::new(byte));
         self.len += kept.len();
         if self.full { Err(fmt::Error) } else { Ok(()) }
     }
 }
 
-/// One level of printing, which a panic also leaves.
+/// Counts one level of nested printing until it is dropped, which a panic also does.
 struct Nested(u8);
 
 impl Nested {

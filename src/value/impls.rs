@@ -21,8 +21,8 @@ use std::time::Duration;
 use aftertrace_core::trace::SiteKind;
 use aftertrace_core::wire::value::Tag;
 
-use super::encoder::MAX_TEXT_BYTES;
-use super::{Encoder, Value};
+use super::encoder::{Encoder, MAX_TEXT_BYTES};
+use super::value_trait::Value;
 use crate::capture::{Callsite, FieldMeta, Meta, Name};
 
 /// Each row is `[generics] types => |value, encoder| body;`.
@@ -149,7 +149,8 @@ fn bounds<T: Value>(shape: &'static Callsite, start: &T, end: &T, out: Encoder<'
     });
 }
 
-/// Only as much is checked for UTF-8 as could be kept, and one character more, so that a cut is still noticed.
+/// Writes `bytes` as text if they are UTF-8. It checks only the part that can be kept, and one more character so that
+/// a cut is still noticed.
 fn text_or_bytes(bytes: &[u8], out: Encoder<'_>) {
     let checked = &bytes[..bytes.len().min(MAX_TEXT_BYTES + 4)];
     let valid = checked.utf8_chunks().next().map_or("", |chunk| chunk.valid());

@@ -1,66 +1,59 @@
-//! A run of values that share some room: those of a record, or the parts of one value.
+//! A sequence of values that share one buffer: the fields of a record, or the parts of one value.
 
-use std::mem::MaybeUninit;
+use aftertrace_core::wire::value::{Head, Tag};
 
-use super::{Encoder, Value};
+use super::encoder::Encoder;
+use super::word::Word;
+use crate::capture::Callsite;
 
 /// The most words that the values of one record take.
 pub(crate) const MAX_WORDS: usize = 256;
 /// The words of the longest value that cannot be cut, a 128-bit integer.
 const SCALAR_WORDS: usize = 3;
+/// How deep values nest.
+const MAX_DEPTH: u8 = 16;
 
-/// A word of room, which may not have been written yet.
-pub(crate) type Word = MaybeUninit<u64>;
-
-/// Gives `fill` room on the stack for `count` values. Its caller should be a function that is not inlined, so that
-/// the room is given back before the traced code runs.
+/// Gives `fill` a buffer on the stack for `count` values. The caller should be a function that is not inlined, so that
+/// the stack space is released before the traced code runs.
 #[inline(always)]
 pub(crate) fn with_buffer<R>(count: usize, fill: impl FnOnce(&mut Values<'_>) -> R) -> R {
     let mut buffer = [const { Word::uninit() }; MAX_WORDS];
     fill(&mut Values::new(&mut buffer, count, 0))
 }
 
-/// Writes values one after another, and keeps room for those still to come.
+/// Writes values one after another, and reserves space for those still to come.
 #[derive(Debug)]
 pub struct Values<'a> {
-    room: &'a mut [Word],
-    /// This many words at the start of `room` are written.
+    buffer: &'a mut [Word],
+    /// This many words at the start of `buffer` are written.
     len: usize,
-    /// The words kept back for the values that are still expected.
-    kept_back: usize,
-    /// The words kept back for each of them.
-    reserve: usize,
+    /// The words reserved for all the values that are still expected.
+    reserved: usize,
+    /// The words reserved for each expected value.
+    reserved_each: usize,
     depth: u8,
     cut: bool,
 }
 
 impl<'a> Values<'a> {
-    /// Each of the `count` values is sure of half an even share of `room`. More may follow if room is left.
+    /// Each of the `count` values is guaranteed half an even share of `buffer`. More may follow if space is left.
     #[inline(always)]
-    pub(crate) fn new(room: &'a mut [Word], count: usize, depth: u8) -> Values<'a> {
-        let share = room.len().checked_div(count).unwrap_or(0);
-        let reserve = (share / 2).max(SCALAR_WORDS).min(share);
-        Values { room, len: 0, kept_back: count * reserve, reserve, depth, cut: false }
+    pub(crate) fn new(buffer: &'a mut [Word], count: usize, depth: u8) -> Values<'a> {
+        let share = buffer.len().checked_div(count).unwrap_or(0);
+        let reserved_each = (share / 2).max(SCALAR_WORDS).min(share);
+        Values { buffer, len: 0, reserved: count * reserved_each, reserved_each, depth, cut: false }
     }
 
-    /// Adds `value` as the field in `slot`.
-    #[inline(always)]
-    pub fn push(&mut self, slot: u16, value: &(impl Value + ?Sized)) {
-        if let Some(out) = self.next(slot) {
-            value.encode(out);
-        }
-    }
-
-    /// The encoder of the field in `slot`, or `None` when not a word is left.
+    /// The encoder of the field in `slot`, or `None` if the buffer is full.
     #[inline(always)]
     pub(crate) fn next(&mut self, slot: u16) -> Option<Encoder<'_>> {
-        self.kept_back = self.kept_back.saturating_sub(self.reserve);
-        let end = self.room.len() - self.kept_back;
+        self.reserved = self.reserved.saturating_sub(self.reserved_each);
+        let end = self.buffer.len() - self.reserved;
         if self.len >= end {
             self.cut = true;
             return None;
         }
-        Encoder::new(self.room.get_mut(self.len..end)?, &mut self.len, slot, self.depth)
+        Encoder::new(self.buffer.get_mut(self.len..end)?, &mut self.len, slot, self.depth)
     }
 
     /// Whether a value was left out.
@@ -75,10 +68,38 @@ impl<'a> Values<'a> {
         self.cut = true;
     }
 
-    /// All that has been written.
+    /// The words written so far.
     #[inline(always)]
     pub(crate) fn words(&self) -> &[u64] {
-        // SAFETY: only an `Encoder` advances `len`, and only over words of `room` that it has written.
-        unsafe { std::slice::from_raw_parts(self.room.as_ptr().cast(), self.len) }
+        // SAFETY: only an `Encoder` advances `len`, and only over words of `buffer` that it has written.
+        unsafe { std::slice::from_raw_parts(self.buffer.as_ptr().cast(), self.len) }
+    }
+}
+
+/// The values that have parts.
+impl Encoder<'_> {
+    /// Writes an array, a tuple or `Some`, with space reserved for `count` parts.
+    #[inline]
+    pub(super) fn group(self, tag: Tag, count: usize, fill: impl FnOnce(&mut Values<'_>)) {
+        self.nest(count, fill, |slot, words| Head::new(tag, slot, words as u64));
+    }
+
+    /// Writes a struct or a variant with `count` fields. The site `shape` has the names of the type and its fields.
+    #[inline]
+    pub(crate) fn shaped(self, tag: Tag, shape: &'static Callsite, count: usize, fill: impl FnOnce(&mut Values<'_>)) {
+        if let Some(shape) = shape.active() {
+            self.nest(count, fill, |slot, words| Head::shaped(tag, slot, shape.id(), words));
+        }
+    }
+
+    #[inline(always)]
+    fn nest(self, count: usize, fill: impl FnOnce(&mut Values<'_>), head: impl FnOnce(u16, usize) -> Head) {
+        if self.depth < MAX_DEPTH {
+            let mut parts = Values::new(self.body, count, self.depth + 1);
+            fill(&mut parts);
+            let words = parts.words().len();
+            *self.head = head(self.slot, words).cut_if(parts.is_cut()).0;
+            *self.written += words;
+        }
     }
 }

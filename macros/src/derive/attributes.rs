@@ -4,12 +4,19 @@ use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident};
 use syn::meta::ParseNestedMeta;
 use syn::parse::{Parse, ParseStream};
-use syn::{Attribute, Error, Expr, Result, Token, parenthesized};
+use syn::{Attribute, Error, Expr, Member, Result, Token, Type, parenthesized};
 
 use crate::fields::Style;
 
+/// A field of a struct or a variant that is not skipped.
+pub(super) struct RecordedField<'a> {
+    pub(super) member: Member,
+    pub(super) ty: &'a Type,
+    pub(super) encoding: Encoding,
+}
+
 /// How a field is recorded.
-pub(super) enum Treatment {
+pub(super) enum Encoding {
     Styled(Style),
     Flags(Vec<Flag>),
 }
@@ -38,7 +45,7 @@ pub(super) struct Mask {
     pub(super) bits: Option<Ident>,
 }
 
-fn ours(attributes: &[Attribute]) -> impl Iterator<Item = &Attribute> {
+fn value_attributes(attributes: &[Attribute]) -> impl Iterator<Item = &Attribute> {
     attributes.iter().filter(|attribute| attribute.path().is_ident("value"))
 }
 
@@ -50,7 +57,7 @@ fn parse_flags(option: &ParseNestedMeta<'_>) -> Result<Vec<Flag>> {
 
 pub(super) fn of_type(attributes: &[Attribute]) -> Result<Option<Mask>> {
     let (mut flags, mut bits) = (None, None::<Ident>);
-    for attribute in ours(attributes) {
+    for attribute in value_attributes(attributes) {
         attribute.parse_nested_meta(|option| {
             if option.path.is_ident("flags") && flags.is_none() {
                 flags = Some(parse_flags(&option)?);
@@ -68,30 +75,30 @@ pub(super) fn of_type(attributes: &[Attribute]) -> Result<Option<Mask>> {
     }
 }
 
-/// `None` for a field that is skipped.
-pub(super) fn of_field(attributes: &[Attribute]) -> Result<Option<Treatment>> {
+/// Parses a field's options. Returns `None` if the field is skipped.
+pub(super) fn of_field(attributes: &[Attribute]) -> Result<Option<Encoding>> {
     const EXPECTED: &str = "a field takes one of `skip`, `Debug`, `Display` and `flags(..)`";
 
     let mut chosen = None;
-    for attribute in ours(attributes) {
+    for attribute in value_attributes(attributes) {
         attribute.parse_nested_meta(|option| {
             let name = option.path.get_ident().filter(|_| chosen.is_none()).ok_or_else(|| option.error(EXPECTED))?;
             chosen = Some(match Style::named(name) {
-                Some(style) => Some(Treatment::Styled(style)),
-                None if name == "flags" => Some(Treatment::Flags(parse_flags(&option)?)),
+                Some(style) => Some(Encoding::Styled(style)),
+                None if name == "flags" => Some(Encoding::Flags(parse_flags(&option)?)),
                 None if name == "skip" => None,
                 None => return Err(option.error(EXPECTED)),
             });
             Ok(())
         })?;
     }
-    Ok(chosen.unwrap_or(Some(Treatment::Styled(Style::Value))))
+    Ok(chosen.unwrap_or(Some(Encoding::Styled(Style::Value))))
 }
 
-/// A `skip` that did nothing would leak what it was meant to hide.
+/// Refuses `#[value(..)]` on a variant, because an ignored `skip` would leak what it was meant to hide.
 pub(super) fn refuse_on_variant(attributes: &[Attribute]) -> Result<()> {
     let refusal = |attribute| Err(Error::new_spanned(attribute, "`#[value(..)]` goes on the variant's fields"));
-    ours(attributes).next().map_or(Ok(()), refusal)
+    value_attributes(attributes).next().map_or(Ok(()), refusal)
 }
 
 /// What the derive needs of `#[repr(..)]`.

@@ -4,26 +4,25 @@ use quote::quote;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Generics, Ident, Type, TypePath, parse_quote};
 
-use super::Part;
-use super::attributes::Treatment;
+use super::attributes::{Encoding, RecordedField};
 use crate::fields::Style;
 
 /// Bounds each type parameter, or associated type of one, that a recorded field holds. Bounding the field's whole type
-/// would not do, since that never ends for a recursive one.
-pub(super) fn added_to(generics: &Generics, parts: &[Part<'_>]) -> Generics {
+/// instead would send the compiler into a cycle on a recursive type.
+pub(super) fn added_to(generics: &Generics, parts: &[RecordedField<'_>]) -> Generics {
     let parameters: Vec<&Ident> = generics.type_params().map(|parameter| &parameter.ident).collect();
     let mut bounded = generics.clone();
     let mut seen = Vec::new();
     for part in parts {
-        let bound = match part.treatment {
-            Treatment::Styled(Style::Value) => quote!(::aftertrace::Value),
-            Treatment::Styled(Style::Debug) => quote!(::core::fmt::Debug),
-            Treatment::Styled(Style::Display) => quote!(::core::fmt::Display),
-            Treatment::Flags(_) => continue,
+        let bound = match part.encoding {
+            Encoding::Styled(Style::Value) => quote!(::aftertrace::Value),
+            Encoding::Styled(Style::Debug) => quote!(::core::fmt::Debug),
+            Encoding::Styled(Style::Display) => quote!(::core::fmt::Display),
+            Encoding::Flags(_) => continue,
         };
-        let mut held = Held { parameters: &parameters, found: Vec::new() };
-        held.visit_type_mut(&mut part.ty.clone());
-        for found in held.found {
+        let mut uses = ParameterUses { parameters: &parameters, found: Vec::new() };
+        uses.visit_type_mut(&mut part.ty.clone());
+        for found in uses.found {
             let predicate = quote!(#found: #bound);
             if !seen.contains(&predicate.to_string()) {
                 seen.push(predicate.to_string());
@@ -34,12 +33,13 @@ pub(super) fn added_to(generics: &Generics, parts: &[Part<'_>]) -> Generics {
     bounded
 }
 
-struct Held<'a> {
+/// Collects the type parameters, and their associated types, that occur in a type.
+struct ParameterUses<'a> {
     parameters: &'a [&'a Ident],
     found: Vec<TypePath>,
 }
 
-impl Held<'_> {
+impl ParameterUses<'_> {
     fn starts_with_parameter(&self, named: &TypePath) -> bool {
         match &named.qself {
             Some(inner) => matches!(&*inner.ty, Type::Path(inner) if self.starts_with_parameter(inner)),
@@ -48,9 +48,9 @@ impl Held<'_> {
     }
 }
 
-impl VisitMut for Held<'_> {
+impl VisitMut for ParameterUses<'_> {
     fn visit_type_mut(&mut self, part: &mut Type) {
-        // Only the address of these is recorded, or nothing.
+        // These types record an address or nothing, so what they point to needs no bound.
         let is_opaque = |name: &Ident| name == "PhantomData" || name == "NonNull";
         match part {
             Type::Ptr(_) => {}

@@ -7,21 +7,14 @@ use proc_macro2::{Ident, Literal, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Data, DataEnum, DeriveInput, Error, Fields, Lit, Member, Result, Type};
+use syn::{Data, DataEnum, DeriveInput, Error, Fields, Lit, Member, Result};
 
-use self::attributes::{Flag, Repr, Treatment};
+use self::attributes::{Encoding, Flag, RecordedField, Repr};
 use crate::site::Site;
 use crate::tokens::{generated_at, local, private, rename};
 
-/// How many slots a site has.
+/// The most fields that the trace format can number in one site.
 const MAX_FIELDS: usize = 1024;
-
-/// A field that is recorded.
-struct Part<'a> {
-    member: Member,
-    ty: &'a Type,
-    treatment: Treatment,
-}
 
 pub(crate) fn expand(item: &DeriveInput) -> Result<TokenStream> {
     let out = local("out");
@@ -59,11 +52,11 @@ pub(crate) fn expand(item: &DeriveInput) -> Result<TokenStream> {
     })
 }
 
-fn recorded(fields: &Fields) -> Result<Vec<Part<'_>>> {
+fn recorded(fields: &Fields) -> Result<Vec<RecordedField<'_>>> {
     let mut parts = Vec::new();
     for (field, member) in fields.iter().zip(fields.members()) {
-        if let Some(treatment) = attributes::of_field(&field.attrs)? {
-            parts.push(Part { member, ty: &field.ty, treatment });
+        if let Some(encoding) = attributes::of_field(&field.attrs)? {
+            parts.push(RecordedField { member, ty: &field.ty, encoding });
         }
     }
     match parts.get(MAX_FIELDS) {
@@ -72,18 +65,22 @@ fn recorded(fields: &Fields) -> Result<Vec<Part<'_>>> {
     }
 }
 
-fn encode_struct(item: &DeriveInput, parts: &[Part<'_>]) -> TokenStream {
+fn encode_struct(item: &DeriveInput, parts: &[RecordedField<'_>]) -> TokenStream {
     let packed = Repr::of(&item.attrs).packed;
-    let references = parts.iter().map(|Part { member, ty, .. }| {
+    let references = parts.iter().map(|RecordedField { member, ty, .. }| {
         let span = Span::call_site().located_at(ty.span());
         let this = quote_spanned!(span=> self);
         // A field of a packed struct may be misaligned, so it is copied.
         if packed { quote_spanned!(span=> &{ #this.#member }) } else { quote_spanned!(span=> &#this.#member) }
     });
-    encode_parts(item, &quote!(encode_struct), &shape("Struct", &item.ident, parts), parts, references)
+    encode_parts(item, &quote!(encode_struct), &type_site("Struct", &item.ident, parts), parts, references)
 }
 
-fn encode_enum<'a>(item: &DeriveInput, data: &'a DataEnum, all_parts: &mut Vec<Part<'a>>) -> Result<TokenStream> {
+fn encode_enum<'a>(
+    item: &DeriveInput,
+    data: &'a DataEnum,
+    all_parts: &mut Vec<RecordedField<'a>>,
+) -> Result<TokenStream> {
     let integer = Repr::of(&item.attrs).integer;
     let enum_name = item.ident.unraw().to_string();
     let (mut last_explicit, mut since) = (quote!(0), 0u64);
@@ -97,12 +94,13 @@ fn encode_enum<'a>(item: &DeriveInput, data: &'a DataEnum, all_parts: &mut Vec<P
         let site = Site {
             target: Some(enum_name.to_token_stream()),
             rest: quote!(number: (::core::convert::identity::<#integer>(#last_explicit) as u64).wrapping_add(#since),),
-            ..shape("Variant", &variant.ident, &parts)
+            ..type_site("Variant", &variant.ident, &parts)
         };
         since += 1;
         let (name, members) = (&variant.ident, parts.iter().map(|part| &part.member));
-        let variable =
-            |(slot, part): (usize, &Part<'_>)| Ident::new(&format!("part{slot}"), generated_at(part.ty.span()));
+        let variable = |(slot, part): (usize, &RecordedField<'_>)| {
+            Ident::new(&format!("part{slot}"), generated_at(part.ty.span()))
+        };
         let variables: Vec<Ident> = parts.iter().enumerate().map(variable).collect();
         let references = variables.iter().map(ToTokens::to_token_stream);
         let encode = encode_parts(item, &quote!(encode_variant), &site, &parts, references);
@@ -112,7 +110,7 @@ fn encode_enum<'a>(item: &DeriveInput, data: &'a DataEnum, all_parts: &mut Vec<P
     Ok(if arms.is_empty() { quote!(match *self {}) } else { quote!(match self { #(#arms)* }) })
 }
 
-fn shape(kind: &'static str, name: &Ident, parts: &[Part<'_>]) -> Site {
+fn type_site(kind: &'static str, name: &Ident, parts: &[RecordedField<'_>]) -> Site {
     let fields = parts.iter().map(|part| match &part.member {
         Member::Named(name) => name.unraw().to_string(),
         Member::Unnamed(index) => index.index.to_string(),
@@ -124,15 +122,15 @@ fn encode_parts(
     item: &DeriveInput,
     function: &TokenStream,
     site: &Site,
-    parts: &[Part<'_>],
+    parts: &[RecordedField<'_>],
     references: impl Iterator<Item = TokenStream>,
 ) -> TokenStream {
     let (private, out, values) = (private(), local("out"), local("values"));
     let pushes = parts.iter().zip(references).enumerate().map(|(slot, (part, reference))| {
-        let value = match (&part.treatment, &part.member) {
-            (Treatment::Styled(style), _) => style.wrap(&private, &reference),
-            (Treatment::Flags(list), Member::Named(name)) => flags(&item.ident, name, list, &quote!(*#reference)),
-            (Treatment::Flags(list), Member::Unnamed(_)) => flags(&item.ident, &item.ident, list, &quote!(*#reference)),
+        let value = match (&part.encoding, &part.member) {
+            (Encoding::Styled(style), _) => style.wrap(&private, &reference),
+            (Encoding::Flags(list), Member::Named(name)) => flags(&item.ident, name, list, &quote!(*#reference)),
+            (Encoding::Flags(list), Member::Unnamed(_)) => flags(&item.ident, &item.ident, list, &quote!(*#reference)),
         };
         let slot = Literal::usize_unsuffixed(slot);
         quote_spanned!(generated_at(part.ty.span())=> #values.push(#slot, &#value);)
@@ -141,21 +139,21 @@ fn encode_parts(
     quote!(#private::#function(#out, #site, #count, |#values| { #(#pushes)* }))
 }
 
-/// A `Value` that shows the integer `bits` as flags. Their constants go in a static, where `Self` must be `owner`.
+/// A `Value` that shows the integer `bits` as flags. The constants go in a static, so `Self` in them becomes `owner`.
 fn flags(owner: &Ident, name: &Ident, list: &[Flag], bits: &TokenStream) -> TokenStream {
     let private = private();
     let fields = list.iter().map(|Flag { name, bits }| {
         let bits = rename(bits.clone(), "Self", owner);
-        // Left alone, `1 << 31` would be a negative `i32`.
+        // Without a type, `1 << 31` would be a negative `i32`.
         let bits = if is_untyped(bits.clone()) { quote!(::core::convert::identity::<i128>(#bits)) } else { bits };
         (name.unraw().to_string(), Some(widened(&bits)))
     });
-    let site = Site { fields: fields.collect(), ..shape("Flags", name, &[]) }.reference(&private);
+    let site = Site { fields: fields.collect(), ..type_site("Flags", name, &[]) }.reference(&private);
     let bits = widened(bits);
     quote!(#private::Flags(#site, #bits))
 }
 
-/// An integer of any type as a `u64`, with no more bits set than it had.
+/// Converts an integer of any type to a `u64`, without sign extension.
 fn widened(integer: &TokenStream) -> TokenStream {
     let (private, bits) = (private(), local("bits"));
     quote!({

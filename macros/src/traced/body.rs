@@ -4,40 +4,40 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{Block, Expr, ItemFn, Local, ReturnType, Stmt, parse_quote};
 
+use super::kind::{FunctionKind, can_drop_async_keyword, final_async, nameable_return_type};
 use super::parameters::{bound_by, move_inside};
-use super::shape::{Shape, can_drop_async_keyword, final_async, nameable_return_type};
 use crate::fields::{self, Field};
 use crate::tokens::{local, mentions, private};
 
-/// The room that a returned future has for each argument, and for all of them.
+/// The words that a returned future reserves for each encoded argument, and for all of them together.
 const SAVED_WORDS_EACH: usize = 16;
 const SAVED_WORDS_MAX: usize = 256;
 
-/// What to record of one function.
-pub(super) struct Plan {
-    /// An expression for its `&'static Callsite`.
+/// The pieces of code that record one function.
+pub(super) struct Instrumentation {
+    /// An expression for the function's `&'static Callsite`.
     pub(super) site: TokenStream,
-    /// The name of its guard's mode.
+    /// The `Mode` type of the call's guard.
     pub(super) mode: TokenStream,
     pub(super) arguments: Vec<Field>,
-    /// The type that reports its result.
+    /// The `Report` type that records the result.
     pub(super) report: Option<TokenStream>,
     pub(super) track_caller: bool,
 }
 
-impl Plan {
-    pub(super) fn rewrite(&self, function: &mut ItemFn, shape: Shape) {
-        match shape {
-            Shape::Plain => self.plain(function),
-            Shape::AsyncFn => self.async_fn(function),
-            Shape::AsyncTrait => self.async_trait(function),
-            Shape::EndsInAsync => self.ends_in_async(function),
-            Shape::ImplFuture => self.impl_future(function),
+impl Instrumentation {
+    pub(super) fn rewrite(&self, function: &mut ItemFn, kind: FunctionKind) {
+        match kind {
+            FunctionKind::Plain => self.plain(function),
+            FunctionKind::AsyncFn => self.async_fn(function),
+            FunctionKind::AsyncTrait => self.async_trait(function),
+            FunctionKind::EndsInAsync => self.ends_in_async(function),
+            FunctionKind::ImplFuture => self.impl_future(function),
         }
     }
 
     fn plain(&self, function: &mut ItemFn) {
-        let Plan { site, mode, .. } = self;
+        let Instrumentation { site, mode, .. } = self;
         let (private, active, call) = (private(), local("active"), local("call"));
         let guard = quote!(#private::Call::<#private::#mode>);
         let enter = if self.arguments.is_empty() {
@@ -53,7 +53,7 @@ impl Plan {
         let Some(report) = &self.report else { return prepend(&mut function.block, quote!(let #call = #enter;)) };
         let returned = nameable_return_type(&function.sig);
         let body = enclose(function, quote!(*#call = #enter;));
-        replace(function, quote!(#private::reporting::<#private::#mode, #report, #returned>(move |#call| #body)));
+        replace(function, quote!(#private::call_and_report::<#private::#mode, #report, #returned>(move |#call| #body)));
     }
 
     fn async_fn(&self, function: &mut ItemFn) {
@@ -71,7 +71,7 @@ impl Plan {
         if !can_drop_async_keyword(function) {
             return replace(function, quote!(#traced.await));
         }
-        // Awaiting it would nest two state machines: a further copy of the parameters, and so deep a type that the
+        // Awaiting the wrapper would nest two state machines: a further copy of the parameters, and so deep a type that the
         // compiler gives up on a chain of 15 functions. This `impl` has our edition, so it captures every lifetime.
         let output = match &function.sig.output {
             ReturnType::Default => quote!(()),
@@ -129,7 +129,7 @@ impl Plan {
         quote!(#private::trace_future::<#report, _, _>(#begin, #future))
     }
 
-    /// For a future that has the arguments: how its span begins, and a statement to run first inside it.
+    /// For a future that owns the arguments, returns its `Begin` value and the statement that must run first inside it.
     fn begin_inside(&self) -> (TokenStream, TokenStream) {
         let (private, site, active) = (private(), &self.site, local("active"));
         if self.arguments.is_empty() {
@@ -139,10 +139,10 @@ impl Plan {
         let statement = quote!(if let ::core::option::Option::Some(#active) = #private::Callsite::active(#site) {
             #private::begin_inside(#active, #list);
         });
-        (quote!(#private::Inside), statement)
+        (quote!(#private::BeginInside), statement)
     }
 
-    /// For a future that a plain function returns: a variable for how its span begins, and the statement that sets it.
+    /// For a future that a plain function returns, returns a variable for its `Begin` value and the code that sets it.
     fn begin_saved(&self) -> (Ident, TokenStream) {
         let (private, site, begin) = (private(), &self.site, local("begin"));
         if self.arguments.is_empty() {
@@ -153,21 +153,21 @@ impl Plan {
         let statement = quote!(
             let #found = #site;
             let #begin = match #private::Callsite::active(#found) {
-                ::core::option::Option::Some(_) => #private::Saved::<#words>::new(#found, #list),
-                ::core::option::Option::None => #private::Saved::<#words>::NONE,
+                ::core::option::Option::Some(_) => #private::SavedArguments::<#words>::new(#found, #list),
+                ::core::option::Option::None => #private::SavedArguments::<#words>::NONE,
             };
         );
         (begin, statement)
     }
 }
 
-/// Leaves the body as it is, but for a use of the arguments that never runs.
-pub(super) fn compile_out(function: &mut ItemFn, shape: Shape, arguments: &[Field]) {
+/// Adds to the body only dead code that type-checks the arguments.
+pub(super) fn compile_out(function: &mut ItemFn, kind: FunctionKind, arguments: &[Field]) {
     if arguments.is_empty() {
         return;
     }
     let check = fields::compiled_out(&private(), arguments);
-    match AsyncTraitBody::find(&mut function.block).filter(|_| shape == Shape::AsyncTrait) {
+    match AsyncTraitBody::find(&mut function.block).filter(|_| kind == FunctionKind::AsyncTrait) {
         Some(expanded) => expanded.insert(check),
         None => prepend(&mut function.block, check),
     }
@@ -177,7 +177,7 @@ fn verbatim(code: TokenStream) -> Stmt {
     Stmt::Expr(Expr::Verbatim(code), None)
 }
 
-/// Makes `statements` run first. They go after any leading items, which a lint wants ahead of all statements.
+/// Makes `statements` run first. They go after any leading items, which clippy wants ahead of all statements.
 fn prepend(body: &mut Block, statements: TokenStream) {
     let at = body.stmts.iter().take_while(|statement| matches!(statement, Stmt::Item(_))).count();
     body.stmts.insert(at, verbatim(statements));
@@ -233,7 +233,7 @@ impl<'a> AsyncTraitBody<'a> {
         })
     }
 
-    /// What stands for `self`, if it has been renamed.
+    /// The variable that replaces `self`, if `async_trait` has renamed it.
     pub(super) fn renamed_self(&self) -> Option<Ident> {
         self.parameters().flat_map(|binding| bound_by(&binding.pat)).find(|variable| variable == "__self")
     }

@@ -4,12 +4,12 @@ use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{Error, ItemFn, Result};
 
-use super::body::{self, AsyncTraitBody, Plan};
-use super::options::{Args, Options, Reported};
-use super::shape::{Output, Shape};
-use super::{Origin, parameters};
-use crate::Recording;
+use super::body::{self, AsyncTraitBody, Instrumentation};
+use super::kind::{FunctionKind, Output};
+use super::options::{Args, Options, Origin, Reported};
+use super::parameters;
 use crate::fields::{self, Field};
+use crate::recording::Recording;
 use crate::site::Site;
 use crate::tokens::{generated_at, private, rename};
 
@@ -22,33 +22,39 @@ pub(super) fn trace(
     if let Some(refusal) = untraceable(&function) {
         return if origin == Origin::Own { Err(refusal) } else { Ok(function.into_token_stream()) };
     }
-    let shape = Shape::of(&mut function);
+    let kind = FunctionKind::of(&mut function);
     let track_caller = function.attrs.iter().any(|attribute| attribute.path().is_ident("track_caller"));
-    fit_reports(&mut options, origin, Output::of(&function.sig, shape), track_caller && shape == Shape::Plain)?;
+    check_ret_and_err(
+        &mut options,
+        origin,
+        Output::of(&function.sig, kind),
+        track_caller && kind == FunctionKind::Plain,
+    )?;
     let reported = [options.ret.map(|_| "return"), options.err.map(|_| "error")];
     let reported: Vec<&str> = reported.into_iter().flatten().collect();
     let all_args = matches!(options.args, Some(Args::All));
-    let arguments = arguments(&mut function, shape, options.args.take());
+    let arguments = arguments(&mut function, kind, options.args.take());
     fields::check(&arguments, &reported)?;
     let mut as_written = function.clone();
     // Clippy objects to any use of a variable such as `_x`, and with bare `args` that use is not the user's.
     let used: Vec<Field> =
         arguments.iter().filter(|field| !(all_args && field.name.starts_with('_'))).cloned().collect();
-    body::compile_out(&mut as_written, shape, &used);
+    body::compile_out(&mut as_written, kind, &used);
     if recording == Recording::CompiledOut {
         return Ok(as_written.into_token_stream());
     }
     let names = arguments.iter().map(|field| field.name.as_str()).chain(reported).map(String::from);
-    let site = site(&function, shape, &options, names);
+    let site = site(&function, kind, &options, names);
     let mode = match options {
         Options { untimed: true, .. } => quote!(Untimed),
         Options { slow_ns: Some(_), .. } => quote!(Watched),
         _ => quote!(Timed),
     };
     let report = report(&options, arguments.len());
-    let moves_body = matches!(shape, Shape::AsyncFn | Shape::ImplFuture) || shape == Shape::Plain && report.is_some();
+    let moves_body = matches!(kind, FunctionKind::AsyncFn | FunctionKind::ImplFuture)
+        || kind == FunctionKind::Plain && report.is_some();
     let shows_as_written = moves_body || used.len() < arguments.len();
-    Plan { site, mode, arguments, report, track_caller }.rewrite(&mut function, shape);
+    Instrumentation { site, mode, arguments, report, track_caller }.rewrite(&mut function, kind);
     if !shows_as_written {
         return Ok(function.into_token_stream());
     }
@@ -67,8 +73,8 @@ fn untraceable(function: &ItemFn) -> Option<Error> {
     Some(Error::new_spanned(naked, "a naked function cannot be traced, because its body is only assembly"))
 }
 
-/// Drops a block's `ret` and `err` where they do not apply, and refuses a function's own.
-fn fit_reports(options: &mut Options, origin: Origin, output: Output, needs_caller: bool) -> Result<()> {
+/// Where `ret` or `err` cannot apply, drops the option if it is inherited, and refuses it if it is the function's own.
+fn check_ret_and_err(options: &mut Options, origin: Origin, output: Output, needs_caller: bool) -> Result<()> {
     let obstacle = if output == Output::Never {
         Some("this function never returns, so it has no result to record")
     } else if needs_caller {
@@ -86,10 +92,10 @@ fn fit_reports(options: &mut Options, origin: Origin, output: Output, needs_call
     }
 }
 
-fn arguments(function: &mut ItemFn, shape: Shape, args: Option<Args>) -> Vec<Field> {
+fn arguments(function: &mut ItemFn, kind: FunctionKind, args: Option<Args>) -> Vec<Field> {
     let mut variables = parameters::variables(&function.sig);
     let mut this = None;
-    if shape == Shape::AsyncTrait
+    if kind == FunctionKind::AsyncTrait
         && let Some(expanded) = AsyncTraitBody::find(&mut function.block)
     {
         variables = variables.into_iter().flat_map(|variable| expanded.original_variables(variable)).collect();
@@ -105,8 +111,8 @@ fn arguments(function: &mut ItemFn, shape: Shape, args: Option<Args>) -> Vec<Fie
     }
 }
 
-fn site(function: &ItemFn, shape: Shape, options: &Options, fields: impl Iterator<Item = String>) -> TokenStream {
-    let plain = shape == Shape::Plain;
+fn site(function: &ItemFn, kind: FunctionKind, options: &Options, fields: impl Iterator<Item = String>) -> TokenStream {
+    let plain = kind == FunctionKind::Plain;
     let untimed = options.untimed && plain;
     let (slow_ns, stuck_ns) = (options.slow_ns.unwrap_or(0), options.stuck_ns.unwrap_or(0));
     let site = Site {

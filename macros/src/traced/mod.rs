@@ -1,32 +1,26 @@
 //! `#[traced]`.
 //!
-//! A block only marks each of its items with the hidden attribute `inherited`, after the item's other attributes. An
-//! item's own `#[traced]` therefore expands first and removes the mark, under any name and behind any `cfg_attr`; and
-//! a macro such as `async_trait` has had its turn by the time a function is traced.
+//! On a block, the attribute only adds the hidden attribute `inherited` to each item, after the item's other attributes.
+//! An item's own `#[traced]` therefore expands first and removes `inherited`, even if it is renamed or inside a
+//! `cfg_attr`. A macro such as `async_trait` has also expanded by the time that a function is traced.
 
 mod body;
 mod function;
+mod kind;
 mod options;
 mod parameters;
-mod shape;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{Attribute, Error, ImplItem, Item, Result, TraitItem, parse_quote};
 
 use self::options::Options;
-use crate::Recording;
+pub(crate) use self::options::Origin;
+use crate::recording::Recording;
 use crate::tokens::private;
 
-/// Where an item's options come from. What a block's options cannot do for an item is passed over, not refused.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Origin {
-    Own,
-    Inherited,
-}
-
 pub(crate) fn expand(options: TokenStream, item: TokenStream, origin: Origin, recording: Recording) -> TokenStream {
-    // The item stays, so that one mistake gives one error.
+    // The item is emitted beside the error, so that its users get no errors of their own.
     try_expand(options, item.clone(), origin, recording).unwrap_or_else(|error| {
         let error = error.into_compile_error();
         quote!(#error #item)
@@ -45,7 +39,7 @@ fn try_expand(written: TokenStream, item: TokenStream, origin: Origin, recording
         return Err(Error::new(Span::call_site(), message));
     };
     let mut inherited_level = None;
-    if let Some(at) = attributes.iter().position(is_mark) {
+    if let Some(at) = attributes.iter().position(is_inherited) {
         let outer: Options = attributes.remove(at).parse_args()?;
         inherited_level = outer.level.filter(|_| options.level.is_none());
     }
@@ -75,7 +69,7 @@ fn traceable(item: &mut Item) -> Option<&mut Vec<Attribute>> {
     }
 }
 
-fn is_mark(attribute: &Attribute) -> bool {
+fn is_inherited(attribute: &Attribute) -> bool {
     attribute.path().segments.iter().map(|segment| &segment.ident).eq(["aftertrace", "__private", "inherited"].iter())
 }
 

@@ -1,4 +1,4 @@
-//! What stands between the attribute's parentheses.
+//! Parses the attribute's options.
 
 use proc_macro2::{Ident, Span};
 use syn::parse::{Parse, ParseStream};
@@ -6,6 +6,13 @@ use syn::{Error, LitStr, Result, Token, parenthesized, token};
 
 use crate::fields::{Field, Style};
 use crate::{duration, site};
+
+/// Where an item's options come from. An inherited option that cannot apply is ignored, and an item's own is an error.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Own,
+    Inherited,
+}
 
 #[derive(Default)]
 pub(super) struct Options {
@@ -26,7 +33,7 @@ pub(super) enum Args {
     Listed(Vec<Field>),
 }
 
-/// `ret` or `err`.
+/// The option `ret` or `err`.
 #[derive(Clone, Copy)]
 pub(super) struct Reported {
     pub(super) style: Style,
@@ -80,7 +87,7 @@ impl Options {
         Ok(())
     }
 
-    /// Refuses what only makes sense for one function.
+    /// Refuses the options that only make sense on a single function.
     pub(super) fn check_for_block(&self) -> Result<()> {
         if let Some(name) = &self.name {
             return Err(Error::new(name.span(), "`name` goes on one function, not on a block"));

@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, FnArg, Pat, PatIdent, Signature, Type, parse_quote};
 
-use super::shape::ungrouped;
+use super::kind::ungrouped;
 use crate::tokens::{generated_at, local};
 
 /// The variables that the parameters bind, in order. Those behind a `cfg` may not exist, and are left out.
@@ -42,7 +42,7 @@ pub(super) fn move_inside(signature: &mut Signature) -> TokenStream {
     let mut statements = TokenStream::new();
     for (index, input) in signature.inputs.iter_mut().enumerate() {
         match input {
-            // `self` cannot be bound again. Captured whole, it is dropped after every local, which is its turn.
+            // `self` cannot be bound again. Captured whole, it is dropped last, as the first parameter should be.
             FnArg::Receiver(receiver) => {
                 let this = receiver.self_token;
                 statements.extend(quote!(let _ = &#this;));
@@ -57,7 +57,7 @@ pub(super) fn move_inside(signature: &mut Signature) -> TokenStream {
                 let attributes = parameter.attrs.clone();
                 parameter.attrs.retain(|attribute| !attribute.path().is_ident("expect"));
                 if !whole {
-                    // What the pattern leaves behind is dropped just after what it binds.
+                    // The parts that the pattern does not bind are dropped just after its variables.
                     let conditions = attributes.iter().filter(|attribute| is_cfg(attribute));
                     statements.extend(quote!(#(#conditions)* let mut #outer = #outer;));
                 }

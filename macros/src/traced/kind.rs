@@ -1,4 +1,4 @@
-//! Tells from a function's syntax whether it is a call or a future, and what it gives back.
+//! Tells from a function's syntax whether it is a call or a future, and what it returns.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
@@ -9,10 +9,10 @@ use syn::{
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(super) enum FunctionKind {
     Plain,
     AsyncFn,
-    /// What `async_trait` makes of an async method.
+    /// An async method that `async_trait` has expanded.
     AsyncTrait,
     /// The body ends in `async {}` or `Box::pin(async {})`.
     EndsInAsync,
@@ -20,18 +20,18 @@ pub(super) enum Shape {
     ImplFuture,
 }
 
-impl Shape {
-    pub(super) fn of(function: &mut ItemFn) -> Shape {
+impl FunctionKind {
+    pub(super) fn of(function: &mut ItemFn) -> FunctionKind {
         let signature = &function.sig;
         if signature.asyncness.is_some() {
-            Shape::AsyncFn
+            FunctionKind::AsyncFn
         } else if final_async(&mut function.block).is_some() {
             let expanded = signature.generics.lifetimes().any(|parameter| parameter.lifetime.ident == "async_trait");
-            if expanded { Shape::AsyncTrait } else { Shape::EndsInAsync }
+            if expanded { FunctionKind::AsyncTrait } else { FunctionKind::EndsInAsync }
         } else if returned(signature).is_some_and(is_only_a_future) {
-            Shape::ImplFuture
+            FunctionKind::ImplFuture
         } else {
-            Shape::Plain
+            FunctionKind::Plain
         }
     }
 }
@@ -57,7 +57,7 @@ pub(super) fn can_drop_async_keyword(function: &ItemFn) -> bool {
     let is_inert = |attribute: &Attribute| {
         attribute.path().segments.first().is_some_and(|first| INERT.iter().any(|name| first.ident == name))
     };
-    function.attrs.iter().all(is_inert) && Output::of(&function.sig, Shape::AsyncFn) != Output::Never
+    function.attrs.iter().all(is_inert) && Output::of(&function.sig, FunctionKind::AsyncFn) != Output::Never
 }
 
 /// The async block that a body ends in, boxed or not.
@@ -81,7 +81,7 @@ fn is_box_pin(function: &Expr) -> bool {
     function.path.segments.iter().rev().take(2).map(|segment| &segment.ident).eq(["pin", "Box"].iter())
 }
 
-/// Whether this is `impl Future` with no bound that a wrapper would fail to meet.
+/// Whether this is `impl Future` with no further bound that the tracing wrapper would fail to meet.
 fn is_only_a_future(returned: &Type) -> bool {
     let Type::ImplTrait(opaque) = returned else { return false };
     let traits = opaque.bounds.iter().filter_map(|bound| match bound {
@@ -106,7 +106,7 @@ pub(super) fn ungrouped(mut outer: &Type) -> &Type {
     outer
 }
 
-/// What a function gives back: for one that returns a future, that future's output.
+/// The sort of type that a function returns, or that its future outputs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Output {
     Unit,
@@ -117,9 +117,9 @@ pub(super) enum Output {
 }
 
 impl Output {
-    pub(super) fn of(signature: &Signature, shape: Shape) -> Output {
+    pub(super) fn of(signature: &Signature, kind: FunctionKind) -> Output {
         let Some(mut output) = returned(signature) else { return Output::Unit };
-        if !matches!(shape, Shape::Plain | Shape::AsyncFn) {
+        if !matches!(kind, FunctionKind::Plain | FunctionKind::AsyncFn) {
             output = future_output(output).unwrap_or(output);
         }
         match ungrouped(output) {

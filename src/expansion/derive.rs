@@ -1,4 +1,4 @@
-//! What `#[derive(Value)]` calls.
+//! The functions that `#[derive(Value)]` calls.
 
 use aftertrace_core::wire::value::Tag;
 
@@ -7,14 +7,19 @@ use crate::value::{Encoder, Value, Values};
 
 /// Writes a struct, whose `count` fields `fill` adds.
 #[inline]
-pub fn encode_struct(out: Encoder<'_>, shape: &'static Callsite, count: usize, fill: impl FnOnce(&mut Values<'_>)) {
-    out.shaped(Tag::Struct, shape, count, fill);
+pub fn encode_struct(out: Encoder<'_>, type_site: &'static Callsite, count: usize, fill: impl FnOnce(&mut Values<'_>)) {
+    out.shaped(Tag::Struct, type_site, count, fill);
 }
 
 /// Writes a variant, whose `count` fields `fill` adds.
 #[inline]
-pub fn encode_variant(out: Encoder<'_>, shape: &'static Callsite, count: usize, fill: impl FnOnce(&mut Values<'_>)) {
-    out.shaped(Tag::Variant, shape, count, fill);
+pub fn encode_variant(
+    out: Encoder<'_>,
+    type_site: &'static Callsite,
+    count: usize,
+    fill: impl FnOnce(&mut Values<'_>),
+) {
+    out.shaped(Tag::Variant, type_site, count, fill);
 }
 
 /// A bit mask: the site that names its flags, and its bits.

@@ -5,21 +5,21 @@ use quote::{ToTokens, quote};
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, LitStr, Result, Token};
 
-use crate::Recording;
 use crate::fields::{self, Field};
+use crate::recording::Recording;
 use crate::site::{self, Site};
 use crate::tokens::local;
 
 /// The input of either macro: the crate's path, a name and fields, with a level anywhere among them.
-pub(crate) struct Point {
+pub(crate) struct Tracepoint {
     private: TokenStream,
     name: Expr,
     level: Option<Ident>,
     fields: Vec<Field>,
 }
 
-impl Parse for Point {
-    fn parse(input: ParseStream<'_>) -> Result<Point> {
+impl Parse for Tracepoint {
+    fn parse(input: ParseStream<'_>) -> Result<Tracepoint> {
         const NO_NAME: &str = "expected a name first, such as \"cache miss\"";
 
         let root: TokenTree = input.parse()?;
@@ -43,7 +43,12 @@ impl Parse for Point {
             }
         }
         fields::check(&fields, &[])?;
-        Ok(Point { private: quote!(#root::__private), name: name.ok_or_else(|| input.error(NO_NAME))?, level, fields })
+        Ok(Tracepoint {
+            private: quote!(#root::__private),
+            name: name.ok_or_else(|| input.error(NO_NAME))?,
+            level,
+            fields,
+        })
     }
 }
 
@@ -56,7 +61,7 @@ fn parse_level(input: ParseStream<'_>) -> Result<LitStr> {
     if input.is_empty() || input.peek(Token![,]) { Ok(text) } else { Err(input.error("expected `,`")) }
 }
 
-impl Point {
+impl Tracepoint {
     pub(crate) fn scope(&self, recording: Recording) -> TokenStream {
         let private = &self.private;
         self.expand(recording, "Scope", &quote!(enter_scope), &quote!(#private::Scope::NONE))
@@ -67,7 +72,7 @@ impl Point {
     }
 
     fn expand(&self, recording: Recording, kind: &'static str, record: &TokenStream, off: &TokenStream) -> TokenStream {
-        let Point { private, name, level, fields } = self;
+        let Tracepoint { private, name, level, fields } = self;
         if recording == Recording::CompiledOut {
             let check = fields::compiled_out(private, fields);
             return quote!({ const _: &str = #name; #check #off });
