@@ -26,6 +26,7 @@
 #[doc(hidden)]
 #[path = "expansion/mod.rs"]
 pub mod __private;
+mod atomic;
 mod capture;
 #[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod hooks;

@@ -10,11 +10,11 @@ use aftertrace_core::wire::Ticks;
 use aftertrace_core::wire::record::{First, action, kind, site_word};
 
 use super::callsite::Active;
-use super::event::Extended;
+use super::extended::Extended;
 use super::local::{self, Local, WriteRequest};
 use super::shared;
+use super::slow_calls::SlowCall;
 use super::stack::Key;
-use super::trigger::SlowCall;
 
 /// How a function's calls are timed.
 pub trait Mode: Copy {
@@ -200,7 +200,6 @@ pub(crate) mod hooked {
     use aftertrace_core::wire::chunk::Dropped;
 
     use super::{Entered, WriteRequest, append_short_entry, local};
-    use crate::capture::memory::is_recorder_thread;
 
     /// Records an entry, and gives what `exit` needs: 0 if it was not written.
     #[inline(always)]
@@ -208,7 +207,7 @@ pub(crate) mod hooked {
         let request = WriteRequest { lost_on_failure: 2, may_allocate: false, ..WriteRequest::of(1) };
         Entered::new(
             site,
-            local::with(2, |local| !is_recorder_thread(local) && append_short_entry(local, site, request)),
+            local::with(2, |local| !local.is_recorder_thread() && append_short_entry(local, site, request)),
         )
         .0
     }
@@ -299,12 +298,12 @@ fn exit_with(entered: Entered, key: Key, timed: bool, slow_ns: u64, values: &[u6
     });
 }
 
-/// Asks the writer thread for a dump, if the last record came more than `slow_ns` after `began`.
+/// Asks the maintenance thread for a dump, if the last record came more than `slow_ns` after `began`.
 pub(super) fn trigger_if_slow(local: &Local, site: u32, began: Ticks, slow_ns: u64) {
     let Some(shared) = shared::get() else { return };
     let nanoseconds = shared.nanoseconds(began, local.ticks());
     let call = SlowCall { site, thread: local.number(), ended: local.ticks(), nanoseconds };
-    if nanoseconds > slow_ns && shared.slow_call.post(call) {
+    if nanoseconds > slow_ns && shared.slow_calls.post(call) {
         shared.allocator.background_work.notify_all();
     }
 }

@@ -1,33 +1,24 @@
 //! A site's static: one word that says whether it records, and under which id.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use aftertrace_core::trace::SiteKind;
 
+use super::callsite_table::{CachedDecision, CallsiteTable, OFF};
 use super::filter::Filter;
 use super::meta::Meta;
 use super::shared::{self, Shared};
-use crate::sys::Leaked;
+use crate::sys::AtomicRef;
 
-const OFF: i32 = 0;
-const UNDECIDED: i32 = -1;
-
-/// Every callsite that has been reached, so that a new filter can reset them.
-static REACHED: Leaked<Callsite> = Leaked::none();
-static FILTER: Leaked<Filter> = Leaked::none();
-/// Counts the changes of filter, so that a decision made across one is made again.
-static CHANGES: AtomicU32 = AtomicU32::new(1);
+static TABLE: CallsiteTable<Filter> = CallsiteTable::new();
 /// Tells whoever else caches decisions of the filter that it has changed.
-static ON_CHANGE: Leaked<fn()> = Leaked::none();
+static ON_CHANGE: AtomicRef<fn()> = AtomicRef::none();
 
 /// The static of one site.
 pub struct Callsite {
-    /// `OFF`, `UNDECIDED` or the id.
-    word: AtomicI32,
-    history: History,
-    listed: AtomicBool,
-    next: Leaked<Callsite>,
+    decision: CachedDecision,
+    registration: Registration,
     meta: &'static Meta<'static>,
 }
 
@@ -51,10 +42,8 @@ impl Callsite {
     /// A site that has not been reached yet.
     pub const fn new(meta: &'static Meta<'static>) -> Callsite {
         Callsite {
-            word: AtomicI32::new(UNDECIDED),
-            history: History { id: AtomicU32::new(0), turned_away: AtomicBool::new(false) },
-            listed: AtomicBool::new(false),
-            next: Leaked::none(),
+            decision: CachedDecision::new(),
+            registration: Registration { id: AtomicU32::new(0), is_counted_as_filtered: AtomicBool::new(false) },
             meta,
         }
     }
@@ -65,36 +54,20 @@ impl Callsite {
         if cfg!(aftertrace_off) {
             return None;
         }
-        // Acquire: pairs with the store in `decide`, so that whoever sees a record of the site can see its entry.
-        let mut word = self.word.load(Acquire);
-        if word < OFF {
-            word = self.decide();
-        }
+        let word = match self.decision.get() {
+            Some(word) => word,
+            None => self.decide(),
+        };
         (word != OFF).then_some(Active { id: word as u32, slow_ns: self.meta.slow_ns })
     }
 
     #[cold]
     #[inline(never)]
     fn decide(&'static self) -> i32 {
-        if !self.listed.swap(true, Relaxed) {
-            while {
-                let first = REACHED.get();
-                self.next.set(first);
-                !REACHED.replace(first, Some(self))
-            } {}
-        }
-        // SeqCst: pairs with `reset_callsites`. Either this sees its count change, or its reset comes after this store.
-        loop {
-            let changes = CHANGES.load(SeqCst);
-            let word = shared::get().zip(FILTER.get()).map_or(OFF, |(shared, filter)| self.word_under(shared, filter));
-            self.word.store(word, SeqCst);
-            if CHANGES.load(SeqCst) == changes {
-                return word;
-            }
-        }
+        TABLE.decide(&self.decision, |filter| shared::get().map_or(OFF, |shared| self.evaluate(shared, filter)))
     }
 
-    fn word_under(&self, shared: &Shared, filter: &Filter) -> i32 {
+    fn evaluate(&self, shared: &Shared, filter: &Filter) -> i32 {
         let Meta { kind, name, target, level, .. } = *self.meta;
         let enabled = match kind {
             SiteKind::Struct | SiteKind::Variant | SiteKind::Flags | SiteKind::Type => true,
@@ -102,25 +75,25 @@ impl Callsite {
             _ => filter.enables(target, level),
         };
         if !enabled {
-            self.history.turn_away(shared);
+            self.registration.count_filtered(shared);
             return OFF;
         }
-        self.history.id(shared, || shared.register(&self.meta.entry())) as i32
+        self.registration.id(shared, || shared.register(&self.meta.entry())) as i32
     }
 }
 
-/// What outlasts changes of filter.
+/// A site's entry in the recording, which outlasts changes of filter.
 #[derive(Default)]
-struct History {
+struct Registration {
     /// The id that the site was last given.
     id: AtomicU32,
-    turned_away: AtomicBool,
+    is_counted_as_filtered: AtomicBool,
 }
 
-impl History {
+impl Registration {
     /// Counts the site as filtered out, the first time.
-    fn turn_away(&self, shared: &Shared) {
-        if !self.turned_away.load(Relaxed) && !self.turned_away.swap(true, Relaxed) {
+    fn count_filtered(&self, shared: &Shared) {
+        if !self.is_counted_as_filtered.load(Relaxed) && !self.is_counted_as_filtered.swap(true, Relaxed) {
             shared.count_filtered_site();
         }
     }
@@ -141,9 +114,9 @@ impl History {
 /// As a [`Callsite`], for a site that is described only at run time, such as one of `tracing`'s.
 #[derive(Default)]
 pub(crate) struct DynamicSite {
-    /// The count of changes that it was decided under (high half), and the id or 0.
+    /// The generation of the filter that it was decided under (high half), and the id or 0.
     decision: AtomicU64,
-    history: History,
+    registration: Registration,
 }
 
 impl DynamicSite {
@@ -152,14 +125,14 @@ impl DynamicSite {
     pub(crate) fn active(&self, describe: impl FnOnce(&mut dyn FnMut(&Meta<'_>))) -> Option<Active> {
         // Acquire: pairs with the store in `decide`, so that whoever sees a record of the site can see its entry.
         let decision = self.decision.load(Acquire);
-        let id = if (decision >> 32) as u32 == CHANGES.load(Relaxed) { decision as u32 } else { self.decide(describe) };
+        let id = if (decision >> 32) as u32 == TABLE.generation() { decision as u32 } else { self.decide(describe) };
         (id != 0).then_some(Active { id, slow_ns: 0 })
     }
 
     /// The site, whatever the filter says of it.
     pub(crate) fn unfiltered(&self, describe: impl FnOnce(&mut dyn FnMut(&Meta<'_>))) -> Option<Active> {
         let shared = shared::get()?;
-        let id = self.history.id(shared, || {
+        let id = self.registration.id(shared, || {
             let mut id = 0;
             describe(&mut |meta| id = shared.register(&meta.entry()));
             id
@@ -169,25 +142,24 @@ impl DynamicSite {
 
     /// Counts the site as filtered out, unless it has been.
     pub(crate) fn turn_away(&self) {
-        shared::get().inspect(|shared| self.history.turn_away(shared));
+        shared::get().inspect(|shared| self.registration.count_filtered(shared));
     }
 
     #[cold]
     #[inline(never)]
     fn decide(&self, describe: impl FnOnce(&mut dyn FnMut(&Meta<'_>))) -> u32 {
-        // SeqCst: pairs with `reset_callsites`. The filter below is at least as new as this count.
-        let (changes, mut id) = (CHANGES.load(SeqCst), 0);
-        if let Some((shared, filter)) = shared::get().zip(FILTER.get()) {
+        let (generation, mut id) = (TABLE.generation(), 0);
+        if let Some((shared, filter)) = shared::get().zip(TABLE.filter()) {
             describe(&mut |meta| {
                 if filter.enables(meta.target, meta.level) {
-                    id = self.history.id(shared, || shared.register(&meta.entry()));
+                    id = self.registration.id(shared, || shared.register(&meta.entry()));
                 } else {
-                    self.history.turn_away(shared);
+                    self.registration.count_filtered(shared);
                 }
             });
         }
         // Release: pairs with the load in `active`.
-        self.decision.store(u64::from(changes) << 32 | u64::from(id), Release);
+        self.decision.store(u64::from(generation) << 32 | u64::from(id), Release);
         id
     }
 }
@@ -195,7 +167,7 @@ impl DynamicSite {
 /// The filter in force, or `None` while nothing records.
 #[inline]
 pub(crate) fn installed_filter() -> Option<&'static Filter> {
-    FILTER.get()
+    TABLE.filter()
 }
 
 /// Has `hook` called after each [`install_filter`].
@@ -212,10 +184,5 @@ pub(crate) fn install_filter(filter: Option<&'static Filter>) {
 /// As [`install_filter`], but with no lock or allocation, for a forked child's handler. `tracing` keeps its cached
 /// interest, so its sites that were off stay off; the others decide anew.
 pub(crate) fn reset_callsites(filter: Option<&'static Filter>) {
-    FILTER.set(filter);
-    // SeqCst: pairs with the two `decide`s.
-    CHANGES.fetch_add(1, SeqCst);
-    for site in std::iter::successors(REACHED.get(), |site| site.next.get()) {
-        site.word.store(UNDECIDED, SeqCst);
-    }
+    TABLE.set_filter(filter);
 }

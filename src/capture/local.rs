@@ -1,4 +1,4 @@
-//! Each thread's recording state, and the one way that a record gets into its ring.
+//! Each thread's recording state, and the functions through which every record is appended to its ring.
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -10,35 +10,36 @@ use aftertrace_core::wire::chunk::Dropped;
 use aftertrace_core::wire::record::{cpu, wrap};
 use aftertrace_core::wire::{ThreadNumber, Ticks};
 
-use super::mirror::Spares;
+use super::mirror::EntryCache;
+use super::self_tracing_guard::detect_recorder_thread;
 use super::shared;
 use super::stack::Stack;
 use super::thread_ring::ThreadRing;
 use crate::sys::thread;
 
-/// How long a thread that got no chunk or slot counts its records as lost before it looks again.
+/// How long a thread that got no chunk or slot counts its records as lost before it tries again.
 const RETRY_NS: u64 = 50_000;
-/// The most words that go before a record to say when and where it is.
+/// The most words that precede a record to give its absolute time and its processor.
 const PREAMBLE_WORDS: usize = 4;
 
 thread_local! {
-    // It is constant and has no destructor, so it is there at any point of a thread's life, at the cost of one add.
+    // The state is constant and has no destructor, so it exists throughout a thread's life and costs one addition to find.
     static LOCAL: Local = const { Local::new() };
 }
 const _: () = assert!(!std::mem::needs_drop::<Local>());
 
-/// One thread's state. Its members are used only inside [`with`], but for the atomic ones.
+/// One thread's state. Its fields that are not atomic are used only inside [`with`].
 #[repr(C)]
 pub(super) struct Local {
-    /// A record is being written. A signal handler that finds this set must keep out.
+    /// A record is being written. A signal handler that finds this flag set must not write one.
     busy: AtomicBool,
     /// The time of the last record.
     ticks: Cell<Ticks>,
-    /// A record within this many ticks of the last needs no word on time or processor.
+    /// A record within this many ticks of the last one needs no preamble.
     window: Cell<u64>,
     producer: Producer<'static>,
     pub(super) stack: Stack,
-    pub(super) spares: Spares,
+    pub(super) open_entries: EntryCache,
     /// The last serial number of a scope.
     pub(super) scopes: Cell<u64>,
     /// The last id of a span.
@@ -58,7 +59,7 @@ enum Role {
     Recording,
     Ended,
     /// A thread of the recorder's own.
-    Silent,
+    Recorder,
 }
 
 /// The size and kind of what is about to be written.
@@ -67,7 +68,7 @@ pub(super) struct WriteRequest {
     pub(super) words: usize,
     /// How many records the words make.
     pub(super) records: u8,
-    /// How many are lost if they are not written: with an opening record goes its closing one.
+    /// How many records are lost if the write fails. Losing an entry also loses its exit.
     pub(super) lost_on_failure: u8,
     pub(super) timed: bool,
     /// Whether the caller is outside the allocator.
@@ -120,7 +121,7 @@ pub(crate) fn thread_number() -> Option<ThreadNumber> {
 
 /// Makes the calling thread one of the recorder's own, whose records are neither written nor counted.
 pub(crate) fn never_record_here() {
-    LOCAL.with(|local| local.role.set(Role::Silent));
+    LOCAL.with(|local| local.role.set(Role::Recorder));
 }
 
 /// In a forked child: makes the one thread that is left forget the parent's recording, without touching its rings.
@@ -135,7 +136,7 @@ pub(crate) fn forget_parent() {
             local.thread_ring.try_borrow_mut().ok().and_then(|mut thread_ring| thread_ring.take())
         {
             // The list of free entries is on the heap, so this changes only the child's copy.
-            local.spares.give_back(thread_ring.shared);
+            local.open_entries.give_back(thread_ring.shared);
         }
     });
 }
@@ -148,7 +149,7 @@ impl Local {
             window: Cell::new(0),
             producer: Producer::new(),
             stack: Stack::new(),
-            spares: Spares::new(),
+            open_entries: EntryCache::new(),
             scopes: Cell::new(0),
             last_span: Cell::new(0),
             cpu: Cell::new(None),
@@ -165,17 +166,17 @@ impl Local {
     pub(super) fn append(&self, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp) + Copy) -> bool {
         let ticks = if request.timed { clock::counter() } else { self.ticks.get() };
         // One comparison rules out a clock that went back, a delta too large and a move to another processor.
-        let plain = !request.timed || ticks.0.wrapping_sub(self.ticks.get().0) < self.window.get();
-        plain && self.append_at(ticks, request, fill) || self.append_slowly(ticks, request, fill)
+        let is_recent = !request.timed || ticks.0.wrapping_sub(self.ticks.get().0) < self.window.get();
+        is_recent && self.append_at(ticks, request, fill) || self.append_slow_path(ticks, request, fill)
     }
 
-    /// As [`append`](Self::append), for a caller that saves its registers anyway. The slow way rejoins the quick one, so
-    /// nothing is put on the stack for it.
+    /// As [`append`](Self::append), for a caller that saves its registers anyway. After making room it continues on the
+    /// fast path, so `fill` and its captures are never copied to the stack.
     #[inline(always)]
-    pub(super) fn append_in_line(&self, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
+    pub(super) fn append_inline(&self, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
         let mut ticks = if request.timed { clock::counter() } else { self.ticks.get() };
-        let plain = !request.timed || ticks.0.wrapping_sub(self.ticks.get().0) < self.window.get();
-        if !(plain && self.producer.has_room(request.words)) {
+        let is_recent = !request.timed || ticks.0.wrapping_sub(self.ticks.get().0) < self.window.get();
+        if !(is_recent && self.producer.has_room(request.words)) {
             let Some(prepared) = self.prepare(ticks, request) else { return false };
             ticks = prepared;
         }
@@ -197,11 +198,11 @@ impl Local {
 
     #[cold]
     #[inline(never)]
-    fn append_slowly(&self, counter: Ticks, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
+    fn append_slow_path(&self, counter: Ticks, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
         self.prepare(counter, request).is_some_and(|ticks| self.append_at(ticks, request, fill))
     }
 
-    /// Makes room for `request`, writes what must come before it, and gives its time.
+    /// Makes room for `request`, writes its preamble, and gives the record's time.
     #[cold]
     #[inline(never)]
     fn prepare(&self, counter: Ticks, request: WriteRequest) -> Option<Ticks> {
@@ -231,7 +232,7 @@ impl Local {
     fn next_chunk(&self, request: WriteRequest) -> Option<Result<(), Dropped>> {
         let shared = shared::get()?;
         match (self.role.get(), self.refused.get()) {
-            (Role::Silent, _) => return None,
+            (Role::Recorder, _) => return None,
             (Role::Ended, _) => return Some(Err(Dropped::ThreadEnded)),
             (_, Some((cause, then))) if (1..RETRY_NS).contains(&shared.nanoseconds(then, clock::now())) => {
                 return Some(Err(cause));
@@ -255,7 +256,7 @@ impl Local {
         });
         self.refused.set(moved.err().map(|cause| (cause, clock::now())));
         if moved.is_err() {
-            // Losses then lie between chunks, and the next checkpoint makes up for them.
+            // Closing the chunk puts the lost records between two chunks, so the next checkpoint restores the open calls.
             self.producer.close();
         }
         Some(moved)
@@ -283,6 +284,12 @@ impl Local {
         ThreadNumber(self.number.load(Relaxed))
     }
 
+    /// Whether this is one of the recorder's own threads, even before its body has said so.
+    #[inline(always)]
+    pub(super) fn is_recorder_thread(&self) -> bool {
+        self.number().0 == 0 && detect_recorder_thread()
+    }
+
     /// The current chunk's words from `place` on.
     #[inline(always)]
     pub(super) fn written(&self, place: usize) -> &'static [AtomicU64] {
@@ -290,7 +297,7 @@ impl Local {
     }
 }
 
-/// Hands back what a thread holds, at its end.
+/// Returns the thread's chunks, slot and cached entries as the thread ends.
 fn leave() {
     with(0, |local| {
         local.role.set(Role::Ended);
@@ -300,7 +307,7 @@ fn leave() {
         if let Some(thread_ring) =
             local.thread_ring.try_borrow_mut().ok().and_then(|mut thread_ring| thread_ring.take())
         {
-            local.spares.give_back(thread_ring.shared);
+            local.open_entries.give_back(thread_ring.shared);
             thread_ring.leave(&local.producer);
         }
     });

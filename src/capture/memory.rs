@@ -1,6 +1,6 @@
 //! Memory records: accesses, the allocator's blocks, and annotations.
 //!
-//! The ways in are neither generic nor inlined, so that no instrumentation reaches them.
+//! The entry points are neither generic nor inlined, so that the compiler's instrumentation of a program never reaches them.
 
 use std::sync::atomic::AtomicU64;
 
@@ -9,26 +9,20 @@ use aftertrace_core::trace::{HEAP_TYPES, SiteKind};
 use aftertrace_core::wire::record::{First, MAX_ACCESS, flag, kind, site_word};
 
 use super::callsite::{Callsite, installed_filter};
-use super::event::Extended;
-use super::local::{self, Local, Stamp, WriteRequest};
+use super::extended::Extended;
+use super::local::{self, Stamp, WriteRequest};
 use super::meta::{Meta, Name};
-use super::self_tracing_guard::{detect_recorder_thread, is_in_recorder};
+use super::self_tracing_guard::is_in_recorder;
 use super::shared::{self, Shared};
 
 const BYTE: Meta<'static> = Meta { kind: SiteKind::Type, number: 1, ..Meta::BLANK };
 static ALLOCATED: Callsite = Callsite::new(&Meta { name: Name::Literal(HEAP_TYPES[0]), ..BYTE });
 static REALLOCATED: Callsite = Callsite::new(&Meta { name: Name::Literal(HEAP_TYPES[1]), ..BYTE });
 
-/// Whether anything records. It serves the records that no site switches on and off.
+/// Whether recording is on. Memory accesses have no site, so this is their only switch.
 #[inline(always)]
 pub(crate) fn is_recording() -> bool {
     !cfg!(aftertrace_off) && installed_filter().is_some()
-}
-
-/// Whether this is one of the recorder's threads, perhaps before it could say so.
-#[inline(always)]
-pub(super) fn is_recorder_thread(local: &Local) -> bool {
-    local.number().0 == 0 && detect_recorder_thread()
 }
 
 /// Records an access of any size. `action` is `READ` or `WRITE`; `flags` has `ATOMIC` and `UNALIGNED`.
@@ -51,7 +45,7 @@ pub(crate) fn small_access(first: First, address: u64) {
     if is_recording() && !is_in_recorder() {
         local::with(1, |local| {
             let fill = move |room: &[AtomicU64], stamp: Stamp| store_all(room, [first.after(stamp.delta), address]);
-            !is_recorder_thread(local)
+            !local.is_recorder_thread()
                 && local.append(WriteRequest { may_allocate: false, ..WriteRequest::of(2) }, fill)
         });
     }
@@ -78,9 +72,9 @@ pub(crate) fn freed(address: u64) {
 fn append_heap<const N: usize>(kind: u8, words: [u64; N]) {
     if !is_in_recorder() {
         let record = Extended::new(kind, flag::HEAP, words, &[]);
-        // A signal handler may not allocate, so whoever does in the middle of a record is the recorder: nothing is lost.
+        // Signal handlers may not allocate, so an allocation in the middle of a record is the recorder's, and is no loss.
         local::with(0, |local| {
-            !is_recorder_thread(local)
+            !local.is_recorder_thread()
                 && record.append(local, WriteRequest { may_allocate: false, ..record.request() }, |_| ())
         });
     }
@@ -103,7 +97,11 @@ impl Annotated {
         local::with(2, |local| {
             record.append(local, WriteRequest { lost_on_failure: 2, ..record.request() }, |_| ()).then(|| {
                 let word = |at: usize| words.get(at).copied().unwrap_or(0);
-                Annotated { site, address, mirror: local.spares.mirror(shared, local.number(), local.ticks(), word) }
+                Annotated {
+                    site,
+                    address,
+                    mirror: local.open_entries.mirror(shared, local.number(), local.ticks(), word),
+                }
             })
         })
     }
@@ -114,8 +112,8 @@ impl Annotated {
         let record = Extended::new(kind::RELEASE, 0, [self.address], &[]);
         let cleared = local::with(1, |local| {
             let written = record.append(local, record.request(), |_| ());
-            // Only a thread that could write is sure to give back its spare entries when it ends.
-            self.mirror.inspect(|&entry| local.spares.unmirror(shared, entry, written));
+            // Only a thread that could write is sure to return its cached entries when it ends.
+            self.mirror.inspect(|&entry| local.open_entries.unmirror(shared, entry, written));
             true
         });
         if let Some(entry) = self.mirror.filter(|_| !cleared) {

@@ -9,21 +9,22 @@ use aftertrace_core::sys::{keeping_errno, memory};
 use aftertrace_core::wire::record::{First, MAX_VALUE_WORDS, copy_within};
 use aftertrace_core::wire::value::Head;
 use aftertrace_core::wire::{ThreadNumber, Ticks};
+use crossbeam_utils::Backoff;
 
 use super::shared::Shared;
 
-/// How often a thread tries for an entry that another is updating. It never waits longer: that one may be stopped.
-const UPDATE_TRIES: usize = 4096;
+/// How often a thread tries for an entry that another is updating. It never waits longer, because the other may be stopped.
+const UPDATE_TRIES: usize = 70;
 
-/// A thread's few free entries, which spare it the table's shared list.
-pub(super) struct Spares {
+/// A few free entries that one thread keeps, so that it seldom touches the table's shared free list.
+pub(super) struct EntryCache {
     count: Cell<usize>,
     entries: [Cell<Option<OpenIndex>>; 8],
 }
 
-impl Spares {
-    pub(super) const fn new() -> Spares {
-        Spares { count: Cell::new(0), entries: [const { Cell::new(None) }; 8] }
+impl EntryCache {
+    pub(super) const fn new() -> EntryCache {
+        EntryCache { count: Cell::new(0), entries: [const { Cell::new(None) }; 8] }
     }
 
     /// Copies a record, given word by word, into a free entry. If there is none, that is counted.
@@ -75,10 +76,11 @@ fn allocate(shared: &Shared) -> Option<OpenIndex> {
 
 /// Merges encoded `values` into the entry of `span`, in place of those of the same fields. A failure is counted.
 pub(super) fn merge(shared: &Shared, entry: OpenIndex, span: u64, values: &[u64]) {
+    let backoff = Backoff::new();
     let tried = |_| {
         let updated = shared.open.update(entry, |record| merge_into(record, span, values));
         if !updated {
-            std::hint::spin_loop();
+            backoff.spin();
         }
         updated
     };

@@ -3,10 +3,13 @@
 //! Nothing here takes a lock or panics. Within a chunk, nothing allocates or makes a system call either.
 #![forbid(unsafe_code)]
 
+mod backpressure;
 mod call;
 mod callsite;
+mod callsite_table;
 mod chunk_allocator;
 mod event;
+mod extended;
 mod filter;
 mod local;
 pub(crate) mod memory;
@@ -15,10 +18,10 @@ mod mirror;
 pub(crate) mod self_tracing_guard;
 pub(crate) mod shared;
 mod site_map;
+mod slow_calls;
 mod span;
 mod stack;
 mod thread_ring;
-mod trigger;
 
 #[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) use call::hooked;

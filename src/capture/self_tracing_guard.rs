@@ -9,13 +9,13 @@ use crate::sys::{mask, thread};
 
 thread_local! {
     // It is atomic because a signal handler's hooks read it.
-    static OWN: AtomicBool = const { AtomicBool::new(false) };
+    static IN_RECORDER: AtomicBool = const { AtomicBool::new(false) };
 }
 
 /// Whether this thread is doing the recorder's work.
 #[inline(always)]
 pub(crate) fn is_in_recorder() -> bool {
-    OWN.with(|own| own.load(Relaxed))
+    IN_RECORDER.with(|flag| flag.load(Relaxed))
 }
 
 /// While this lives, the thread's allocations and hooks are neither recorded nor counted as lost.
@@ -38,15 +38,16 @@ impl Drop for SelfTracingGuard {
     }
 }
 
-fn set(is_own: bool) {
-    // The compiler takes the allocator to read nothing of ours. The fences pair with its load in `is_in_recorder`.
+fn set(is_inside: bool) {
+    // The compiler assumes that the allocator reads none of our memory. The fences pair with the load in `is_in_recorder`.
     compiler_fence(SeqCst);
-    OWN.with(|own| own.store(is_own, Relaxed));
+    IN_RECORDER.with(|flag| flag.store(is_inside, Relaxed));
     compiler_fence(SeqCst);
 }
 
-/// Whether a thread that has not recorded yet is the recorder's; if so, all that it does is own work from now on. The
-/// standard library allocates on such a thread before its body can say what it is, but by then it has its name and mask.
+/// Whether a thread that has not recorded yet is one of the recorder's. If so, nothing that it does is recorded from now
+/// on. The standard library allocates on a new thread before the thread's body runs, so only the thread's name and signal
+/// mask can tell.
 #[cold]
 #[inline(never)]
 pub(super) fn detect_recorder_thread() -> bool {

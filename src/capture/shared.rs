@@ -4,18 +4,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use aftertrace_core::ring::{Live, OpenTable, SiteTable};
+use aftertrace_core::sys::clock::TickRate;
 use aftertrace_core::sys::{keeping_errno, memory};
 use aftertrace_core::trace::SiteKind;
 use aftertrace_core::wire::site::{Entry, FieldEntry};
-use aftertrace_core::wire::status::{SyncPoint, at};
+use aftertrace_core::wire::status::at;
 use aftertrace_core::wire::{ThreadNumber, Ticks};
 
 use super::chunk_allocator::ChunkAllocator;
 use super::meta::{FieldMeta, Meta, Name};
-use super::trigger::Trigger;
-use crate::sys::Leaked;
+use super::slow_calls::SlowCallMailbox;
+use crate::sys::AtomicRef;
 
-static SHARED: Leaked<Shared> = Leaked::none();
+static SHARED: AtomicRef<Shared> = AtomicRef::none();
 
 /// The recording, if one has started.
 #[inline(always)]
@@ -32,9 +33,11 @@ pub(crate) fn set(shared: Option<&'static Shared>) {
 pub(crate) struct Shared {
     pub(crate) live: Live<'static>,
     pub(crate) allocator: ChunkAllocator,
-    pub(crate) slow_call: Trigger,
+    pub(crate) slow_calls: SlowCallMailbox,
     /// Whether any site has a `stuck` limit.
-    pub(crate) watches_stuck: AtomicBool,
+    pub(crate) has_stuck_limits: AtomicBool,
+    /// Whether any site has a `slow` limit.
+    pub(crate) has_slow_limits: AtomicBool,
     pub(super) open: OpenTable<'static>,
     /// The site of the frame that stands for the middle of a deep stack.
     pub(super) frames_not_kept: u32,
@@ -42,7 +45,7 @@ pub(crate) struct Shared {
     /// The first id, which also stands for every site that found the table full.
     first_site: u32,
     threads: AtomicU64,
-    /// Nanoseconds a tick, times 2^32.
+    /// The [`TickRate`].
     rate: AtomicU64,
 }
 
@@ -53,8 +56,9 @@ impl Shared {
         let mut shared = Shared {
             live,
             allocator: ChunkAllocator::new(live.pool()),
-            slow_call: Trigger::default(),
-            watches_stuck: AtomicBool::new(false),
+            slow_calls: SlowCallMailbox::default(),
+            has_stuck_limits: AtomicBool::new(false),
+            has_slow_limits: AtomicBool::new(false),
             open: live.open_table(),
             frames_not_kept: 0,
             sites: live.site_table(first_site),
@@ -75,8 +79,11 @@ impl Shared {
         &self,
         entry: &Entry<&'a str, impl Iterator<Item = FieldEntry<&'a str>> + Clone>,
     ) -> u32 {
+        if entry.slow_ns != 0 {
+            self.has_slow_limits.store(true, Relaxed);
+        }
         if entry.stuck_ns != 0 {
-            self.watches_stuck.store(true, Relaxed);
+            self.has_stuck_limits.store(true, Relaxed);
         }
         keeping_errno(|| self.sites.add(entry.encode().count(), entry.encode(), memory::commit_pages))
             .unwrap_or(self.first_site)
@@ -105,19 +112,13 @@ impl Shared {
         ThreadNumber(self.threads.fetch_add(1, Relaxed) + 1)
     }
 
-    /// Stores the latest sync point, and the clock's rate up to it. For one thread at a time.
-    pub(crate) fn beat(&self, now: SyncPoint) {
-        self.live.beat(now);
-        let start = SyncPoint::decode(|index| self.live.status()[at::START + index].load(Relaxed));
-        let nanoseconds = u128::from(now.monotonic_ns.saturating_sub(start.monotonic_ns));
-        if let Some(rate) = (nanoseconds << 32).checked_div(now.ticks.0.saturating_sub(start.ticks.0).into()) {
-            self.rate.store(rate as u64, Relaxed);
-        }
+    pub(crate) fn set_tick_rate(&self, rate: TickRate) {
+        self.rate.store(rate.0, Relaxed);
     }
 
     /// About how many nanoseconds lie between two readings of the clock.
     #[inline]
     pub(crate) fn nanoseconds(&self, from: Ticks, to: Ticks) -> u64 {
-        ((u128::from(to.0.saturating_sub(from.0)) * u128::from(self.rate.load(Relaxed))) >> 32) as u64
+        TickRate(self.rate.load(Relaxed)).nanoseconds(to.0.saturating_sub(from.0))
     }
 }

@@ -10,10 +10,11 @@ use aftertrace_core::ring::OpenIndex;
 use aftertrace_core::trace::Outcome;
 use aftertrace_core::wire::Ticks;
 use aftertrace_core::wire::record::{flag, kind, site_word};
+use crossbeam_utils::CachePadded;
 
 use super::call::trigger_if_slow;
 use super::callsite::Active;
-use super::event::Extended;
+use super::extended::Extended;
 use super::local::{self, Local, WriteRequest};
 use super::mirror::merge;
 use super::shared::{self, Shared};
@@ -21,7 +22,7 @@ use super::stack::Key;
 
 /// Threads take ids in blocks of this many, so that they seldom share a write.
 const ID_BLOCK: u64 = 256;
-static ID_BLOCKS: AtomicU64 = AtomicU64::new(0);
+static ID_BLOCKS: CachePadded<AtomicU64> = CachePadded::new(AtomicU64::new(0));
 
 /// A span that has begun. Its owner must end it.
 #[derive(Debug)]
@@ -29,8 +30,8 @@ pub struct Span {
     id: u64,
     site: u32,
     mirror: Option<OpenIndex>,
-    /// Its begin is a frame on this thread's stack, and not yet in the open table.
-    in_first_stretch: bool,
+    /// Its begin record is a frame on this thread's stack, and not yet in the open table.
+    in_first_poll: bool,
     resumed: bool,
     began: Ticks,
     slow_ns: u64,
@@ -52,7 +53,7 @@ impl Span {
                 id,
                 site,
                 mirror: None,
-                in_first_stretch: true,
+                in_first_poll: true,
                 resumed: true,
                 began: local.ticks(),
                 slow_ns,
@@ -71,7 +72,7 @@ impl Span {
     pub fn suspend(&mut self) {
         if std::mem::take(&mut self.resumed) {
             self.identity().suspend_after(Outcome::Returned, |shared, local, above| {
-                if std::mem::take(&mut self.in_first_stretch) {
+                if std::mem::take(&mut self.in_first_poll) {
                     match local.stack.get(above) {
                         Some(frame) => self.mirror = mirror(shared, local, self.began, frame.place as usize),
                         None => shared.count_untracked(),
@@ -252,8 +253,8 @@ impl SpanIdentity {
                 if written {
                     then(local);
                 }
-                // Only a thread that could write is sure to give back its spare entries when it ends.
-                mirror.inspect(|&entry| local.spares.unmirror(shared, entry, written));
+                // Only a thread that could write is sure to return its cached entries when it ends.
+                mirror.inspect(|&entry| local.open_entries.unmirror(shared, entry, written));
                 true
             },
         );
@@ -285,7 +286,7 @@ impl SpanIdentity {
 #[inline(always)]
 fn mirror(shared: &Shared, local: &Local, began: Ticks, place: usize) -> Option<OpenIndex> {
     let record = local.written(place);
-    local.spares.mirror(shared, local.number(), began, |at| record.get(at).map_or(0, |word| word.load(Relaxed)))
+    local.open_entries.mirror(shared, local.number(), began, |at| record.get(at).map_or(0, |word| word.load(Relaxed)))
 }
 
 #[inline(always)]

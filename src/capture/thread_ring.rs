@@ -1,4 +1,4 @@
-//! A thread's membership of the recording: its slot, and the chunks that it moves through.
+//! One thread's ring: its slot in the thread table, and the chunks that it fills in turn.
 
 use std::sync::atomic::AtomicU64;
 
@@ -14,7 +14,7 @@ use crate::sys::thread;
 // A new chunk has room for the largest checkpoint, a change of time and processor, and the largest record.
 const _: () = assert!(HEADER_WORDS + CHECKPOINT_WORDS + 4 + (4 + MAX_VALUE_WORDS) <= chunk::WORDS);
 
-/// A thread that has a slot.
+/// The ring of a thread that has a slot.
 pub(super) struct ThreadRing {
     pub(super) shared: &'static Shared,
     pub(super) ring: RingIndex,
@@ -43,7 +43,7 @@ impl ThreadRing {
         let allocator = &self.shared.allocator;
         let next = allocator.claim(self.ring, self.header.sequence.wrapping_add(self.header.thread.0 << 32))?;
         let old = producer.chunk();
-        self.settle(producer);
+        self.update_counts(producer);
         self.header.sequence += u64::from(self.chunk.is_some());
         (self.header.ticks, self.header.cpu) = (clock::now(), thread::cpu());
         producer.switch_to(allocator.pool.chunk(next), |new: &[AtomicU64]| {
@@ -60,7 +60,7 @@ impl ThreadRing {
     }
 
     /// Brings the counts up to the end of the current chunk, which is about to be sealed.
-    fn settle(&mut self, producer: &Producer<'static>) {
+    fn update_counts(&mut self, producer: &Producer<'static>) {
         self.header.records_before += u64::from(producer.records());
         self.header.drops = self.slot.drops();
         store_all(producer.chunk().get(at::DROPS..).unwrap_or(&[]), self.header.drops);
@@ -68,7 +68,7 @@ impl ThreadRing {
 
     /// Hands back the thread's chunks and its slot.
     pub(super) fn leave(mut self, producer: &Producer<'static>) {
-        self.settle(producer);
+        self.update_counts(producer);
         producer.seal();
         if let Some(last) = self.chunk {
             self.shared.allocator.pool.retire(self.ring, last);

@@ -9,12 +9,12 @@ use aftertrace_core::wire::site::{Entry, MODULE};
 use crate::capture::self_tracing_guard::SelfTracingGuard;
 use crate::capture::shared::Shared;
 use crate::capture::{FieldMeta, Meta, Name};
-use crate::sys::{Leaked, loaded};
+use crate::sys::{AtomicRef, loaded};
 
 /// Each module, with its build id in hexadecimal.
 static MODULES: OnceLock<Vec<(Module, String)>> = OnceLock::new();
 /// The recording that has them.
-static REGISTERED_IN: Leaked<Shared> = Leaked::none();
+static REGISTERED_IN: AtomicRef<Shared> = AtomicRef::none();
 
 /// Asks the loader, which takes a lock and allocates. It is for the time before `main`.
 pub(super) fn list() {

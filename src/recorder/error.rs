@@ -1,4 +1,4 @@
-//! What can go wrong in the recorder, and how a program is told when it did not ask.
+//! The recorder's error, and its warnings on stderr.
 
 use std::fmt;
 
@@ -24,5 +24,5 @@ impl std::error::Error for Error {}
 
 /// Prints one line on stderr.
 pub(super) fn warn(message: impl fmt::Display) {
-    process::say(format!("aftertrace: {message}\n").as_bytes());
+    process::write_stderr(format!("aftertrace: {message}\n").as_bytes());
 }

@@ -20,17 +20,17 @@ pub(super) struct LiveFile {
 }
 
 /// The process that records.
-pub(super) struct Identity {
+pub(super) struct ProcessInfo {
     pub(super) program: String,
     pub(super) pid: u32,
     pub(super) start: SyncPoint,
 }
 
-impl Identity {
-    pub(super) fn of_this_process(start: SyncPoint) -> Identity {
+impl ProcessInfo {
+    pub(super) fn of_this_process(start: SyncPoint) -> ProcessInfo {
         let path = std::env::current_exe().ok().or_else(|| std::env::args_os().next().map(PathBuf::from));
         let name = path.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
-        Identity { program: name.unwrap_or_else(|| "program".to_owned()), pid: std::process::id(), start }
+        ProcessInfo { program: name.unwrap_or_else(|| "program".to_owned()), pid: std::process::id(), start }
     }
 
     /// The start of the names of this process's files.
@@ -41,20 +41,20 @@ impl Identity {
 
 impl LiveFile {
     /// Rings that only this process can read.
-    pub(super) fn anonymous(layout: LiveLayout, identity: &Identity) -> io::Result<LiveFile> {
-        Ok(LiveFile { live: format(Mapping::anonymous(layout.words())?, layout, identity), path: None })
+    pub(super) fn anonymous(layout: LiveLayout, process: &ProcessInfo) -> io::Result<LiveFile> {
+        Ok(LiveFile { live: write_header(Mapping::anonymous(layout.words())?, layout, process), path: None })
     }
 
     /// Rings in a new file, which is locked for as long as this process lives.
     #[cfg(target_os = "linux")]
-    pub(super) fn create(folder: Option<&Path>, layout: LiveLayout, identity: &Identity) -> io::Result<LiveFile> {
+    pub(super) fn create(folder: Option<&Path>, layout: LiveLayout, process: &ProcessInfo) -> io::Result<LiveFile> {
         use aftertrace_core::files;
         let folder = prepare_folder(folder)?;
-        let name = format!("{}.live", identity.stem());
+        let name = format!("{}.live", process.stem());
         // It gets its name only once it is locked and has a header, so that nobody takes it for a dead process's.
         let (unfinished, path) = (folder.join(format!(".{name}.part")), folder.join(name));
         let file = files::private().read(true).create_new(true).open(&unfinished)?;
-        let created = map(&file, layout).map(|mapping| format(mapping, layout, identity));
+        let created = map(&file, layout).map(|mapping| write_header(mapping, layout, process));
         let named =
             created.and_then(|live| std::fs::rename(&unfinished, &path).map(|()| LiveFile { live, path: Some(path) }));
         // The mapping holds the lock from here on, so the program has no descriptor of ours to close or inherit.
@@ -63,8 +63,8 @@ impl LiveFile {
 
     /// Rings that only this process can read: live files are for Linux.
     #[cfg(not(target_os = "linux"))]
-    pub(super) fn create(_folder: Option<&Path>, layout: LiveLayout, identity: &Identity) -> io::Result<LiveFile> {
-        LiveFile::anonymous(layout, identity)
+    pub(super) fn create(_folder: Option<&Path>, layout: LiveLayout, process: &ProcessInfo) -> io::Result<LiveFile> {
+        LiveFile::anonymous(layout, process)
     }
 
     /// Removes the file's name. Its memory is freed when the process ends.
@@ -105,11 +105,11 @@ fn first_parts<T>(words: &[T], layout: LiveLayout) -> [&[T]; 2] {
     [&words[..sites.offset + 512], &words[chunks.offset..][..chunks.count.min(4) * chunks.stride]]
 }
 
-fn format(mapping: Mapping, layout: LiveLayout, identity: &Identity) -> Live<'static> {
+fn write_header(mapping: Mapping, layout: LiveLayout, process: &ProcessInfo) -> Live<'static> {
     let live = Live::create(mapping.leak(), layout);
     store_all(&live.header()[at::BOOT_ID..], crate::sys::process::boot_id());
-    store_all(&live.status()[status::at::PID..], [identity.pid.into()]);
-    store_all(&live.status()[status::at::START..], identity.start.encode());
-    store_all(&live.status()[status::at::PROGRAM..], text::encode(&identity.program, status::PROGRAM_WORDS));
+    store_all(&live.status()[status::at::PID..], [process.pid.into()]);
+    store_all(&live.status()[status::at::START..], process.start.encode());
+    store_all(&live.status()[status::at::PROGRAM..], text::encode(&process.program, status::PROGRAM_WORDS));
     live
 }

@@ -1,29 +1,27 @@
-//! Starting and ending a recording: settings, the live file, the background threads, and dumps.
+//! Everything around the hot path: settings, the live file, the background threads, dumps and outputs.
+//!
+//! Each line imports only from those below it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `api` | The functions that a program calls |
+//! | `lifecycle` | Starting, and every way of ending |
+//! | `dumps` | Saving the rings to files |
+//! | `recording` | The parts of one recording |
+//! | `config` | Settings |
+//! | `stream`, `live_file` | The outputs, and the file that holds the rings |
 #![forbid(unsafe_code)]
 
-mod builder;
-mod claim;
-mod control;
-#[cfg_attr(
-    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
-    path = "crash_unhandled.rs"
-)]
-mod crash;
-mod desk;
+mod api;
+mod config;
+mod dumps;
 mod error;
-mod exit;
-mod hooks;
-mod keeper;
+mod lifecycle;
 mod live_file;
-mod outputs;
-mod panics;
+mod polling;
 mod recording;
-mod rotate;
-mod settings;
-mod streamer;
-mod stuck;
+mod stream;
 
-pub use builder::Builder;
-pub use control::{dump, flush, init, set_filter, shutdown, try_init};
+pub use api::{dump, flush, init, set_filter, shutdown, try_init};
+pub use config::{Builder, DumpAtExit, WhenFull};
 pub use error::Error;
-pub use settings::{DumpAtExit, WhenFull};

@@ -10,7 +10,7 @@ use once_cell::race::OnceBox;
 use tracing_core::Metadata;
 
 use crate::capture::{SharedSpan, SpanIdentity};
-use crate::sys::Leaked;
+use crate::sys::AtomicRef;
 
 /// Slots are numbered from 1. Slots with a number below this are in a static array, which is the fastest to index.
 const STATIC_SLOTS: usize = 1024;
@@ -50,7 +50,7 @@ pub(super) struct Contents {
 pub(super) struct Slot {
     /// The generation (high half), and how many references there are.
     state: AtomicU64,
-    metadata: Leaked<Metadata<'static>>,
+    metadata: AtomicRef<Metadata<'static>>,
     parent: AtomicU64,
     id: AtomicU64,
     site: AtomicU32,
@@ -144,7 +144,7 @@ impl Slot {
     const fn new() -> Slot {
         Slot {
             state: AtomicU64::new(0),
-            metadata: Leaked::none(),
+            metadata: AtomicRef::none(),
             parent: AtomicU64::new(0),
             id: AtomicU64::new(0),
             site: AtomicU32::new(0),

@@ -1,6 +1,7 @@
 //! The operating system and the processor: what only a recording program asks of them.
 
-mod leaked;
+mod atomic_ref;
+mod futex;
 #[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) mod loaded;
 pub(crate) mod mask;
@@ -14,5 +15,5 @@ pub(crate) mod signals;
 mod spare_stack;
 pub(crate) mod thread;
 
-pub(crate) use leaked::Leaked;
+pub(crate) use atomic_ref::AtomicRef;
 pub(crate) use notify::Notify;

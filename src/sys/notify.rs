@@ -1,48 +1,31 @@
 //! Waking a sleeping thread without a lock.
 
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
-/// A count that threads can sleep on until it changes.
+use super::futex;
+use crate::atomic::AtomicU32;
+use crate::atomic::Ordering::{Acquire, Release};
+
+/// An event count: threads sleep until the epoch changes. A signal handler may use all of it.
 #[derive(Debug, Default)]
 pub(crate) struct Notify(AtomicU32);
 
 impl Notify {
-    /// How often it has rung. Read this before looking at what to wait for.
+    /// The count of notifications. A waiter reads it before it checks its condition, so that it misses none.
     pub(crate) fn epoch(&self) -> u32 {
-        // Acquire: pairs with the release in `ring`.
+        // Acquire: pairs with the release in `notify_all`.
         self.0.load(Acquire)
     }
 
-    /// Wakes all who wait. A signal handler may call it.
+    /// Wakes every thread that waits.
     pub(crate) fn notify_all(&self) {
-        // Release: pairs with the acquire in `rings`.
+        // Release: pairs with the acquire in `epoch`.
         self.0.fetch_add(1, Release);
-        #[cfg(target_os = "linux")]
-        self.futex(libc::FUTEX_WAKE, i32::MAX as u32, None);
+        futex::wake_all(&self.0);
     }
 
-    /// Sleeps until it has rung more than `seen` times, for `limit` at most. It may return early.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn wait(&self, seen: u32, limit: Duration) {
-        let limit = libc::timespec { tv_sec: limit.as_secs().min(3600) as _, tv_nsec: limit.subsec_nanos() as _ };
-        self.futex(libc::FUTEX_WAIT, seen, Some(&limit));
-    }
-
-    /// Sleeps until it has rung more than `seen` times, for `limit` at most.
-    #[cfg(not(target_os = "linux"))]
-    pub(crate) fn wait(&self, seen: u32, limit: Duration) {
-        let start = std::time::Instant::now();
-        while self.epoch() == seen && start.elapsed() < limit {
-            std::thread::sleep((start.elapsed() / 4).clamp(Duration::from_micros(200), Duration::from_millis(10)));
-        }
-    }
-
-    #[cfg(target_os = "linux")]
-    fn futex(&self, operation: libc::c_int, value: u32, limit: Option<&libc::timespec>) {
-        let limit = limit.map_or(std::ptr::null(), std::ptr::from_ref);
-        // SAFETY: the word and the time are valid throughout the call, which only reads them.
-        unsafe { libc::syscall(libc::SYS_futex, self.0.as_ptr(), operation | libc::FUTEX_PRIVATE_FLAG, value, limit) };
+    /// Sleeps while the epoch is `seen`, for `timeout` at most. It may return early.
+    pub(crate) fn wait(&self, seen: u32, timeout: Duration) {
+        futex::wait(&self.0, seen, timeout);
     }
 }

@@ -54,11 +54,11 @@ pub(crate) fn stay_loaded() {
     }
 }
 
-/// Has `hook` run in each forked child, where only what a signal handler may do is safe.
-pub(crate) fn call_after_fork(_hook: extern "C" fn()) {
+/// Has the hooks run around each `fork`. In the child, only what a signal handler may do is safe.
+pub(crate) fn call_around_fork(_before: extern "C" fn(), _in_parent: extern "C" fn(), _in_child: extern "C" fn()) {
     #[cfg(unix)]
-    // SAFETY: the hook has the signature that the C library calls it with.
-    let _ = unsafe { libc::pthread_atfork(None, None, Some(_hook)) };
+    // SAFETY: the hooks have the signature that the C library calls them with.
+    let _ = unsafe { libc::pthread_atfork(Some(_before), Some(_in_parent), Some(_in_child)) };
 }
 
 /// In a forked child, fills the pages of `hole`, which the parent's live file has left, so that what still refers to
@@ -139,7 +139,7 @@ pub(crate) fn allocate(file: &std::fs::File, bytes: u64) -> std::io::Result<()> 
 
 /// Writes to stderr, with no lock that a stuck thread could hold. A signal handler may call it. If stderr stays
 /// full for half a second, the line is left out.
-pub(crate) fn say(line: &[u8]) {
+pub(crate) fn write_stderr(line: &[u8]) {
     #[cfg(unix)]
     {
         let mut stderr = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };

@@ -2,11 +2,21 @@
 
 use std::cell::Cell;
 
-use super::load_all;
+use super::words::load_all;
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::{AtomicU64, fence};
 use crate::wire::Word;
 use crate::wire::chunk::{Commit, at};
+
+/// A chunk's place in the pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChunkIndex(pub u32);
+
+impl ChunkIndex {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// A chunk's words, the first of which is its [`Commit`].
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use super::chunk::Chunk;
 use super::open_table::{OpenEntry, OpenTable};
 use super::pool::{Pool, RingIndex};
 use super::site_table::SiteTable;
-use super::store_all;
+use super::words::store_all;
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::{AtomicU64, fence};
 use crate::wire::ThreadNumber;
@@ -26,7 +26,7 @@ pub struct Live<'a> {
 pub enum NotLive {
     NoHeader,
     Version(u64),
-    LiveLayout,
+    Layout,
 }
 
 impl fmt::Display for NotLive {
@@ -34,7 +34,7 @@ impl fmt::Display for NotLive {
         match self {
             NotLive::NoHeader => f.write_str("its header is missing or cut short"),
             NotLive::Version(version) => write!(f, "it has version {version}, which needs a newer aftertrace"),
-            NotLive::LiveLayout => f.write_str("its header gives impossible sizes for its tables"),
+            NotLive::Layout => f.write_str("its header gives impossible sizes for its tables"),
         }
     }
 }
@@ -52,7 +52,7 @@ impl<'a> Live<'a> {
         let word = |index: usize| header[index].load(Relaxed);
         match (word(at::MAGIC).to_le_bytes(), word(at::VERSION)) {
             (live::MAGIC, live::VERSION) => {
-                Ok(Live { words, layout: LiveLayout::decode(word).ok_or(NotLive::LiveLayout)? })
+                Ok(Live { words, layout: LiveLayout::decode(word).ok_or(NotLive::Layout)? })
             }
             (live::MAGIC, version) => Err(NotLive::Version(version)),
             _ => Err(NotLive::NoHeader),
@@ -162,22 +162,22 @@ impl<'a> Live<'a> {
     }
 
     /// Stores the latest sync point. For one thread at a time.
-    pub fn beat(&self, now: SyncPoint) {
+    pub fn heartbeat(&self, now: SyncPoint) {
         let beats = self.words[at::HEARTBEATS].load(Relaxed) + 1;
-        // Release: pairs with the acquire fence in `last_beat`.
+        // Release: pairs with the acquire fence in `last_heartbeat`.
         fence(Release);
         store_all(self.sync_point(beats), now.encode());
-        // Release: pairs with the acquire load in `last_beat`.
+        // Release: pairs with the acquire load in `last_heartbeat`.
         self.words[at::HEARTBEATS].store(beats, Release);
     }
 
     /// The latest sync point, unless there is none or it keeps changing.
-    pub fn last_beat(&self) -> Option<SyncPoint> {
+    pub fn last_heartbeat(&self) -> Option<SyncPoint> {
         (0..4).find_map(|_| {
-            // Acquire: pairs with the release store in `beat`.
+            // Acquire: pairs with the release store in `heartbeat`.
             let beats = self.words[at::HEARTBEATS].load(Acquire);
             let point = SyncPoint::decode(|index| self.sync_point(beats)[index].load(Relaxed));
-            // Acquire: pairs with the release fence in `beat`.
+            // Acquire: pairs with the release fence in `heartbeat`.
             fence(Acquire);
             (beats != 0 && self.words[at::HEARTBEATS].load(Relaxed) == beats).then_some(point)
         })

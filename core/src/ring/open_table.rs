@@ -1,6 +1,8 @@
 //! The table of spans and annotations that are open but on no thread's stack, so that they outlive a ring's wrap.
 
-use super::load_all;
+use crossbeam_utils::CachePadded;
+
+use super::words::load_all;
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::{AtomicU32, AtomicU64, fence};
 use crate::wire::live::open::{RECORD, STRIDE, THREAD, TICKS, VERSION};
@@ -21,8 +23,8 @@ impl OpenIndex {
 pub struct OpenTable<'a> {
     words: &'a [AtomicU64],
     used: &'a AtomicU64,
-    /// A stack of free entries: a count of changes (high half), against mistaking an old top for today's, and the top.
-    free: AtomicU64,
+    /// A stack of free entries. The low half is its top, and the high half counts changes against the ABA problem.
+    free: CachePadded<AtomicU64>,
     below: Box<[AtomicU32]>,
 }
 
@@ -32,18 +34,18 @@ impl<'a> OpenTable<'a> {
 
     pub fn new(words: &'a [AtomicU64], used: &'a AtomicU64) -> OpenTable<'a> {
         let below = (0..words.len() / STRIDE).map(|_| AtomicU32::new(0)).collect();
-        OpenTable { words, used, free: AtomicU64::new(0), below }
+        OpenTable { words, used, free: AtomicU64::new(0).into(), below }
     }
 
-    /// Takes a free entry. `back` puts memory behind words before they are touched.
-    pub fn allocate(&self, back: impl Fn(&[AtomicU64]) -> bool) -> Option<OpenIndex> {
+    /// Takes a free entry. `commit_pages` puts memory behind words before they are touched.
+    pub fn allocate(&self, commit_pages: impl Fn(&[AtomicU64]) -> bool) -> Option<OpenIndex> {
         let top = |stack: u64| std::num::NonZeroU32::new(stack as u32).map(OpenIndex);
         let popped = |stack| Some(changed(stack, self.below[top(stack)?.index()].load(Relaxed)));
         // Acquire: pairs with the release in `release`.
         if let Ok(stack) = self.free.fetch_update(Acquire, Acquire, popped) {
             return top(stack);
         }
-        let fresh = |used: u64| self.words.chunks_exact(STRIDE).nth(used as usize).filter(|entry| back(entry));
+        let fresh = |used: u64| self.words.chunks_exact(STRIDE).nth(used as usize).filter(|entry| commit_pages(entry));
         top(self.used.fetch_update(Relaxed, Relaxed, |used| fresh(used).map(|_| used + 1)).ok()? + 1)
     }
 

@@ -1,12 +1,14 @@
-//! Who gets which chunk next.
+//! The pool of chunks, and which one a thread gets next.
 //!
 //! A thread owns only its current chunk. Sealed ones go to whoever needs one, in an order that keeps a busy thread
 //! from erasing a quiet one.
 
 use std::iter::once_with;
 
-use super::chunk::Chunk;
-use super::queue::{Graveyard, Ring};
+use crossbeam_utils::CachePadded;
+
+use super::chunk::{Chunk, ChunkIndex};
+use super::queue::{Refusal, RetiredQueue, Ring};
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::{AtomicU32, AtomicU64};
 
@@ -15,17 +17,7 @@ const SAMPLES: usize = 3;
 /// How often a claim with no other way out goes for the longest ring, which others may empty first.
 const TRIES: usize = 3;
 /// Ended threads keep this fraction of the pool for their last chunks, and as much again for earlier ones.
-const DEAD_SHARE: usize = 16;
-
-/// A chunk's place in the pool.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ChunkIndex(pub u32);
-
-impl ChunkIndex {
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
+const RETIRED_SHARE: usize = 16;
 
 /// A ring's place in the pool, which is also its thread's slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,22 +31,14 @@ pub enum Reuse {
     Saved,
 }
 
-/// Why a claim got no chunk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    /// Every chunk is some thread's current one.
-    Exhausted,
-    /// There is one, once the writer thread has saved it or another thread has handed it on.
-    Unsaved,
-}
-
-/// The chunks, and the bookkeeping that no reader needs.
+/// The chunks, and the bookkeeping that only the recording process needs.
 pub struct Pool<'a> {
     words: &'a [AtomicU64],
     stride: usize,
     /// How many chunks have ever been used.
     used: &'a AtomicU64,
-    rings: Box<[Ring]>,
+    /// Each is written at every chunk switch of its thread, so no two share a cache line.
+    rings: Box<[CachePadded<Ring>]>,
     /// How many rings have a current chunk.
     running: AtomicU32,
     /// No ring from this one on has ever had a chunk.
@@ -64,8 +48,8 @@ pub struct Pool<'a> {
     owners: Box<[AtomicU32]>,
     /// The lap of each chunk that was last saved whole.
     saved: Box<[AtomicU32]>,
-    dead_earlier: Graveyard,
-    dead_last: Graveyard,
+    retired_earlier: RetiredQueue,
+    retired_last: RetiredQueue,
 }
 
 impl<'a> Pool<'a> {
@@ -76,14 +60,14 @@ impl<'a> Pool<'a> {
             words,
             stride,
             used,
-            rings: (0..rings).map(|_| Ring::new()).collect(),
+            rings: (0..rings).map(|_| Ring::new().into()).collect(),
             running: AtomicU32::new(0),
             rings_used: AtomicU32::new(0),
             links: per_chunk(),
             owners: per_chunk(),
             saved: per_chunk(),
-            dead_earlier: Graveyard::new(chunks),
-            dead_last: Graveyard::new(chunks),
+            retired_earlier: RetiredQueue::new(chunks),
+            retired_last: RetiredQueue::new(chunks),
         }
     }
 
@@ -104,15 +88,16 @@ impl<'a> Pool<'a> {
         Chunk(self.words(chunk.index()..chunk.index() + 1))
     }
 
-    /// Claims a chunk that has never been used, among the first `backed`.
-    pub fn claim_fresh(&self, backed: usize) -> Option<ChunkIndex> {
+    /// Claims a chunk that has never been used, among the first `committed`.
+    pub fn claim_fresh(&self, committed: usize) -> Option<ChunkIndex> {
         // Relaxed: a fresh chunk holds nothing to be seen.
-        let claimed = self.used.fetch_update(Relaxed, Relaxed, |used| (used < backed as u64).then_some(used + 1));
+        let claimed = self.used.fetch_update(Relaxed, Relaxed, |used| (used < committed as u64).then_some(used + 1));
         claimed.ok().map(|index| ChunkIndex(index as u32))
     }
 
-    /// Claims a sealed chunk for `ring`: an ended thread's beyond their quota; else one of the longest ring, if that
-    /// evens them out; else its own oldest; else any. `seed` varies which rings are looked at.
+    /// Claims a sealed chunk for `ring`. It tries, in order: the chunks of ended threads beyond their quota; the oldest
+    /// chunk of the longest ring, if that evens the two rings out; the ring's own oldest chunk; and any chunk. `seed`
+    /// varies which rings are sampled.
     pub fn claim_sealed(&self, ring: RingIndex, reuse: Reuse, seed: u64) -> Result<ChunkIndex, Refusal> {
         let reusable = |chunk: ChunkIndex| {
             // Acquire: pairs with the release in `mark_saved`, so that the copy is over before the chunk changes.
@@ -120,28 +105,28 @@ impl<'a> Pool<'a> {
         };
         let own = &self.rings[ring.0 as usize];
         let (used, own_len) = (self.used().max(1), own.len());
-        let dead = [&self.dead_earlier, &self.dead_last].into_iter();
-        let over_quota = dead.clone().filter(|dead| dead.len() > (used / DEAD_SHARE).max(1) as u64);
+        let retired = [&self.retired_earlier, &self.retired_last].into_iter();
+        let over_quota = retired.clone().filter(|queue| queue.len() > (used / RETIRED_SHARE).max(1) as u64);
         // Sampling by chunk finds a ring the more often the longer it is.
         let sampled = (0..SAMPLES as u64).map(|sample| {
             let scattered = seed.wrapping_mul(SAMPLES as u64).wrapping_add(sample).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             &self.rings[self.owners[(scattered >> 32) as usize % used].load(Relaxed) as usize]
         });
-        let is_longer = |other: &&Ring| other.len() > own_len + 1;
-        // The samples only say when to look: taking from them would wear down a quiet ring beside a far longer one.
+        let is_longer = |other: &&CachePadded<Ring>| other.len() > own_len + 1;
+        // The samples only decide whether to search. Taking chunks from a sampled ring would wear down a quiet ring beside a far longer one.
         let longest = || self.rings.iter().take(self.rings_used.load(Relaxed) as usize).max_by_key(|ring| ring.len());
         let uneven = || own_len == 0 || sampled.into_iter().any(|other| is_longer(&other));
         let longer = once_with(|| uneven().then(longest)?.filter(is_longer)).flatten();
-        let pop = |ring: &Ring| ring.pop(&self.links, reusable);
-        let fair = over_quota.map(|dead| dead.pop(reusable)).chain(longer.chain([own]).map(pop));
-        let any = once_with(|| self.dead_earlier.pop(reusable))
+        let pop = |ring: &CachePadded<Ring>| ring.pop(&self.links, reusable);
+        let fair = over_quota.map(|queue| queue.pop(reusable)).chain(longer.chain([own]).map(pop));
+        let any = once_with(|| self.retired_earlier.pop(reusable))
             .chain((0..TRIES).filter_map(|_| longest()).map(pop))
-            .chain(once_with(|| self.dead_last.pop(reusable)));
+            .chain(once_with(|| self.retired_last.pop(reusable)));
         let claimed = match first_claimed(fair) {
             Err(Refusal::Exhausted) => first_claimed(any),
             claimed => claimed,
         };
-        // A thread that is between chunks holds two, and one who may wait must not lose records over that.
+        // A thread that is between chunks holds two, so a thread that may wait retries rather than lose records.
         let in_transit = || reuse == Reuse::Saved && (self.running.load(Relaxed) as usize) < self.used();
         claimed.map_err(|refusal| if in_transit() { Refusal::Unsaved } else { refusal })
     }
@@ -160,9 +145,9 @@ impl<'a> Pool<'a> {
     pub fn retire(&self, ring: RingIndex, last: ChunkIndex) {
         self.running.fetch_sub(1, Relaxed);
         while let Ok(earlier) = self.rings[ring.0 as usize].pop(&self.links, |_| true) {
-            self.dead_earlier.push(earlier);
+            self.retired_earlier.push(earlier);
         }
-        self.dead_last.push(last);
+        self.retired_last.push(last);
     }
 
     /// Notes that all of this lap of a sealed chunk has been copied.

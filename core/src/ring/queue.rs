@@ -2,9 +2,20 @@
 //!
 //! Both hand a chunk to exactly one taker, by a compare-and-swap on a position that counts up.
 
-use super::pool::{ChunkIndex, Refusal};
+use crossbeam_utils::{Backoff, CachePadded};
+
+use super::chunk::ChunkIndex;
 use crate::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::atomic::{AtomicU32, AtomicU64};
+
+/// Why a claim got no chunk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// Every chunk is some thread's current one.
+    Exhausted,
+    /// There is one, once the writer thread has saved it or another thread has handed it on.
+    Unsaved,
+}
 
 /// Where queues start. A busy ring can use up its positions in weeks, so they wrap at once, where every test sees it.
 const FIRST: u64 = (1 << 40) - 1;
@@ -33,7 +44,7 @@ impl Place {
     }
 }
 
-/// A running thread's chunks, linked from the oldest to its current one. Its owner adds; anyone takes.
+/// A running thread's chunks, linked from the oldest to its current one. Only its owner pushes, and any thread pops.
 pub(super) struct Ring {
     oldest: AtomicU64,
     /// The position of the current chunk, which is never taken.
@@ -71,6 +82,7 @@ impl Ring {
         links: &[AtomicU32],
         reusable: impl Fn(ChunkIndex) -> bool,
     ) -> Result<ChunkIndex, Refusal> {
+        let backoff = Backoff::new();
         loop {
             let oldest = Place(self.oldest.load(Relaxed));
             // Acquire: pairs with the release in `push`.
@@ -89,24 +101,25 @@ impl Ring {
             if self.oldest.compare_exchange(oldest.0, next.0, AcqRel, Relaxed).is_ok() {
                 return Ok(oldest.chunk());
             }
+            backoff.spin();
         }
     }
 }
 
-/// The chunks of threads that have ended, the oldest first. Anyone adds; anyone takes.
+/// The chunks of threads that have ended, the oldest first. Any thread pushes and pops.
 ///
 /// It has a cell for every chunk of the pool, so it cannot overflow.
-pub(super) struct Graveyard {
+pub(super) struct RetiredQueue {
     cells: Box<[AtomicU64]>,
-    head: AtomicU64,
-    tail: AtomicU64,
+    head: CachePadded<AtomicU64>,
+    tail: CachePadded<AtomicU64>,
 }
 
-impl Graveyard {
-    pub(super) fn new(chunks: usize) -> Graveyard {
+impl RetiredQueue {
+    pub(super) fn new(chunks: usize) -> RetiredQueue {
         let passed = Place::new(FIRST - 1, ChunkIndex(0));
         let cells = (0..chunks.max(1)).map(|_| AtomicU64::new(passed.0)).collect();
-        Graveyard { cells, head: AtomicU64::new(FIRST), tail: AtomicU64::new(FIRST) }
+        RetiredQueue { cells, head: AtomicU64::new(FIRST).into(), tail: AtomicU64::new(FIRST).into() }
     }
 
     /// About how many chunks there are.
@@ -127,6 +140,7 @@ impl Graveyard {
 
     /// Takes the oldest chunk, if it is `reusable`. A push that is under way reads as the end of the queue.
     pub(super) fn pop(&self, reusable: impl Fn(ChunkIndex) -> bool) -> Result<ChunkIndex, Refusal> {
+        let backoff = Backoff::new();
         loop {
             let head = self.head.load(Relaxed);
             // Acquire: pairs with the release in `push`.
@@ -143,6 +157,7 @@ impl Graveyard {
             if self.head.compare_exchange(head, head + 1, AcqRel, Relaxed).is_ok() {
                 return Ok(place.chunk());
             }
+            backoff.spin();
         }
     }
 }

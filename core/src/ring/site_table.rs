@@ -1,6 +1,6 @@
 //! The table of sites: entries of any length, added by any thread, never changed.
 
-use super::store_all;
+use super::words::store_all;
 use crate::atomic::AtomicU64;
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::wire::site::{Lead, MAX_SITES};
@@ -23,19 +23,20 @@ impl<'a> SiteTable<'a> {
         self.tail.load(Relaxed) as u32
     }
 
-    /// Adds an entry of `body_words` words and gives its id. `back` puts memory behind words before they are touched.
+    /// Adds an entry of `body_words` words and gives its id. `commit_pages` puts memory behind words before they are touched.
     pub fn add(
         &self,
         body_words: usize,
         body: impl Iterator<Item = u64>,
-        back: impl Fn(&[AtomicU64]) -> bool,
+        commit_pages: impl Fn(&[AtomicU64]) -> bool,
     ) -> Option<u32> {
         // Acquire: pairs with the release below. Whoever sees this entry must see the leads on the way to it.
         let tail = self.tail.load(Acquire);
         let (mut place, mut id) = ((tail >> 32) as usize, tail as u32);
         loop {
             // One word more, for the lead of 0 that ends the table.
-            let room = self.words.get(place..place + body_words + 2).filter(|room| id < MAX_SITES && back(room))?;
+            let room =
+                self.words.get(place..place + body_words + 2).filter(|room| id < MAX_SITES && commit_pages(room))?;
             let lead = Lead::pending(id, 1 + body_words);
             // The lead claims the room and gives its length, so a thread that stops here hides no later entry.
             let taken = room[0].compare_exchange(0, lead.0, Relaxed, Relaxed).err();

@@ -3,7 +3,8 @@
 //! It takes no lock, does not allocate and needs little stack, so a signal handler can do it.
 
 use super::live::Live;
-use super::{load_all, site_table};
+use super::site_table;
+use super::words::load_all;
 use crate::atomic::Ordering::{Acquire, Relaxed};
 use crate::atomic::fence;
 use crate::wire::frame::FrameKind;
@@ -31,7 +32,7 @@ pub struct Snapshot<'a> {
 impl Snapshot<'_> {
     /// Copies everything. `now` is given if the process is still running, and `ending` replaces the file's own.
     pub fn all(&mut self, now: Option<SyncPoint>, ending: Option<&EndingBlock<&str>>) {
-        let latest = now.or_else(|| self.live.last_beat());
+        let latest = now.or_else(|| self.live.last_heartbeat());
         // Whatever names and times the records is written twice, so that one damaged frame costs only itself.
         let status_words = self.status();
         (0..2).for_each(|_| self.sink.frame(FrameKind::STATUS, &self.scratch[..status_words]));

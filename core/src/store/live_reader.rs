@@ -64,7 +64,7 @@ impl LiveReader {
 
     /// When its process last showed a sign of life.
     pub fn last_alive(&self) -> SystemTime {
-        let beat = self.live().ok().and_then(|live| live.last_beat());
+        let beat = self.live().ok().and_then(|live| live.last_heartbeat());
         SystemTime::UNIX_EPOCH + Duration::from_nanos(beat.map_or(0, |beat| beat.unix_ns))
     }
 

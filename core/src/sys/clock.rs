@@ -13,15 +13,47 @@ static USES_COUNTER: AtomicBool = AtomicBool::new(false);
 /// About a microsecond or two of the counter: less than it takes to move a thread to another processor.
 const MIGRATION_TICKS: u64 = if cfg!(target_arch = "x86_64") { 4096 } else { 256 };
 
+/// The length of a tick, as nanoseconds times 2^32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TickRate(pub u64);
+
+impl TickRate {
+    /// The rate of a clock that counts nanoseconds.
+    pub const NANOSECONDS: TickRate = TickRate(1 << 32);
+
+    /// The rate at which `ticks` take `nanoseconds`, if there are any ticks.
+    pub fn new(nanoseconds: u64, ticks: u64) -> Option<TickRate> {
+        (u128::from(nanoseconds) << 32).checked_div(ticks.into()).map(|rate| TickRate(rate as u64))
+    }
+
+    /// The average rate between two sync points.
+    pub fn between(from: SyncPoint, to: SyncPoint) -> Option<TickRate> {
+        TickRate::new(to.monotonic_ns.saturating_sub(from.monotonic_ns), to.ticks.0.saturating_sub(from.ticks.0))
+    }
+
+    /// How many nanoseconds `ticks` take.
+    #[inline]
+    pub fn nanoseconds(self, ticks: u64) -> u64 {
+        ((u128::from(ticks) * u128::from(self.0)) >> 32) as u64
+    }
+}
+
 /// Decides which clock to use.
 pub fn choose() {
     USES_COUNTER.store(counter_is_steady(), Relaxed);
 }
 
+/// Whether the recording's clock is the processor's counter.
+#[inline]
+pub fn uses_counter() -> bool {
+    USES_COUNTER.load(Relaxed)
+}
+
 /// Two readings of [`counter`] that are closer than this are of the recording's clock, and from one processor. It is
 /// 0 if the counter is not used.
+#[inline]
 pub fn window() -> u64 {
-    if USES_COUNTER.load(Relaxed) { MIGRATION_TICKS } else { 0 }
+    if uses_counter() { MIGRATION_TICKS } else { 0 }
 }
 
 /// The processor's counter, or 0 if it has none.
@@ -45,7 +77,7 @@ pub fn counter() -> Ticks {
 /// The recording's clock.
 #[inline]
 pub fn now() -> Ticks {
-    if USES_COUNTER.load(Relaxed) { counter() } else { Ticks(monotonic_ns()) }
+    if uses_counter() { counter() } else { Ticks(monotonic_ns()) }
 }
 
 /// Reads all three clocks. Of a few tries it takes the quickest, which nothing interrupted.

@@ -51,9 +51,9 @@ fn a_heartbeat_is_of_one_moment() {
     check(1, || {
         let live = live();
         let point = |time: u64| SyncPoint { ticks: Ticks(time), monotonic_ns: time, unix_ns: time };
-        live.beat(point(1));
-        let writer = thread::spawn(move || (2..=3).for_each(|time| live.beat(point(time))));
-        let reader = thread::spawn(move || live.last_beat());
+        live.heartbeat(point(1));
+        let writer = thread::spawn(move || (2..=3).for_each(|time| live.heartbeat(point(time))));
+        let reader = thread::spawn(move || live.last_heartbeat());
         writer.join().unwrap();
         let seen = reader.join().unwrap();
         assert!(seen.is_none_or(|seen| (1..=3).any(|time| seen == point(time))), "{seen:?}");

@@ -1,12 +1,14 @@
 //! Who gets which chunk. These are not in `ring`, whose every test would also be built over the model checker.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use aftertrace_core::ring::Producer;
 
 use super::*;
 
 const STRIDE: usize = 2;
 
-/// A allocator, and threads that take turns on the test's own.
+/// An allocator, and threads that take turns on the test's own.
 struct Threads {
     allocator: ChunkAllocator,
     running: Vec<Option<(Producer<'static>, ChunkIndex)>>,

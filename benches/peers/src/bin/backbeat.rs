@@ -8,7 +8,7 @@ use backbeat::wire::DumpReader;
 use backbeat::{Event, Phase, global, registry};
 use peers::job::{self, Found, Job, Work};
 use peers::timing::{Timing, measure};
-use peers::work;
+use peers::{contender, work};
 use zerocopy::{Immutable, IntoBytes};
 
 const OUTPUT: &str = "calls.bb";
@@ -84,5 +84,5 @@ fn read_back(_: &Job) -> Result<Found> {
 }
 
 fn main() -> Result<()> {
-    job::serve(record, read_back)
+    contender::serve(record, read_back)
 }

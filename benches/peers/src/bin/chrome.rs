@@ -1,9 +1,9 @@
 //! tracing-chrome's layer, which queues records without bound for a thread that writes JSON.
 
 use anyhow::Result;
-use peers::job::{self, Found, Job};
+use peers::job::{Found, Job};
 use peers::timing::{Timing, measure};
-use peers::work;
+use peers::{contender, work};
 use serde::Deserialize;
 use tracing_chrome::ChromeLayerBuilder;
 use tracing_subscriber::layer::SubscriberExt;
@@ -31,5 +31,5 @@ fn read_back(_: &Job) -> Result<Found> {
 }
 
 fn main() -> Result<()> {
-    job::serve(record, read_back)
+    contender::serve(record, read_back)
 }

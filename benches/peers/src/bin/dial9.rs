@@ -15,6 +15,7 @@ use dial9::{Dial9Handle, DiskBuffer, MemoryBuffer};
 use dial9_utils::dial9_span;
 use dial9_utils::span::Span;
 use dial9_utils::tracing_layer::Dial9TracingLayer;
+use peers::contender;
 use peers::job::{self, Found, Job, Mode, Work};
 use peers::timing::{Timing, measure_within};
 use peers::work::{self, with_arguments};
@@ -137,5 +138,5 @@ fn read_back(_: &Job) -> Result<Found> {
 }
 
 fn main() -> Result<()> {
-    job::serve(record, read_back)
+    contender::serve(record, read_back)
 }

@@ -7,9 +7,9 @@ use anyhow::Result;
 use fastrace::collector::{Config, Reporter, SpanContext, SpanRecord};
 use fastrace::local::LocalSpan;
 use fastrace_tracing::FastraceCompatLayer;
-use peers::job::{self, Found, Job, Work};
+use peers::job::{Found, Job, Work};
 use peers::timing::{Timing, measure_within};
-use peers::work;
+use peers::{contender, work};
 use tracing_subscriber::layer::SubscriberExt;
 
 const ROOT: &str = "batch";
@@ -64,5 +64,5 @@ fn record(job: &Job) -> Result<Timing> {
 }
 
 fn main() -> Result<()> {
-    job::serve(record, |_| Ok(Found { calls: std::fs::read_to_string(OUTPUT)?.parse()?, bytes: None }))
+    contender::serve(record, |_| Ok(Found { calls: std::fs::read_to_string(OUTPUT)?.parse()?, bytes: None }))
 }

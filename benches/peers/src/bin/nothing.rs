@@ -3,9 +3,9 @@
 use std::hint::black_box;
 
 use anyhow::Result;
-use peers::job::{self, Found, Job, Work};
+use peers::job::{Found, Job, Work};
 use peers::timing::{Timing, measure};
-use peers::work;
+use peers::{contender, work};
 use tracing_subscriber::layer::{Identity, SubscriberExt};
 
 #[inline(never)]
@@ -23,5 +23,5 @@ fn record(job: &Job) -> Result<Timing> {
 }
 
 fn main() -> Result<()> {
-    job::serve(record, |_| Ok(Found::default()))
+    contender::serve(record, |_| Ok(Found::default()))
 }

@@ -7,7 +7,7 @@ use aftertrace::{Builder, WhenFull, traced};
 use anyhow::Result;
 use peers::job::{self, Found, Job, Mode, Work};
 use peers::timing::{Timing, measure};
-use peers::work;
+use peers::{contender, work};
 use tracing::subscriber::set_global_default;
 use tracing_subscriber::layer::SubscriberExt;
 
@@ -54,5 +54,5 @@ fn record(job: &Job) -> Result<Timing> {
 }
 
 fn main() -> Result<()> {
-    job::serve(record, |_| -> Result<Found> { work::count_ends(Path::new(OUTPUT)) })
+    contender::serve(record, |_| -> Result<Found> { work::count_ends(Path::new(OUTPUT)) })
 }

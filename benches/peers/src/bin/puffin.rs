@@ -5,9 +5,9 @@ use std::hint::black_box;
 use std::io::{BufReader, BufWriter, Write};
 
 use anyhow::{Result, anyhow};
-use peers::job::{self, Found, Job, Work};
+use peers::job::{Found, Job, Work};
 use peers::timing::{Timing, measure_within};
-use peers::work;
+use peers::{contender, work};
 use puffin::{FrameView, GlobalFrameView, GlobalProfiler, Reader};
 
 const OUTPUT: &str = "calls.puffin";
@@ -65,5 +65,5 @@ fn read_back(_: &Job) -> Result<Found> {
 }
 
 fn main() -> Result<()> {
-    job::serve(record, read_back)
+    contender::serve(record, read_back)
 }

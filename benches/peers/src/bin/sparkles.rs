@@ -6,6 +6,7 @@ use std::hint::black_box;
 use std::io::BufReader;
 
 use anyhow::{Result, anyhow};
+use peers::contender;
 use peers::job::{self, Found, Job};
 use peers::timing::{Timing, measure};
 use sparkles_parser::TracingEvent;
@@ -51,5 +52,5 @@ fn read_back(_: &Job) -> Result<Found> {
 }
 
 fn main() -> Result<()> {
-    job::serve(record, read_back)
+    contender::serve(record, read_back)
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use peers::job::{self, Found, Job};
 use peers::timing::{Timing, measure_within};
-use peers::work;
+use peers::{contender, work};
 use tracing::{Dispatch, dispatcher};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_tape_parser::Tape;
@@ -21,5 +21,5 @@ fn read_back(_: &Job) -> Result<Found> {
 }
 
 fn main() -> Result<()> {
-    job::serve(record, read_back)
+    contender::serve(record, read_back)
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use peers::job::{self, Found, Job};
-use peers::work;
+use peers::{contender, work};
 
 #[cfg(xray)]
 fn record(job: &Job) -> Result<peers::timing::Timing> {
@@ -47,5 +47,5 @@ fn read_back(_: &Job) -> Result<Found> {
 }
 
 fn main() -> Result<()> {
-    job::serve(record, read_back)
+    contender::serve(record, read_back)
 }

@@ -9,23 +9,23 @@ use aftertrace_core::trace::{
 };
 use aftertrace_formats::{Destination, Format, Output};
 
-use super::claim::before_ending;
+use super::output_paths::before_ending;
 
 /// How large a part gets, and how many are kept.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Rotation {
+pub(crate) struct Rotation {
     part_bytes: u64,
     parts: u32,
 }
 
 impl Rotation {
-    pub(super) fn new(part_bytes: u64, parts: u32) -> Result<Rotation, &'static str> {
+    pub(crate) fn new(part_bytes: u64, parts: u32) -> Result<Rotation, &'static str> {
         let possible = part_bytes >= 4096 && parts > 0;
         possible.then_some(Rotation { part_bytes, parts }).ok_or("it needs at least one part, of at least 4,096 bytes")
     }
 }
 
-pub(super) struct Rotating {
+pub(crate) struct Rotating {
     format: Format,
     path: PathBuf,
     rotation: Rotation,
@@ -38,7 +38,7 @@ pub(super) struct Rotating {
 
 impl Rotating {
     /// Creates the first part. Each has its number before the ending of `path`.
-    pub(super) fn create(format: Format, path: PathBuf, rotation: Rotation) -> io::Result<Rotating> {
+    pub(crate) fn create(format: Format, path: PathBuf, rotation: Rotation) -> io::Result<Rotating> {
         let part = Output { format, destination: Destination::Path(part_path(&path, 1)) }.create()?;
         Ok(Rotating { format, path, rotation, number: 1, part, open: Open::new(), annotations: HashMap::new() })
     }

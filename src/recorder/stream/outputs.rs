@@ -12,15 +12,15 @@ use aftertrace_core::wire::Word;
 use aftertrace_core::wire::frame::FrameKind;
 use aftertrace_formats::{Destination, Format, Output};
 
-use super::Error;
-use super::claim::{self, Claim};
-use super::error::warn;
+use super::output_lock::OutputLock;
+use super::output_paths::{with_pid, with_process};
 use super::rotate::{Rotating, Rotation};
+use crate::recorder::error::{Error, warn};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
 /// Something to stream to.
-pub(super) enum Sink {
+pub(crate) enum Sink {
     Stream(Box<dyn Write + Send>),
     Writer(Box<dyn Writer>),
     /// A named pipe. Opening it waits for a reader, so the writer thread does that.
@@ -29,19 +29,21 @@ pub(super) enum Sink {
 
 impl Sink {
     /// Creates an output of the process `stem`, unless that could take long.
-    pub(super) fn prepare(output: &Output, stem: &Stem, rotation: Option<Rotation>) -> io::Result<(Sink, Claim)> {
-        let Destination::Path(path) = &output.destination else { return Ok((Sink::open(output)?, Claim::default())) };
-        let (format, path) = (output.format, claim::with_pid(path, stem.pid));
+    pub(crate) fn prepare(output: &Output, stem: &Stem, rotation: Option<Rotation>) -> io::Result<(Sink, OutputLock)> {
+        let Destination::Path(path) = &output.destination else {
+            return Ok((Sink::open(output)?, OutputLock::default()));
+        };
+        let (format, path) = (output.format, with_pid(path, stem.pid));
         let at = |path| Output { format, destination: Destination::Path(path) };
         if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
-            return Ok((Sink::Unopened(at(path)), Claim::default()));
+            return Ok((Sink::Unopened(at(path)), OutputLock::default()));
         }
         if let Some(rotation) = rotation {
-            let parts = Rotating::create(format, claim::own_name(&std::path::absolute(path)?, stem), rotation)?;
-            return Ok((Sink::Writer(Box::new(parts)), Claim::default()));
+            let parts = Rotating::create(format, with_process(&std::path::absolute(path)?, stem), rotation)?;
+            return Ok((Sink::Writer(Box::new(parts)), OutputLock::default()));
         }
-        let (path, claim) = Claim::take(path, format, stem);
-        Ok((Sink::open(&at(path))?, claim))
+        let (path, lock) = OutputLock::acquire(path, format, stem);
+        Ok((Sink::open(&at(path))?, lock))
     }
 
     fn open(output: &Output) -> io::Result<Sink> {
@@ -52,8 +54,8 @@ impl Sink {
     }
 }
 
-/// What is said of an output that cannot be written.
-pub(super) fn failure(name: &str, cause: impl Display) -> Error {
+/// The error for an output that cannot be written.
+pub(crate) fn failure(name: &str, cause: impl Display) -> Error {
     Error::new(format_args!("cannot write {}: {cause}; it gets no more records", Printable(name)))
 }
 
@@ -61,17 +63,17 @@ type Native = FrameWriter<BufWriter<Box<dyn Write + Send>>>;
 
 /// The outputs that have not failed, each with its name.
 #[derive(Default)]
-pub(super) struct Outputs {
+pub(crate) struct Outputs {
     native: Vec<(String, Native)>,
     writers: Vec<(String, Box<dyn Writer>)>,
     decoder: Decoder,
     batch: Batch,
     /// The first failure. Each is also printed.
-    pub(super) failure: Option<Error>,
+    pub(crate) failure: Option<Error>,
 }
 
 impl Outputs {
-    pub(super) fn add(&mut self, name: String, sink: Sink) {
+    pub(crate) fn add(&mut self, name: String, sink: Sink) {
         match sink {
             Sink::Stream(stream) => {
                 self.native.push((name, FrameWriter::new(BufWriter::with_capacity(BUFFER_BYTES, stream), 0)))
@@ -84,17 +86,17 @@ impl Outputs {
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.native.is_empty() && self.writers.is_empty()
     }
 
-    pub(super) fn flush(&mut self) {
+    pub(crate) fn flush(&mut self) {
         each(&mut self.native, &mut self.failure, Native::flush);
         each(&mut self.writers, &mut self.failure, |writer| writer.flush(self.decoder.catalog()));
     }
 
     /// Ends every output, after the last frame.
-    pub(super) fn finish(&mut self) {
+    pub(crate) fn finish(&mut self) {
         each(&mut self.native, &mut self.failure, Native::flush);
         self.native.clear();
         self.decoder.finish();

@@ -7,10 +7,9 @@ use std::path::PathBuf;
 
 use aftertrace_core::trace::Writer;
 
-use super::outputs::Sink;
-use super::rotate::Rotation;
 use super::settings::{self, DumpAtExit, Settings, WhenFull};
-use super::{Error, control};
+use crate::recorder::error::Error;
+use crate::recorder::stream::{Rotation, Sink};
 
 /// Starts recording with settings other than the defaults. The environment overrides each of them.
 ///
@@ -25,9 +24,9 @@ use super::{Error, control};
 #[derive(Default)]
 #[must_use = "nothing is recorded until `init` is called"]
 pub struct Builder {
-    pub(super) settings: Settings,
-    pub(super) sinks: Vec<Sink>,
-    pub(super) problems: Vec<Error>,
+    pub(crate) settings: Settings,
+    pub(crate) sinks: Vec<Sink>,
+    pub(crate) problems: Vec<Error>,
 }
 
 impl Builder {
@@ -117,19 +116,6 @@ impl Builder {
     pub fn when_full(mut self, when_full: WhenFull) -> Builder {
         self.settings.when_full = when_full;
         self
-    }
-
-    /// Starts recording. It never fails: it prints one warning about what is wrong, and does what it can.
-    pub fn init(self) {
-        control::start_anyway(self);
-    }
-
-    /// Starts recording, unless something is wrong.
-    ///
-    /// # Errors
-    /// When a setting makes no sense, the live file or an output cannot be created, or recording has already started.
-    pub fn try_init(self) -> Result<(), Error> {
-        control::start_strictly(self)
     }
 
     fn with<T>(mut self, name: &str, value: Result<T, impl Display>, set: impl FnOnce(&mut Settings, T)) -> Builder {

@@ -1,10 +1,9 @@
-//! A letterbox for one slow call, which the writer thread turns into a dump.
+//! A mailbox for one slow call, which the maintenance thread turns into a dump.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-
-use aftertrace_core::ring::store_all;
 use aftertrace_core::wire::{ThreadNumber, Ticks};
+
+use crate::atomic::AtomicU64;
+use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const EMPTY: u64 = 0;
 const FILLING: u64 = 1;
@@ -21,19 +20,20 @@ pub(crate) struct SlowCall {
 
 /// Holds one slow call, and counts those that came while it was full.
 #[derive(Debug, Default)]
-pub(crate) struct Trigger {
+pub(crate) struct SlowCallMailbox {
     state: AtomicU64,
     call: [AtomicU64; 4],
     missed: AtomicU64,
 }
 
-impl Trigger {
+impl SlowCallMailbox {
     /// Says whether the call was taken.
     pub(super) fn post(&self, call: SlowCall) -> bool {
         // Acquire: pairs with the release in `take`.
         let taken = self.state.compare_exchange(EMPTY, FILLING, Acquire, Relaxed).is_ok();
         if taken {
-            store_all(&self.call, [call.site.into(), call.thread.0, call.ended.0, call.nanoseconds]);
+            let words = [call.site.into(), call.thread.0, call.ended.0, call.nanoseconds];
+            self.call.iter().zip(words).for_each(|(cell, word)| cell.store(word, Relaxed));
             // Release: pairs with the acquire in `take`.
             self.state.store(FULL, Release);
         } else {

@@ -15,8 +15,8 @@ use aftertrace_core::wire::live::thread;
 use aftertrace_core::wire::status::{self, EndingBlock, SyncPoint, cause};
 use aftertrace_core::wire::{ThreadNumber, word_at};
 
-/// A call can escape one look, when its thread changes chunks just then, so it is forgotten only after this many.
-const LOOKS_REMEMBERED: u8 = 8;
+/// A call can escape one poll, when its thread changes chunks just then, so it is forgotten only after this many.
+const POLLS_REMEMBERED: u8 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Subject {
@@ -27,16 +27,16 @@ enum Subject {
 /// Reports each stuck call once.
 #[derive(Default)]
 pub(super) struct StuckWatch {
-    next_look: Option<Instant>,
-    /// When each was reported, and for how many more looks that is remembered.
+    next_poll: Option<Instant>,
+    /// When each was reported, and for how many more polls that is remembered.
     reported: HashMap<Subject, (Nanos, u8)>,
 }
 
 impl StuckWatch {
-    /// If it is time to look: the endings for what has got stuck since last time, the longest open first.
-    pub(super) fn look(&mut self, live: Live<'_>) -> Vec<EndingBlock<&'static str>> {
+    /// If a poll is due, gives the endings for what has got stuck since the last one, the longest open first.
+    pub(super) fn poll(&mut self, live: Live<'_>) -> Vec<EndingBlock<&'static str>> {
         let started = Instant::now();
-        if self.next_look.is_some_and(|next| started < next) {
+        if self.next_poll.is_some_and(|next| started < next) {
             return Vec::new();
         }
         let now = clock::sync_point();
@@ -55,17 +55,17 @@ impl StuckWatch {
                 continue;
             }
             let earlier = self.reported.get(&subject).map(|&(at, _)| at).filter(|&at| since <= at);
-            self.reported.insert(subject, (earlier.unwrap_or(time), LOOKS_REMEMBERED));
+            self.reported.insert(subject, (earlier.unwrap_or(time), POLLS_REMEMBERED));
             if earlier.is_none() {
                 let ((cause, details), thread) = (cause_words(Cause::Stuck { site, duration }), Some(number(thread)));
                 found.push(EndingBlock { cause, details, ticks: Some(now.ticks), thread, ..EndingBlock::default() });
             }
         }
-        self.reported.retain(|_, (_, looks)| looks.checked_sub(1).map(|left| *looks = left).is_some());
+        self.reported.retain(|_, (_, polls)| polls.checked_sub(1).map(|left| *polls = left).is_some());
         let shortest = catalog.sites().filter_map(|(_, site)| site.stuck).min().unwrap_or_default();
-        // However many threads and spans there are, looking takes a twentieth of one processor at most.
+        // However many threads and spans there are, polling takes a twentieth of one processor at most.
         let pause = Duration::from_nanos(shortest.0 / 4).min(Duration::from_secs(1)).max(20 * started.elapsed());
-        self.next_look = Some(started + pause);
+        self.next_poll = Some(started + pause);
         found.sort_by_key(|ending| std::cmp::Reverse(ending.details[1]));
         found
     }

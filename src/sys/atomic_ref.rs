@@ -2,15 +2,18 @@
 
 use std::marker::PhantomData;
 use std::ptr;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Release, SeqCst};
+
+use crate::atomic::Ordering::{Release, SeqCst};
+use crate::atomic::{AtomicPtr, const_fn};
 
 /// An atomic `Option<&'static T>`. Its operations are sequentially consistent unless they say otherwise.
-pub(crate) struct Leaked<T: 'static>(AtomicPtr<T>, PhantomData<&'static T>);
+pub(crate) struct AtomicRef<T: 'static>(AtomicPtr<T>, PhantomData<&'static T>);
 
-impl<T> Leaked<T> {
-    pub(crate) const fn none() -> Leaked<T> {
-        Leaked(AtomicPtr::new(ptr::null_mut()), PhantomData)
+impl<T> AtomicRef<T> {
+    const_fn! {
+        pub(crate) fn none() -> AtomicRef<T> {
+            AtomicRef(AtomicPtr::new(ptr::null_mut()), PhantomData)
+        }
     }
 
     #[inline(always)]

@@ -10,9 +10,9 @@ use aftertrace_core::units::{BadValue, parse_size, parse_switch, setting_text};
 use aftertrace_core::wire::live::LiveLayout;
 use aftertrace_formats::{Destination, Format, Output};
 
-use super::Error;
-use super::rotate::Rotation;
 use crate::capture::Filter;
+use crate::recorder::error::Error;
+use crate::recorder::stream::Rotation;
 
 /// What a thread does when its next chunk has not been streamed yet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,21 +39,21 @@ pub enum DumpAtExit {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Settings {
-    pub(super) dump_dir: Option<PathBuf>,
-    pub(super) disk: u64,
-    pub(super) dump_at_exit: DumpAtExit,
-    pub(super) dump_on_panic: bool,
-    pub(super) dump_on_signal: bool,
-    pub(super) rotation: Option<Rotation>,
+pub(crate) struct Settings {
+    pub(crate) dump_dir: Option<PathBuf>,
+    pub(crate) disk: u64,
+    pub(crate) dump_at_exit: DumpAtExit,
+    pub(crate) dump_on_panic: bool,
+    pub(crate) dump_on_signal: bool,
+    pub(crate) rotation: Option<Rotation>,
     /// The file in which `aftertrace run` wants to be told of this recording.
-    pub(super) journal: Option<PathBuf>,
-    pub(super) enabled: bool,
-    pub(super) memory: u64,
-    pub(super) live_dir: Option<PathBuf>,
-    pub(super) outputs: Vec<Output>,
-    pub(super) when_full: WhenFull,
-    pub(super) filter: Filter,
+    pub(crate) journal: Option<PathBuf>,
+    pub(crate) enabled: bool,
+    pub(crate) memory: u64,
+    pub(crate) live_dir: Option<PathBuf>,
+    pub(crate) outputs: Vec<Output>,
+    pub(crate) when_full: WhenFull,
+    pub(crate) filter: Filter,
 }
 
 impl Default for Settings {
@@ -78,7 +78,7 @@ impl Default for Settings {
 
 impl Settings {
     /// Applies each variable that is set and not blank. One that makes no sense is left out, and added to `problems`.
-    pub(super) fn override_from(&mut self, variable: impl Fn(&str) -> Option<OsString>, problems: &mut Vec<Error>) {
+    pub(crate) fn override_from(&mut self, variable: impl Fn(&str) -> Option<OsString>, problems: &mut Vec<Error>) {
         let mut environment = Environment { variable, problems };
         environment.set("AFTERTRACE", &mut self.enabled, parse_switch);
         environment
@@ -124,7 +124,7 @@ fn is_blank(text: &OsStr) -> bool {
 }
 
 /// Checks a memory cap, which was given as `text`.
-pub(super) fn memory(bytes: u64, text: &str) -> Result<u64, BadValue> {
+pub(crate) fn memory(bytes: u64, text: &str) -> Result<u64, BadValue> {
     let possible = (LiveLayout::MIN_BYTES..=LiveLayout::MAX_BYTES).contains(&bytes);
     possible.then_some(bytes).ok_or_else(|| BadValue::new(text, "a size from 128KiB to 64GiB, such as `16MiB`"))
 }
@@ -147,7 +147,7 @@ fn dump_at_exit(text: &str) -> Result<DumpAtExit, BadValue> {
 }
 
 /// Parses one output. A path that is not UTF-8 can only be told by its ending.
-pub(super) fn output(text: &OsStr) -> Result<Output, String> {
+pub(crate) fn output(text: &OsStr) -> Result<Output, String> {
     let by_ending = |path: &Path| {
         Format::of_path(path).map(|format| Output { format, destination: Destination::Path(path.into()) })
     };

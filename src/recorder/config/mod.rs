@@ -1,0 +1,8 @@
+//! The settings of a recording, from code and from the environment.
+
+mod builder;
+mod settings;
+
+pub use builder::Builder;
+pub(super) use settings::Settings;
+pub use settings::{DumpAtExit, WhenFull};

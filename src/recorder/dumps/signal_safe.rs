@@ -1,0 +1,95 @@
+//! Writing a dump from a signal handler, with no allocation and no lock.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use aftertrace_core::ring::SCRATCH_WORDS;
+use aftertrace_core::store::DumpKind;
+use aftertrace_core::store::dumps::draft_path;
+use aftertrace_core::wire::status::EndingBlock;
+
+use super::dump_writer::{DumpWriter, PANIC_DRAFT, SAVED};
+use crate::sys::process;
+use crate::sys::raw_path::RawPath;
+
+/// A [`DumpWriter`], with every path and message that it would otherwise have to allocate.
+pub(crate) struct SignalSafeWriter {
+    writer: &'static DumpWriter,
+    /// The folder of dumps and those above it, the outermost first.
+    folders: Vec<RawPath>,
+    draft: RawPath,
+    panic_draft: RawPath,
+    live_file: RawPath,
+    crash: Target,
+    panic: Target,
+    /// The text that reports a failure, before and after its cause.
+    failure: [String; 2],
+}
+
+/// A dump's path, and the line that announces it.
+struct Target {
+    path: RawPath,
+    line: String,
+}
+
+impl SignalSafeWriter {
+    pub(crate) fn new(writer: &'static DumpWriter) -> SignalSafeWriter {
+        let (recording, folder) = (writer.recording, writer.folder.as_deref());
+        // With no folder all paths are empty, and nothing can be created.
+        let inside = |path: &dyn Fn(&Path) -> PathBuf| folder.map(path).unwrap_or_default();
+        let target = |kind| {
+            let path = inside(&|folder| folder.join(recording.stem.dump_name(kind, None)));
+            Target { line: format!("aftertrace: {SAVED} {}\n", path.display()), path: RawPath::new(&path) }
+        };
+        let mut folders: Vec<_> = folder.into_iter().flat_map(Path::ancestors).map(RawPath::new).collect();
+        folders.reverse();
+        SignalSafeWriter {
+            writer,
+            folders,
+            draft: RawPath::new(&inside(&|folder| draft_path(folder, &recording.stem, "crash"))),
+            panic_draft: RawPath::new(&inside(&|folder| draft_path(folder, &recording.stem, PANIC_DRAFT))),
+            live_file: RawPath::new(&recording.file.path.clone().unwrap_or_default()),
+            crash: target(DumpKind::Crash),
+            panic: target(DumpKind::Panic),
+            failure: [
+                format!("aftertrace: cannot save a dump in {}: ", inside(&Path::to_path_buf).display()),
+                format!("; {}\n", recording.fate_without_dump()),
+            ],
+        }
+    }
+
+    /// Writes the dump of a panic or a crash, and says whether it did. Only then does it remove the live file.
+    pub(crate) fn dump(&self, ending: &EndingBlock<&str>) -> bool {
+        let target = if DumpKind::of_ending(ending.cause) == DumpKind::Panic { &self.panic } else { &self.crash };
+        let saved = self.write_draft(ending).and_then(|()| self.draft.rename(&target.path));
+        match &saved {
+            Ok(()) => {
+                self.live_file.remove();
+                process::write_stderr(target.line.as_bytes());
+            }
+            Err(error) => {
+                self.draft.remove();
+                // Displaying an error allocates, but displaying its kind does not.
+                let ([before, after], cause) = (&self.failure, error.kind());
+                process::write_stderr(format_into(&mut [0; 4096], format_args!("{before}{cause}{after}")));
+            }
+        }
+        self.panic_draft.remove();
+        saved.is_ok()
+    }
+
+    fn write_draft(&self, ending: &EndingBlock<&str>) -> io::Result<()> {
+        let made = self.folders.iter().map(RawPath::create_folder);
+        let refusal = made.filter_map(Result::err).find(|error| error.kind() != io::ErrorKind::AlreadyExists);
+        let mut file = self.draft.create().map_err(|error| refusal.unwrap_or(error))?;
+        self.writer.write(ending, &mut [[0; 8]; SCRATCH_WORDS], &mut file)
+    }
+}
+
+/// Formats as much of `text` as fits into `buffer`.
+pub(crate) fn format_into<'a>(buffer: &'a mut [u8], text: std::fmt::Arguments<'_>) -> &'a [u8] {
+    let mut rest = &mut *buffer;
+    let _may_be_cut = rest.write_fmt(text);
+    let unused = rest.len();
+    &buffer[..buffer.len() - unused]
+}

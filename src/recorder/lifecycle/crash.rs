@@ -1,0 +1,88 @@
+//! What the recorder does about a fatal signal. All of it but `install` runs in a signal handler.
+//!
+//! The ending goes into the live file first, so if anything after that fails, the live file serves as the dump.
+
+use aftertrace_core::trace::Cause;
+use aftertrace_core::wire::status::EndingBlock;
+
+use super::fork;
+use super::global::{self, LIFECYCLE, Recorder};
+use super::state::{Event, State};
+use crate::capture::thread_number;
+use crate::recorder::dumps::{Panic, SignalSafeWriter, format_into};
+use crate::recorder::recording::ending_here;
+pub(super) use crate::sys::signals::yield_to_crash;
+use crate::sys::signals::{self, Crash, OnCrash};
+use crate::sys::{AtomicRef, process, thread};
+
+/// Whether this platform has the handler.
+pub(super) const IS_HANDLED: bool = true;
+
+static WRITER: AtomicRef<SignalSafeWriter> = AtomicRef::none();
+
+/// Prepares for a crash of `recorder`'s process, and installs the signal handler unless it was inherited.
+pub(super) fn install(recorder: &Recorder) {
+    WRITER.set(Some(Box::leak(Box::new(SignalSafeWriter::new(recorder.dump_writer)))));
+    signals::watch::<Handler>();
+}
+
+struct Handler;
+
+impl OnCrash for Handler {
+    fn repair(address: usize) -> bool {
+        fork::repair_fault(address)
+    }
+
+    fn suspect(crash: Option<Crash>) {
+        let recorder = global::recorder().filter(|_| global::state() == State::Recording);
+        recorder.inspect(|recorder| recorder.ending.set_provisional(crash.map(cause)));
+    }
+
+    fn save(crash: Crash) {
+        let recorder = global::recorder().filter(|it| it.recording.settings.dump_on_signal);
+        let Some((recorder, writer)) = recorder.zip(WRITER.get()) else { return };
+        if LIFECYCLE.apply(Event::Crash).is_err() {
+            return;
+        }
+        let allocator = &recorder.recording.shared.allocator;
+        allocator.freeze();
+        let is_saved = with_ending(recorder, crash, |ending| {
+            recorder.ending.set(&recorder.dump_writer.with_suppressed(ending));
+            writer.dump(ending)
+        });
+        if !recorder.recording.finish_outputs() {
+            process::write_stderr(b"aftertrace: an output is stalled; it lacks the last records\n");
+        }
+        // The program may outlive the signal, and crash later.
+        if is_saved {
+            allocator.thaw();
+        }
+        let _may_have_shut_down = LIFECYCLE.apply(Event::CrashSaved);
+    }
+}
+
+/// Gives `take` the ending for `crash`. For an abort during a panic, that is the panic.
+fn with_ending<R>(recorder: &Recorder, crash: Crash, take: impl FnOnce(&EndingBlock<&str>) -> R) -> R {
+    if crash.is_abort() && std::thread::panicking() {
+        return recorder.panics.with_last(thread_number(), |panic| {
+            panic.inspect(|panic| recorder.dump_writer.unsuppress_panic(panic.serial));
+            take(&panic.map_or_else(|| ending_here(Cause::Panic), Panic::ending))
+        });
+    }
+    let mut buffer = [0; 80];
+    let mut ending: EndingBlock<&str> = ending_here(cause(crash));
+    if ending.thread.is_none() {
+        let tid = thread::tid();
+        let note = format_args!("The thread has tid {tid}, and had recorded nothing.");
+        ending.message = str::from_utf8(format_into(&mut buffer, note)).unwrap_or("");
+    }
+    take(&ending)
+}
+
+fn cause(crash: Crash) -> Cause {
+    if crash.is_overflow {
+        Cause::StackOverflow
+    } else {
+        Cause::Signal { signal: crash.signal, address: crash.address }
+    }
+}

@@ -1,0 +1,9 @@
+//! What stands in for `crash.rs` on platforms that have no signal handler.
+
+use super::global::Recorder;
+
+pub(super) const IS_HANDLED: bool = false;
+
+pub(super) fn install(_recorder: &Recorder) {}
+
+pub(super) fn yield_to_crash() {}

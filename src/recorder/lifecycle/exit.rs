@@ -1,0 +1,152 @@
+//! Ending a recording in good order: at exit, on `shutdown`, and for a panic that is about to abort.
+
+use std::time::Duration;
+
+use aftertrace_core::store::DumpKind;
+use aftertrace_core::trace::Cause;
+use aftertrace_core::wire::status::EndingBlock;
+
+use super::crash;
+use super::ending::Exit;
+use super::global::{self, LIFECYCLE, Recorder};
+use super::state::Event;
+use crate::capture::self_tracing_guard::SelfTracingGuard;
+use crate::recorder::config::DumpAtExit;
+use crate::recorder::dumps::Panic;
+use crate::recorder::error::{Error, warn};
+use crate::recorder::polling::poll_for;
+use crate::recorder::recording::ending_here;
+use crate::recorder::stream::WriterThread;
+use crate::sys::mask;
+use crate::sys::process::{self, AtExit};
+
+/// The status with which Rust exits when `main` has unwound.
+const PANIC_STATUS: i32 = 101;
+/// How long a thread waits for another to end the recording, before it completes the outputs itself and goes on.
+const END_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Installs the exit hook. A forked child inherits it.
+pub(super) fn install() {
+    process::call_at_exit::<ExitHook>();
+}
+
+struct ExitHook;
+
+impl AtExit for ExitHook {
+    fn run(status: Option<i32>) {
+        crash::yield_to_crash();
+        global::active_recorder().inspect(|recorder| on_exit(recorder, Exit::here(status)));
+        // A thread that has crashed meanwhile may find the live file gone, so it must be allowed to complete its dump.
+        crash::yield_to_crash();
+    }
+}
+
+fn on_exit(recorder: &Recorder, exit: Exit) {
+    if LIFECYCLE.apply(Event::End).is_err() {
+        wait_until_ended(recorder);
+    } else if mask::may_be_in_handler() {
+        // Programs call `exit` in signal handlers, with little stack and perhaps with the allocator's lock held.
+        recorder.ending.set_without_text(&exit.ending);
+        recorder.delegated_exit.get_or_init(|| exit);
+        recorder.recording.shared.allocator.background_work.notify_all();
+        wait_until_ended(recorder);
+    } else {
+        complete_exit(recorder, &exit);
+    }
+}
+
+/// Does the work of an exit that has begun, on any thread.
+pub(super) fn complete_exit(recorder: &Recorder, exit: &Exit) {
+    let _guard = SelfTracingGuard::begin();
+    // A program's own panic hook may call `exit`, with any status.
+    let may_be_panic = exit.status == Some(PANIC_STATUS) || exit.is_panicking;
+    let panic = may_be_panic.then(|| recorder.panics.with_last(exit.ending.thread, |panic| panic.cloned())).flatten();
+    let saved = match &panic {
+        Some(panic) => save_ending(recorder, &panic.ending(), Some(panic.serial), true),
+        None => {
+            let failed = exit.status.is_some_and(|status| status != 0);
+            let when = recorder.recording.settings.dump_at_exit;
+            save_ending(
+                recorder,
+                &exit.ending,
+                None,
+                when == DumpAtExit::Always || when == DumpAtExit::Failure && failed,
+            )
+        }
+    };
+    saved.unwrap_or_else(warn);
+    let _may_have_crashed = LIFECYCLE.apply(Event::EndSaved);
+}
+
+/// Ends the recording for a panic that will abort the process, where no signal handler would save it.
+pub(super) fn end_for_abort(recorder: &Recorder, panic: &Panic) {
+    if LIFECYCLE.apply(Event::End).is_err() {
+        return wait_until_ended(recorder);
+    }
+    save_ending(recorder, &panic.ending(), Some(panic.serial), true).unwrap_or_else(warn);
+    let _may_have_crashed = LIFECYCLE.apply(Event::EndSaved);
+}
+
+/// Ends the recording for good, while the process goes on.
+pub(crate) fn shut_down(recorder: &Recorder) -> Result<(), Error> {
+    let mut control = global::control();
+    let is_first = LIFECYCLE.apply(Event::End).is_ok();
+    control.switch_off();
+    drop(control);
+    let saved = if is_first {
+        let writes_dump = recorder.recording.settings.dump_at_exit == DumpAtExit::Always;
+        save_ending(recorder, &ending_here(Cause::Shutdown), None, writes_dump)
+            .and_then(|()| recorder.recording.writer.as_ref().map_or(Ok(()), WriterThread::check))
+    } else {
+        wait_until_ended(recorder);
+        Ok(())
+    };
+    let _may_be_shut_down = LIFECYCLE.apply(Event::ShutDown);
+    saved
+}
+
+/// Waits for the thread that is ending the recording. If that thread is stuck, the live file stays. A signal handler
+/// may call it.
+fn wait_until_ended(recorder: &Recorder) {
+    if poll_for(END_TIMEOUT, || global::state().has_ended().then_some(())).is_none() {
+        recorder.recording.finish_outputs();
+    }
+}
+
+/// Stores the ending, completes the dumps and the outputs, and removes the live file unless it is the only copy.
+/// `panic` is the serial of the panic that is the cause.
+fn save_ending(
+    recorder: &Recorder,
+    ending: &EndingBlock<&str>,
+    panic: Option<u64>,
+    writes_dump: bool,
+) -> Result<(), Error> {
+    let _guard = SelfTracingGuard::begin();
+    let Recorder { recording, dump_writer, .. } = *recorder;
+    panic.inspect(|&serial| dump_writer.unsuppress_panic(serial));
+    recorder.ending.set(&dump_writer.with_suppressed(ending));
+    if writes_dump {
+        recording.shared.allocator.freeze();
+    }
+    let mut worker = recorder.dump_queue.close(panic);
+    // Closing the queue may have counted more triggers.
+    let ending = &dump_writer.with_suppressed(ending);
+    recorder.ending.set(ending);
+    let keeps_live_file = writes_dump && {
+        let dumped = match (worker.as_mut(), panic) {
+            (Some(worker), Some(serial)) => worker.dump_fatal_panic(serial, ending),
+            _ => dump_writer.dump(ending, DumpKind::of_ending(ending.cause)),
+        };
+        recording.shared.allocator.thaw();
+        dump_writer.announce(dumped, &recording.fate_without_dump()).is_none()
+    };
+    drop(worker);
+    if ending.suppressed > 0 && !writes_dump {
+        warn(format_args!("triggers and caught panics that got no dump of their own: {}", ending.suppressed));
+    }
+    let is_drained = recording.finish_outputs();
+    if !keeps_live_file {
+        recording.file.remove();
+    }
+    is_drained.then_some(()).ok_or_else(|| Error::new("an output is stalled; it lacks the last records"))
+}

@@ -1,0 +1,102 @@
+//! The process's one recorder, where a panic hook, a signal handler, an exit and a fork can find it.
+
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use aftertrace_core::ring::store_all;
+use aftertrace_core::wire::{status, text};
+
+use super::ending::{Exit, StoredEnding};
+use super::state::{Lifecycle, State};
+use crate::capture::shared::Shared;
+use crate::capture::{self, Filter};
+use crate::recorder::dumps::{DumpQueue, DumpWriter, RecentPanics};
+use crate::recorder::recording::Recording;
+use crate::sys::AtomicRef;
+
+pub(super) static LIFECYCLE: Lifecycle = Lifecycle::new();
+static RECORDER: AtomicRef<Recorder> = AtomicRef::none();
+/// A forked child makes a new lock, because the thread that held the parent's does not exist there to release it. It is
+/// the standard library's, because parking_lot's global table cannot be replaced in that way.
+static CONTROL: AtomicRef<Mutex<Control>> = AtomicRef::none();
+
+/// A recording, with all that is needed to save it.
+pub(crate) struct Recorder {
+    pub(crate) recording: &'static Recording,
+    pub(crate) dump_writer: &'static DumpWriter,
+    pub(super) dump_queue: DumpQueue,
+    pub(super) panics: RecentPanics,
+    pub(super) ending: StoredEnding,
+    /// An exit from a signal handler, which leaves its work to the maintenance thread. Only the thread that began the
+    /// ending sets it, so nobody blocks on it.
+    pub(super) delegated_exit: OnceLock<Exit>,
+}
+
+/// Makes `recorder` the process's.
+pub(super) fn install(recorder: &'static Recorder) {
+    RECORDER.set(Some(recorder));
+}
+
+/// In a forked child: forgets the parent's lock and recorder, and gives the recorder.
+pub(super) fn uninstall() -> Option<&'static Recorder> {
+    CONTROL.set(None);
+    RECORDER.get().inspect(|_| RECORDER.set(None))
+}
+
+pub(super) fn state() -> State {
+    LIFECYCLE.state()
+}
+
+/// The recorder that this process started.
+pub(crate) fn recorder() -> Option<&'static Recorder> {
+    RECORDER.get().filter(|it| it.recording.stem.pid == std::process::id())
+}
+
+/// As [`recorder`], unless it has been shut down.
+pub(crate) fn active_recorder() -> Option<&'static Recorder> {
+    recorder().filter(|_| state().records())
+}
+
+/// The parent's recorder, in a child whose fork handler has not run.
+pub(super) fn inherited_recorder() -> Option<&'static Recorder> {
+    RECORDER.get().filter(|_| recorder().is_none())
+}
+
+/// What starting, changing the filter and shutting down do one at a time.
+#[derive(Default)]
+pub(crate) struct Control {
+    /// Every filter that has been in force. None is freed, because a thread may still be reading it.
+    filters: Vec<&'static Filter>,
+    /// `shutdown` has begun, so no filter may switch a site on again.
+    is_off: bool,
+}
+
+pub(crate) fn control() -> MutexGuard<'static, Control> {
+    loop {
+        match CONTROL.get() {
+            Some(mutex) => return mutex.lock().unwrap_or_else(PoisonError::into_inner),
+            None => CONTROL.replace(None, Some(Box::leak(Box::default()))),
+        };
+    }
+}
+
+impl Control {
+    /// Puts `filter` in force, and stores its text in the live file.
+    pub(crate) fn install_filter(&mut self, shared: &Shared, filter: Filter) {
+        if self.is_off {
+            return;
+        }
+        let filter = self.filters.iter().copied().find(|known| **known == filter).unwrap_or_else(|| {
+            let filter = &*Box::leak(Box::new(filter));
+            self.filters.push(filter);
+            filter
+        });
+        store_all(&shared.live.status()[status::at::FILTER..], text::encode(filter.text(), status::FILTER_WORDS));
+        capture::install_filter(Some(filter));
+    }
+
+    /// Switches every site off, for good.
+    pub(super) fn switch_off(&mut self) {
+        self.is_off = true;
+        capture::install_filter(None);
+    }
+}

@@ -1,0 +1,44 @@
+//! The thread that looks after the live file. It is separate from the writer thread, because an output can block.
+
+use std::time::{Duration, Instant};
+
+use aftertrace_core::sys::clock;
+
+use super::global::{self, Recorder};
+use super::state::State;
+use super::{calibration, exit};
+use crate::recorder::error::warn;
+
+const HEARTBEAT: Duration = Duration::from_millis(100);
+
+/// Stores heartbeats, grows the pool ahead of need and writes the queued dumps, until the recording has ended.
+pub(super) fn run(recorder: &Recorder) {
+    let shared = recorder.recording.shared;
+    let (mut can_grow, mut last_heartbeat) = (true, Instant::now());
+    loop {
+        let epoch = shared.allocator.background_work.epoch();
+        if let Some(exit) = recorder.delegated_exit.get() {
+            return exit::complete_exit(recorder, exit);
+        }
+        match global::state() {
+            State::Starting | State::Recording => {
+                shared.live.heartbeat(clock::sync_point());
+                if can_grow && !shared.allocator.grow_ahead() {
+                    can_grow = false;
+                    warn("there is no more space for the live file; the rings stay smaller, and hold less history");
+                }
+                let is_heartbeat = last_heartbeat.elapsed() >= HEARTBEAT;
+                recorder.dump_queue.poll(is_heartbeat);
+                if is_heartbeat {
+                    last_heartbeat = Instant::now();
+                    recorder.ending.expire_provisional();
+                    calibration::calibrate_if_needed(shared);
+                }
+            }
+            // An exit may yet be delegated to this thread.
+            State::Frozen | State::Ending => {}
+            State::NotStarted | State::Ended | State::ShutDown | State::ForkedChild => return,
+        }
+        shared.allocator.background_work.wait(epoch, HEARTBEAT);
+    }
+}

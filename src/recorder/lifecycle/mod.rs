@@ -1,0 +1,19 @@
+//! Starting a recording, and every way of ending it. `state` has the state machine that the other files drive.
+
+mod calibration;
+#[cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    path = "crash_unhandled.rs"
+)]
+mod crash;
+mod ending;
+mod exit;
+mod fork;
+pub(super) mod global;
+mod maintenance_thread;
+mod panic_hook;
+mod start;
+mod state;
+
+pub(super) use exit::shut_down;
+pub(super) use start::start;

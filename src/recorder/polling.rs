@@ -1,0 +1,14 @@
+//! Waiting for a condition where the thread may not block on a lock.
+
+use std::time::{Duration, Instant};
+
+/// Calls `attempt` until it gives a value, or until `timeout` has passed. It only sleeps, so a signal handler may call it.
+pub(super) fn poll_for<T>(timeout: Duration, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            None if start.elapsed() < timeout => std::thread::sleep(Duration::from_micros(200)),
+            outcome => return outcome,
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The paths of outputs that carry a pid or a part's number.
+
+use std::path::{Path, PathBuf};
+
+use aftertrace_core::store::Stem;
+
+/// `shop.xray` as `shop-PID-START.xray`.
+pub(super) fn with_process(path: &Path, stem: &Stem) -> PathBuf {
+    before_ending(path, &format!("-{}-{}", stem.pid, stem.started_unix_ms))
+}
+
+/// `path` with `text` put between its name and its ending.
+pub(super) fn before_ending(path: &Path, text: &str) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(text);
+    if let Some(ending) = path.extension() {
+        name.extend([".".as_ref(), ending]);
+    }
+    path.with_file_name(name)
+}
+
+/// `path` with the pid for each `%p`, in its parts that are Unicode.
+pub(super) fn with_pid(path: &Path, pid: u32) -> PathBuf {
+    let pid = pid.to_string();
+    path.iter()
+        .map(|part| part.to_str().map_or_else(|| part.to_owned(), |text| text.replace("%p", &pid).into()))
+        .collect()
+}
