@@ -38,7 +38,7 @@ pub trait Mode: Copy {
 #[derive(Clone, Copy, Debug)]
 pub struct Timed;
 
-/// Entry and exit have only their order.
+/// Entry and exit do not read the clock, so only their order is recorded.
 #[derive(Clone, Copy, Debug)]
 pub struct Untimed;
 

@@ -1,4 +1,4 @@
-//! Recording what the hooks see.
+//! Recording the calls and accesses that the compiler's hooks report.
 #![forbid(unsafe_code)]
 
 use std::io::Write;
@@ -16,7 +16,7 @@ use crate::sys::thread::with_inlined;
 
 /// Calls deeper than this are counted as lost.
 const MAX_DEPTH: usize = 4096;
-/// How many of the calls that are open when recording starts are entered then.
+/// Of the calls that are already open when recording starts, this many get an entry record.
 const EARLY_DEPTH: usize = 32;
 
 static FUNCTIONS: SiteMap<{ 1 << 16 }> = SiteMap::new();
@@ -32,10 +32,11 @@ thread_local! {
     };
 }
 
-/// A thread's open instrumented calls: the exit hook is not told which one ends. They are atomic for signal handlers.
+/// A thread's open instrumented calls, kept because the exit hook is not told which call ends. The fields are atomic
+/// because signal handlers use them too.
 #[repr(C)]
 struct Calls {
-    /// Whether `early` may hold any. A thread starts with it set, so that its first hook also brings the modules.
+    /// Whether `early` may hold a call. It starts as true, so that a thread's first hook also registers the modules.
     has_early: AtomicBool,
     depth: AtomicUsize,
     /// What each exit needs, or 0 if the entry was not written.
@@ -63,7 +64,7 @@ fn enter_early_calls() {
     let Some(shared) = shared::get().filter(|_| !is_in_recorder()) else { return };
     modules::register(shared);
     CALLS.with(|calls| {
-        // They cannot go under a frame that is there already.
+        // Their entries cannot be inserted under a frame that is already on the stack.
         if calls.has_early.swap(false, Relaxed) && hooked::is_stack_empty() {
             for (entry, early) in calls.entries.iter().zip(&calls.early).take(calls.depth.load(Relaxed)) {
                 match early.swap(0, Relaxed) {
@@ -127,7 +128,7 @@ fn record_entry(shared: &'static Shared, address: usize) -> u32 {
 
 /// Until `aftertrace run` has named a function, its address is its name.
 fn register(shared: &'static Shared, address: usize) -> u32 {
-    // A forked child has a recording of its own, which has yet to get them.
+    // A forked child has a recording of its own, which does not have the modules yet.
     modules::register(shared);
     let mut digits = [0; 18];
     let name = write!(&mut digits[..], "{address:#018x}").ok().and_then(|()| str::from_utf8(&digits).ok());

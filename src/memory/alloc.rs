@@ -32,7 +32,7 @@ fn handed_out(block: *mut u8, size: usize, is_reallocation: bool) -> *mut u8 {
     block
 }
 
-/// It comes before the free itself, after which another thread may get the address and record that.
+/// The record is written before the block is freed, because another thread may then allocate that address.
 #[inline(always)]
 fn handing_back(block: *mut u8) {
     if !cfg!(aftertrace_off) {

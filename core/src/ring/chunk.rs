@@ -40,7 +40,7 @@ impl Chunk<'_> {
         (Commit(self.0[at::COMMIT].load(Relaxed)).lap() == commit.lap()).then_some(commit)
     }
 
-    /// Empties a chunk that the caller has just claimed, and says so before any of its words change.
+    /// Empties a chunk that the caller has just claimed, and publishes the new lap before any of its words change.
     fn recycle(self) -> Commit {
         let empty = Commit(self.0[at::COMMIT].load(Relaxed)).next_lap();
         self.0[at::COMMIT].store(empty.0, Relaxed);
@@ -65,7 +65,7 @@ impl Default for Producer<'_> {
 }
 
 impl<'a> Producer<'a> {
-    /// One with no chunk, and so no room.
+    /// A producer with no chunk, and so with no room.
     pub const fn new() -> Producer<'a> {
         Producer { room: Cell::new(&[]), commit: Cell::new(Commit(0)), chunk: Cell::new(&[]) }
     }
@@ -104,26 +104,26 @@ impl<'a> Producer<'a> {
         self.commit.get().records()
     }
 
-    /// Takes no more records in this chunk, though a small one might fit.
+    /// Accepts no more records in this chunk, even those that would fit.
     pub fn close(&self) {
         self.room.set(&[]);
     }
 
-    /// Says that the current chunk is final, and lets go of it.
+    /// Marks the current chunk as complete, and gives it up.
     pub fn seal(&self) {
         self.publish(self.chunk.get(), self.commit.get().sealed());
         self.abandon();
     }
 
-    /// Lets go of the current chunk without touching it.
+    /// Gives up the current chunk without touching it, as a forked child must.
     pub fn abandon(&self) {
         self.close();
         self.chunk.set(&[]);
         self.commit.set(Commit(0));
     }
 
-    /// Seals the current chunk and goes on in `next`, which the caller has claimed. Before that, `start` stores the
-    /// words that `next` begins with, all but the first, and says how many it has then.
+    /// Seals the current chunk and continues in `next`, which the caller has claimed. First `start` stores the header
+    /// and checkpoint of `next`, except the commit word, and gives their length in words.
     pub fn switch_to(&self, next: Chunk<'a>, start: impl FnOnce(&[AtomicU64]) -> usize) {
         let empty = next.recycle();
         let words = start(next.0);

@@ -30,15 +30,15 @@ impl<'a> SiteTable<'a> {
         body: impl Iterator<Item = u64>,
         commit_pages: impl Fn(&[AtomicU64]) -> bool,
     ) -> Option<u32> {
-        // Acquire: pairs with the release below. Whoever sees this entry must see the leads on the way to it.
+        // Acquire: pairs with the release below. Whoever sees this entry must see the first words of all earlier ones.
         let tail = self.tail.load(Acquire);
         let (mut place, mut id) = ((tail >> 32) as usize, tail as u32);
         loop {
-            // One word more, for the lead of 0 that ends the table.
+            // One more word is committed, for the zero that ends the table.
             let room =
                 self.words.get(place..place + body_words + 2).filter(|room| id < MAX_SITES && commit_pages(room))?;
             let lead = Lead::pending(id, 1 + body_words);
-            // The lead claims the room and gives its length, so a thread that stops here hides no later entry.
+            // The entry's first word claims the room and gives its length, so a thread that stops here hides no later entry.
             let taken = room[0].compare_exchange(0, lead.0, Relaxed, Relaxed).err();
             (place, id) = (place + taken.map_or(lead, Lead).words(), id + 1);
             if taken.is_none() {
@@ -53,7 +53,7 @@ impl<'a> SiteTable<'a> {
     }
 }
 
-/// Each entry of a table from `place` on, with the place after it. One that is still being written is `None`.
+/// Each entry of a table from `place` on, with the place after it. An entry that is still being written is `None`.
 pub(super) fn entries(table: &[AtomicU64], mut place: usize) -> impl Iterator<Item = (Option<&[AtomicU64]>, usize)> {
     std::iter::from_fn(move || {
         // Acquire: pairs with the release in `SiteTable::add`.

@@ -16,7 +16,7 @@ use crate::wire::{Ticks, Word};
 pub const SCRATCH_WORDS: usize = 1 << 15;
 const _: () = assert!(status::WORDS + MAX_THREADS * thread::WORDS <= SCRATCH_WORDS);
 
-/// Takes frames. It keeps a failure to itself, for its owner to ask about afterwards.
+/// Takes frames. A sink that fails remembers the error, and its owner asks for it afterwards.
 pub trait FrameSink {
     fn frame(&mut self, kind: FrameKind, words: &[Word]);
 }
@@ -33,7 +33,7 @@ impl Snapshot<'_> {
     /// Copies everything. `now` is given if the process is still running, and `ending` replaces the file's own.
     pub fn all(&mut self, now: Option<SyncPoint>, ending: Option<&EndingBlock<&str>>) {
         let latest = now.or_else(|| self.live.last_heartbeat());
-        // Whatever names and times the records is written twice, so that one damaged frame costs only itself.
+        // Sites and sync points are written twice, so that one damaged frame does not cost other frames their meaning.
         let status_words = self.status();
         (0..2).for_each(|_| self.sink.frame(FrameKind::STATUS, &self.scratch[..status_words]));
         self.describe(latest, ending);
@@ -47,7 +47,7 @@ impl Snapshot<'_> {
         self.sink.frame(FrameKind::END, &[]);
     }
 
-    /// Copies what names and times the records, and the ending.
+    /// Copies the sites, the sync points and the ending.
     pub fn describe(&mut self, latest: Option<SyncPoint>, ending: Option<&EndingBlock<&str>>) {
         if let Some(latest) = latest {
             self.words(FrameKind::SYNC, latest.encode());
@@ -66,8 +66,8 @@ impl Snapshot<'_> {
         self.sink.frame(kind, &self.scratch[..count]);
     }
 
-    /// Puts a status frame's words in the scratch space, and says how many they are. Read before the chunks, it never
-    /// counts a record as lost that is not.
+    /// Puts a status frame's words in the scratch space, and says how many they are. The status must be read before the
+    /// chunks, or it could count a record as lost that they hold.
     pub fn status(&mut self) -> usize {
         load_all(self.live.status(), self.scratch);
         // Acquire: pairs with the releases of the totals in `Live::retire_thread`.
@@ -87,7 +87,7 @@ impl Snapshot<'_> {
         used
     }
 
-    /// Copies the site table from `place` on, and says where to go on next time: at the first unfinished entry.
+    /// Copies the site table from `place` on, and gives the place of the first unfinished entry, for the next call.
     pub fn sites(&mut self, place: usize) -> usize {
         let (mut used, mut resume, mut finished) = (0, place, true);
         for (entry, after) in site_table::entries(self.live.sites(), place) {
@@ -110,7 +110,7 @@ impl Snapshot<'_> {
         for entry in self.live.open_entries() {
             self.make_room(FrameKind::OPEN, &mut used, entry.0.len());
             let copied = (0..3).find_map(|_| entry.read(&mut self.scratch[used..]));
-            // An entry that is being updated, perhaps by a thread that died there, is open all the same.
+            // An entry that is being updated, perhaps by a thread that died there, still counts as open.
             complete &= copied.is_some() || !entry.may_predate(before);
             used += copied.unwrap_or(0);
         }
