@@ -50,7 +50,7 @@ pub use aftertrace_macros::traced;
 pub use aftertrace_macros::traced_off as traced;
 pub use capture::Scope;
 pub use memory::Layout;
-pub use recorder::{Builder, DumpAtExit, Error, WhenFull, dump, flush, init, set_filter, shutdown, try_init};
+pub use recorder::{Builder, Clock, DumpAtExit, Error, WhenFull, dump, flush, init, set_filter, shutdown, try_init};
 #[cfg(feature = "layer")]
 pub use subscriber::layer;
 pub use subscriber::subscriber;

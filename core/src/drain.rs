@@ -3,11 +3,13 @@
 
 use std::collections::HashMap;
 
+use crate::outside_time;
 use crate::ring::{Chunk, ChunkIndex, FrameSink, Live, SCRATCH_WORDS, Snapshot};
 use crate::sys::clock;
 use crate::wire::chunk::{self, Commit, HEADER_WORDS, Header};
 use crate::wire::frame::FrameKind;
 use crate::wire::record::time_after;
+use crate::wire::status::SyncPoint;
 use crate::wire::{ThreadNumber, Ticks, Word};
 
 /// After this many pieces, the status and all sites are written again, for a reader that meets damage.
@@ -74,14 +76,21 @@ impl Drain {
         }
     }
 
+    fn now(&self) -> SyncPoint {
+        if self.progress.is_some() { clock::sync_point() } else { outside_time::now(self.live) }
+    }
+
     fn snapshot<'a>(&'a mut self, sink: &'a mut dyn FrameSink) -> Snapshot<'a> {
         Snapshot { live: self.live, scratch: &mut self.scratch, sink }
     }
 
     /// Gives `sink` every record that was committed before this call. With nothing new, it gives nothing.
     pub fn round(&mut self, sink: &mut dyn FrameSink) {
+        if !self.live.is_intact() {
+            return;
+        }
         self.progress.inspect(|progress| progress.round_started());
-        let now = clock::sync_point();
+        let now = self.now();
         if self.pieces_since_repeat >= REPEAT_EVERY {
             (self.pieces_since_repeat, self.sites_place) = (0, 0);
             self.status.clear();
@@ -100,7 +109,11 @@ impl Drain {
     /// The last round: it adds what is still open, and how the recording ended.
     pub fn finish(&mut self, sink: &mut dyn FrameSink) {
         self.round(sink);
-        let now = clock::sync_point();
+        // The output then stops without an ending, as that of a killed process does.
+        if !self.live.is_intact() {
+            return;
+        }
+        let now = self.now();
         self.copy_status(sink);
         self.snapshot(sink).open(now.ticks);
         self.find_uncopied().into_iter().for_each(|uncopied| self.copy_piece(sink, uncopied));
@@ -112,7 +125,7 @@ impl Drain {
     fn copy_status(&mut self, sink: &mut dyn FrameSink) -> bool {
         let words = self.snapshot(sink).status();
         let (status, first) = (&self.scratch[..words], self.status.is_empty());
-        let changed = status != self.status;
+        let changed = status != self.status && self.live.is_intact();
         if changed {
             status.clone_into(&mut self.status);
             (0..=u8::from(first)).for_each(|_| sink.frame(FrameKind::STATUS, status));

@@ -15,7 +15,7 @@ use super::self_tracing_guard::detect_recorder_thread;
 use super::shared;
 use super::stack::Stack;
 use super::thread_ring::ThreadRing;
-use crate::sys::thread;
+use crate::sys::{alternate_stack, thread};
 
 /// How long a thread that got no chunk or slot counts its records as lost before it tries again.
 const RETRY_NS: u64 = 50_000;
@@ -37,6 +37,8 @@ pub(super) struct Local {
     ticks: Cell<Ticks>,
     /// A record within this many ticks of the last one needs no preamble.
     window: Cell<u64>,
+    /// The thread's copy of [`clock::offset`]. A jump of the counter leads to the slow path, which refreshes it.
+    offset: Cell<u64>,
     producer: Producer<'static>,
     pub(super) stack: Stack,
     pub(super) open_entries: EntryCache,
@@ -147,6 +149,7 @@ impl Local {
             busy: AtomicBool::new(false),
             ticks: Cell::new(Ticks(0)),
             window: Cell::new(0),
+            offset: Cell::new(0),
             producer: Producer::new(),
             stack: Stack::new(),
             open_entries: EntryCache::new(),
@@ -164,7 +167,7 @@ impl Local {
     /// Lets `fill` store the words of `request`, and commits them. Says `false` if they were counted as lost instead.
     #[inline(always)]
     pub(super) fn append(&self, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp) + Copy) -> bool {
-        let ticks = if request.timed { clock::counter() } else { self.ticks.get() };
+        let ticks = if request.timed { self.read_clock() } else { self.ticks.get() };
         // One comparison rules out a clock that went back, a delta too large and a move to another processor.
         let is_recent = !request.timed || ticks.0.wrapping_sub(self.ticks.get().0) < self.window.get();
         is_recent && self.append_at(ticks, request, fill) || self.append_slow_path(ticks, request, fill)
@@ -174,13 +177,24 @@ impl Local {
     /// fast path, so `fill` and its captures are never copied to the stack.
     #[inline(always)]
     pub(super) fn append_inline(&self, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
-        let mut ticks = if request.timed { clock::counter() } else { self.ticks.get() };
+        let mut ticks = if request.timed { self.read_clock() } else { self.ticks.get() };
         let is_recent = !request.timed || ticks.0.wrapping_sub(self.ticks.get().0) < self.window.get();
         if !(is_recent && self.producer.has_room(request.words)) {
             let Some(prepared) = self.prepare(ticks, request) else { return false };
             ticks = prepared;
         }
         self.append_at(ticks, request, fill)
+    }
+
+    #[inline(always)]
+    fn read_clock(&self) -> Ticks {
+        Ticks(clock::counter().0.wrapping_add(self.offset.get()))
+    }
+
+    fn read_clock_anew(&self) -> Ticks {
+        let ticks = clock::now();
+        self.offset.set(clock::offset());
+        ticks
     }
 
     #[inline(always)]
@@ -206,7 +220,8 @@ impl Local {
     #[cold]
     #[inline(never)]
     fn prepare(&self, counter: Ticks, request: WriteRequest) -> Option<Ticks> {
-        let mut reading = Some(counter).filter(|_| self.window.get() != 0);
+        let mut reading =
+            Some(counter).filter(|&ticks| self.window.get() != 0 && clock::is_current(ticks, self.offset.get()));
         if !self.producer.has_room(request.words + PREAMBLE_WORDS) {
             if let Err(cause) = keeping_errno(|| self.next_chunk(request))? {
                 self.count_dropped(cause, request.lost_on_failure);
@@ -217,7 +232,7 @@ impl Local {
         if !request.timed {
             return Some(self.ticks.get());
         }
-        let ticks = reading.unwrap_or_else(clock::now);
+        let ticks = reading.unwrap_or_else(|| self.read_clock_anew());
         let put = |words: [u64; 2]| self.producer.append(2, 0, |room, _| store_all(room, words));
         let moved_to = thread::cpu().filter(|&now| self.cpu.replace(Some(now)) != Some(now));
         if moved_to.is_some() || ticks.0.wrapping_sub(self.ticks.get().0) > u32::MAX.into() {
@@ -246,11 +261,13 @@ impl Local {
                 self.number.store(thread_ring.header.thread.0, Relaxed);
                 self.window.set(clock::window());
                 thread::call_at_end(leave);
+                alternate_stack::provide();
             });
         }
         let moved = thread_ring.as_mut().ok_or(Dropped::NoRoom).and_then(|thread_ring| {
             thread_ring.next_chunk(&self.producer, &self.stack)?;
             self.ticks.set(thread_ring.header.ticks);
+            self.offset.set(clock::offset());
             self.cpu.set(thread_ring.header.cpu);
             Ok(())
         });
@@ -311,4 +328,5 @@ fn leave() {
             thread_ring.leave(&local.producer);
         }
     });
+    alternate_stack::release();
 }

@@ -23,5 +23,5 @@ mod recording;
 mod stream;
 
 pub use api::{dump, flush, init, set_filter, shutdown, try_init};
-pub use config::{Builder, DumpAtExit, WhenFull};
+pub use config::{Builder, Clock, DumpAtExit, WhenFull};
 pub use error::Error;

@@ -1,9 +1,12 @@
 //! The parts of a recording that has started.
 
+use std::ops::Range;
+
 use aftertrace_core::native::cause_words;
 use aftertrace_core::store::Stem;
 use aftertrace_core::sys::clock;
 use aftertrace_core::trace::Cause;
+use aftertrace_core::wire::live::LiveLayout;
 use aftertrace_core::wire::status::EndingBlock;
 
 use super::config::Settings;
@@ -11,6 +14,7 @@ use super::live_file::LiveFile;
 use super::stream::{OutputLock, WriterThread};
 use crate::capture;
 use crate::capture::shared::Shared;
+use crate::sys::thread;
 
 /// A recording that has started.
 pub(super) struct Recording {
@@ -24,6 +28,24 @@ pub(super) struct Recording {
 }
 
 impl Recording {
+    /// An ending that happens now, on this thread. A signal handler may call it.
+    pub(super) fn ending_here(&self, cause: Cause) -> EndingBlock<&'static str> {
+        // In a shared library, a thread's first use of a thread-local allocates, which hangs if `malloc` has crashed.
+        let thread = if cfg!(target_os = "linux") {
+            self.shared.live.thread_with_tid(thread::tid())
+        } else {
+            capture::thread_number()
+        };
+        let (cause, details) = cause_words(cause);
+        EndingBlock { cause, details, ticks: Some(clock::now()), thread, ..EndingBlock::default() }
+    }
+
+    /// Where the live file is mapped, if there is one.
+    pub(super) fn live_addresses(&self) -> Option<Range<usize>> {
+        let start = self.shared.live.header().as_ptr().addr();
+        self.file.path.as_ref().map(|_| start..start + 8 * LiveLayout::within(self.settings.memory).words())
+    }
+
     /// Completes the outputs, and says `false` if they are stalled. A signal handler may call it.
     pub(super) fn finish_outputs(&self) -> bool {
         self.writer.as_ref().is_none_or(WriterThread::finish)
@@ -36,10 +58,4 @@ impl Recording {
             None => "the recording is lost".to_owned(),
         }
     }
-}
-
-/// An ending that happens now, on this thread.
-pub(super) fn ending_here(cause: Cause) -> EndingBlock<&'static str> {
-    let ((cause, details), thread) = (cause_words(cause), capture::thread_number());
-    EndingBlock { cause, details, ticks: Some(clock::now()), thread, ..EndingBlock::default() }
 }

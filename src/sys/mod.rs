@@ -1,6 +1,9 @@
 //! The operating system and the processor: what only a recording program asks of them.
 
+pub(crate) mod alternate_stack;
 mod atomic_ref;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod delivery;
 mod futex;
 #[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) mod loaded;

@@ -73,6 +73,22 @@ pub(crate) fn fill_hole(hole: std::ops::Range<usize>) -> bool {
     wanted == unsafe { libc::mmap(wanted, hole.end - start, access, flags, -1, 0) }
 }
 
+/// Replaces the `bytes` of the live file's mapping, which starts with `header`, by private zeros, and says whether it did.
+#[cfg(target_os = "linux")]
+pub(crate) fn replace_with_zeros(header: &'static [std::sync::atomic::AtomicU64], bytes: usize) -> bool {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
+    let start = header.as_ptr().cast_mut().cast();
+    // SAFETY: the range is the recorder's own mapping, which is never unmapped and is only accessed through atomics. To
+    // those, the change is the same as another process's writing zeros to the file.
+    start == unsafe { libc::mmap(start, bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) }
+}
+
+/// There is no live file here.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn replace_with_zeros(_header: &'static [std::sync::atomic::AtomicU64], _bytes: usize) -> bool {
+    false
+}
+
 /// There is no live file here, and so no hole.
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn fill_hole(_hole: std::ops::Range<usize>) -> bool {

@@ -10,14 +10,16 @@ use std::time::Duration;
 
 use aftertrace_core::sys::disposition::{self, Action};
 use aftertrace_core::sys::{clock, keeping_errno};
-use libc::{SA_ONSTACK, SA_SIGINFO, SIG_DFL, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, siginfo_t};
+use libc::{SA_ONSTACK, SA_SIGINFO, SIG_DFL, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, siginfo_t};
 
-use super::{process, spare_stack, thread};
+pub(crate) use super::delivery::Crash;
+use super::delivery::Delivery;
+use super::{alternate_stack, process, spare_stack, thread};
 
-const SIGNALS: [c_int; 5] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT];
+const SIGNALS: [c_int; 7] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS];
 
 // All atomics here are sequentially consistent, and so pair with each other.
-static HOOKS: [Hook; 5] = [const { Hook { earlier: OnceLock::new(), spent: AtomicBool::new(false) } }; 5];
+static HOOKS: [Hook; 7] = [const { Hook { earlier: OnceLock::new(), spent: AtomicBool::new(false) } }; 7];
 /// The thread that is saving a crash or has saved one, or 0.
 static SAVER: AtomicU64 = AtomicU64::new(0);
 static SAVERS_SIGNAL: AtomicI32 = AtomicI32::new(0);
@@ -26,6 +28,11 @@ static DYING_UNTIL_NS: AtomicU64 = AtomicU64::new(0);
 /// That time while the crash is still being saved.
 const SAVING: u64 = u64::MAX;
 const DYING_NS: u64 = 1_000_000_000;
+/// The thread for whose handler our handler of SIGABRT has stepped aside, or 0; and when it did.
+static ASIDE_FOR: AtomicU64 = AtomicU64::new(0);
+static ASIDE_SINCE_NS: AtomicU64 = AtomicU64::new(0);
+/// A handler that has not returned after this long has been left by a jump.
+const ASIDE_NS: u64 = 5_000_000_000;
 
 struct Hook {
     earlier: OnceLock<Action>,
@@ -33,37 +40,28 @@ struct Hook {
     spent: AtomicBool,
 }
 
-/// A signal that may end the process.
-#[derive(Clone, Copy)]
-pub(crate) struct Crash {
-    pub(crate) signal: i32,
-    /// The address, if an instruction faulted.
-    pub(crate) address: Option<u64>,
-    pub(crate) is_overflow: bool,
-}
-
-impl Crash {
-    pub(crate) fn is_abort(self) -> bool {
-        self.signal == SIGABRT
-    }
-}
-
 /// What to do about a crash. All of it runs in a signal handler.
 pub(crate) trait OnCrash {
     /// Puts right a fault at `address` if it is the recorder's own, and says whether it did.
     fn repair(address: usize) -> bool;
-    /// The program's own handler is about to run, and may never return; or, with `None`, it has put things right.
-    fn suspect(crash: Option<Crash>);
+    /// The program's own handler is about to run, and may end the process without returning.
+    fn enter_handler(crash: Crash);
+    /// The program's handler has dealt with `signal`, and the program goes on.
+    fn leave_handler(signal: c_int);
     /// The process is expected to die. It runs on one thread at a time, on a stack of [`spare_stack::BYTES`].
     fn save(crash: Crash);
 }
 
 /// Puts a handler in front of those that are there. Further calls do nothing.
 pub(crate) fn watch<H: OnCrash>() {
+    alternate_stack::enable();
     for (signal, hook) in SIGNALS.into_iter().zip(&HOOKS) {
         let earlier = disposition::get(signal);
         // A program that `exec` starts inherits an ignored signal, but not a handled one.
-        if earlier.sa_sigaction != libc::SIG_IGN && hook.earlier.set(earlier).is_ok() {
+        let is_ignored = earlier.sa_sigaction == libc::SIG_IGN;
+        // A handler for these is a debugger's or a sandbox's. They are no crashes then, and our system calls might trap.
+        let is_routine = [SIGTRAP, SIGSYS].contains(&signal) && earlier.sa_sigaction != SIG_DFL;
+        if !is_ignored && !is_routine && hook.earlier.set(earlier).is_ok() {
             install::<H>(signal, &earlier);
         }
     }
@@ -94,7 +92,11 @@ fn address_of_handler<H: OnCrash>() -> usize {
 
 /// The earlier handler keeps the stack, mask and flags that it asked for.
 fn install<H: OnCrash>(signal: c_int, earlier: &Action) {
-    let flags = if earlier.sa_sigaction == SIG_DFL { SA_ONSTACK } else { earlier.sa_flags & !libc::SA_RESETHAND };
+    let flags = if earlier.sa_sigaction == SIG_DFL {
+        SA_ONSTACK | libc::SA_RESTART
+    } else {
+        earlier.sa_flags & !libc::SA_RESETHAND
+    };
     let mut ours = *earlier;
     (ours.sa_sigaction, ours.sa_flags) = (address_of_handler::<H>(), flags | SA_SIGINFO);
     // SAFETY: our handler takes the three arguments that SA_SIGINFO promises.
@@ -120,20 +122,13 @@ fn handle<H: OnCrash>(delivery: &Delivery) {
         disposition::die_of(SAVERS_SIGNAL.load(SeqCst));
     }
     let crash = delivery.crash();
-    if signal == SIGSEGV && crash.address.is_some_and(|address| H::repair(address as usize)) {
+    if [SIGSEGV, SIGBUS].contains(&signal) && crash.address.is_some_and(|address| H::repair(address as usize)) {
         return;
     }
     yield_to_crash();
     let (Some(hook), Some(earlier)) = (hook(signal), earlier(signal)) else { return };
     if earlier.sa_sigaction == SIG_DFL || hook.spent.load(SeqCst) {
-        // A later handler that passes on a signal which was only sent does not expect to die of it.
-        if crash.address.is_some() || disposition::handler(signal) == address_of_handler::<H>() {
-            save::<H>(crash);
-            disposition::reset(signal);
-            delivery.repeat();
-        } else if delivery.is_own_abort() {
-            save::<H>(crash);
-        }
+        take_default_action::<H>(delivery, crash);
     } else if crash.is_overflow && is_rusts(earlier) {
         // The instruction faults again, and Rust prints its message and aborts with all the stack that it expects.
         save::<H>(crash);
@@ -144,11 +139,30 @@ fn handle<H: OnCrash>(delivery: &Delivery) {
     }
 }
 
+/// Saves the crash and lets the signal end the process, if it would have done so without our handler.
+fn take_default_action<H: OnCrash>(delivery: &Delivery, crash: Crash) {
+    // The first process of a pid namespace is immune to signals that are sent to it, even by itself.
+    let is_immune = std::process::id() == 1;
+    // A later handler that passes on a signal which is no fault does not expect to die of it.
+    let is_first = crash.address.is_some() || disposition::handler(crash.signal) == address_of_handler::<H>();
+    if is_first && (!is_immune || delivery.is_from_kernel()) {
+        save::<H>(crash);
+        disposition::reset(crash.signal);
+        if is_immune { delivery.rewind() } else { delivery.repeat() }
+    } else if delivery.is_own_abort() {
+        save::<H>(crash);
+    }
+}
+
 /// Calls the earlier handler, and saves the crash only if the signal then proves fatal.
 fn ask_earlier<H: OnCrash>(delivery: &Delivery, crash: Crash, hook: &Hook, earlier: &Action) {
     let signal = delivery.signal;
-    H::suspect(Some(crash));
-    let stepped_aside = crash.is_overflow && step_aside_for_abort::<H>();
+    H::enter_handler(crash);
+    let stepped_aside = crash.is_overflow && !delivery.has_room_for_another() && step_aside_for_abort::<H>();
+    if stepped_aside {
+        ASIDE_SINCE_NS.store(clock::monotonic_ns(), SeqCst);
+        ASIDE_FOR.store(thread::tid(), SeqCst);
+    }
     let before = disposition::handler(signal);
     if earlier.sa_flags & libc::SA_RESETHAND != 0 && before == address_of_handler::<H>() {
         disposition::reset(signal);
@@ -161,16 +175,16 @@ fn ask_earlier<H: OnCrash>(delivery: &Delivery, crash: Crash, hook: &Hook, earli
         hook.spent.store(true, SeqCst);
         install::<H>(signal, earlier);
     }
-    if let Some(abort) = self::earlier(SIGABRT).filter(|_| stepped_aside) {
-        install::<H>(SIGABRT, abort);
+    if stepped_aside {
+        rearm_abort::<H>(thread::tid());
     }
     if delivery.is_own_abort() {
         save::<H>(crash);
     } else if after == before || gave_up && crash.address.is_none() {
-        H::suspect(None);
+        H::leave_handler(signal);
     }
     // After a handler that gave up, the fault or its `raise` comes again, and is saved then. After one that gave way to
-    // another, it comes to that one, and the suspicion is all that is left.
+    // another, it comes to that one, and the ending in the live file is all that is left.
 }
 
 /// Whether this looks like the standard library's handler, which reports an overflow and repairs nothing.
@@ -180,10 +194,35 @@ fn is_rusts(action: &Action) -> bool {
     flags == SA_SIGINFO | SA_ONSTACK && handles(SIGSEGV) && handles(SIGBUS) && !handles(SIGILL)
 }
 
-/// The abort that follows an overflow leaves no stack for a handler. Says whether ours was in place.
+/// Takes our handler of SIGABRT away, because an abort on a small alternate stack would overflow it. It says whether our
+/// handler was in place.
 fn step_aside_for_abort<H: OnCrash>() -> bool {
     let is_ours = disposition::handler(SIGABRT) == address_of_handler::<H>();
     is_ours && restore_earlier(SIGABRT)
+}
+
+/// Puts our handler of SIGABRT back if it has stepped aside for `tid`, unless the program has set its own since.
+fn rearm_abort<H: OnCrash>(tid: u64) -> bool {
+    let is_aside = ASIDE_FOR.compare_exchange(tid, 0, SeqCst, SeqCst).is_ok();
+    if let Some(abort) = earlier(SIGABRT).filter(|it| is_aside && it.sa_sigaction == disposition::handler(SIGABRT)) {
+        install::<H>(SIGABRT, abort);
+    }
+    is_aside
+}
+
+/// Puts our handler of SIGABRT back if the handler for which it stepped aside was left by a jump, and gives that
+/// handler's thread and signal. It allocates, so it is for the maintenance thread.
+pub(crate) fn rearm_after_jump<H: OnCrash>() -> Option<(u64, c_int)> {
+    let tid = Some(ASIDE_FOR.load(SeqCst)).filter(|&tid| tid != 0)?;
+    // A handler runs with its signal blocked, and `siglongjmp` unblocks it.
+    let is_unblocked = || {
+        let status = std::fs::read_to_string(format!("/proc/self/task/{tid}/status")).ok()?;
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigBlk:"))?;
+        let blocks = earlier(SIGSEGV)?.sa_flags & libc::SA_NODEFER == 0;
+        Some(blocks && u64::from_str_radix(mask.trim(), 16).ok()? & 1 << (SIGSEGV - 1) == 0)
+    };
+    let is_old = clock::monotonic_ns().saturating_sub(ASIDE_SINCE_NS.load(SeqCst)) > ASIDE_NS;
+    ((is_old || is_unblocked() == Some(true)) && rearm_abort::<H>(tid)).then_some((tid, SIGSEGV))
 }
 
 /// Puts back the action that `signal` had before ours, and says whether there was one.
@@ -203,69 +242,4 @@ fn save<H: OnCrash>(crash: Crash) {
     // overwrite this one's frames, so all signals are blocked but faults, and from those `handle` does not return.
     process::without_signals(|| unsafe { spare_stack::run(&mut || H::save(crash)) });
     DYING_UNTIL_NS.store(clock::monotonic_ns() + DYING_NS, SeqCst);
-}
-
-/// A handler's arguments. A handler that passes a signal on may give null for either pointer.
-struct Delivery {
-    signal: c_int,
-    info: *mut siginfo_t,
-    context: *mut c_void,
-}
-
-impl Delivery {
-    fn info(&self) -> Option<&siginfo_t> {
-        // SAFETY: the pointer is null or the kernel's, which is valid until the handler returns.
-        unsafe { self.info.as_ref() }
-    }
-
-    fn crash(&self) -> Crash {
-        const PAGE: u64 = 4096;
-        // SAFETY: with a positive code the kernel raised the signal, and filled in the address.
-        let address = self.info().filter(|info| info.si_code > 0).map(|info| unsafe { info.si_addr() }.addr() as u64);
-        // Rust touches each page of a frame in turn, so an overflow faults next to the stack pointer.
-        let is_near = address.zip(self.stack_pointer()).is_some_and(|(address, top)| address.abs_diff(top) <= PAGE);
-        Crash { signal: self.signal, address, is_overflow: self.signal == SIGSEGV && is_near }
-    }
-
-    fn stack_pointer(&self) -> Option<u64> {
-        // SAFETY: as in `info`.
-        let registers = &unsafe { self.context.cast::<libc::ucontext_t>().as_ref() }?.uc_mcontext;
-        #[cfg(target_arch = "x86_64")]
-        return Some(registers.gregs[libc::REG_RSP as usize] as u64);
-        #[cfg(target_arch = "aarch64")]
-        return Some(registers.sp);
-    }
-
-    /// Whether it may come from `abort`, which ends the process even if a handler returns. A plain `raise` looks the
-    /// same and does not, so the ending is left to the caller.
-    fn is_own_abort(&self) -> bool {
-        // SAFETY: with this code, the sender is filled in.
-        let is_own =
-            |info: &siginfo_t| info.si_code == libc::SI_TKILL && unsafe { info.si_pid() } as u32 == std::process::id();
-        self.signal == SIGABRT && self.info().is_some_and(is_own)
-    }
-
-    fn pass_to(&self, action: &Action) {
-        type Plain = extern "C" fn(c_int);
-        type Informed = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
-        if action.sa_flags & SA_SIGINFO == 0 {
-            // SAFETY: it is neither SIG_DFL nor SIG_IGN, so without the flag it is a function of this type.
-            let handler = unsafe { std::mem::transmute::<usize, Plain>(action.sa_sigaction) };
-            handler(self.signal);
-        } else {
-            // SAFETY: as above, with the flag.
-            let handler = unsafe { std::mem::transmute::<usize, Informed>(action.sa_sigaction) };
-            handler(self.signal, self.info, self.context);
-        }
-    }
-
-    /// Has the signal come again when the handler returns, with the same details for the core dump.
-    fn repeat(&self) {
-        let (pid, tid) = (libc::c_long::from(std::process::id() as i32), thread::tid() as libc::c_long);
-        // SAFETY: the kernel only reads the details, and refuses a null pointer.
-        if unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, pid, tid, self.signal, self.info) } != 0 {
-            // SAFETY: it has no preconditions.
-            unsafe { libc::raise(self.signal) };
-        }
-    }
 }

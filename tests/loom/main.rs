@@ -6,6 +6,8 @@
 mod backpressure;
 #[path = "../../src/capture/callsite_table.rs"]
 mod callsite_table;
+#[path = "../../src/recorder/lifecycle/ending_owner.rs"]
+mod ending_owner;
 #[path = "../../src/recorder/stream/flush.rs"]
 mod flush;
 #[path = "../../src/capture/slow_calls.rs"]
@@ -18,5 +20,6 @@ mod sys;
 
 mod callsites;
 mod dump_queue;
+mod endings;
 mod lifecycle;
 mod writer_thread;

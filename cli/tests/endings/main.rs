@@ -4,6 +4,10 @@
 #[cfg(target_os = "linux")]
 mod aborting;
 #[cfg(target_os = "linux")]
+mod causes;
+#[cfg(target_os = "linux")]
+mod clocks;
+#[cfg(target_os = "linux")]
 mod commands;
 #[cfg(target_os = "linux")]
 mod deaths;
@@ -23,10 +27,14 @@ mod support;
 mod traces;
 #[cfg(target_os = "linux")]
 mod triggers;
+#[cfg(target_os = "linux")]
+mod truncation;
 
 #[cfg(target_os = "linux")]
 fn main() {
     let modules = [
+        (causes::SUBJECTS, causes::TESTS),
+        (clocks::SUBJECTS, clocks::TESTS),
         (commands::SUBJECTS, commands::TESTS),
         (deaths::SUBJECTS, deaths::TESTS),
         (families::SUBJECTS, families::TESTS),
@@ -34,11 +42,12 @@ fn main() {
         (harmless::SUBJECTS, harmless::TESTS),
         (shortages::SUBJECTS, shortages::TESTS),
         (triggers::SUBJECTS, triggers::TESTS),
+        (truncation::SUBJECTS, truncation::TESTS),
     ];
     subjects::main(
         &modules.map(|module| module.0),
         &modules.map(|module| module.1),
-        &[aborting::NEED_TOOLS, harmless::NEED_TOOLS],
+        &[aborting::NEED_TOOLS, causes::NEED_TOOLS, harmless::NEED_TOOLS],
     );
 }
 

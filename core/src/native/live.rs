@@ -40,7 +40,8 @@ pub fn save_quickly(
     let mut frames = Unpacked { out, room: limit, result: Ok(()) };
     frames.put(&file_header(WHOLE));
     Snapshot { live, scratch, sink: &mut frames }.all(now, ending);
-    frames.result
+    // What was copied from a file that was emptied meanwhile is zeros, not records.
+    frames.result.and(if live.is_intact() { Ok(()) } else { Err(std::io::ErrorKind::InvalidData.into()) })
 }
 
 struct Unpacked<'a> {

@@ -59,6 +59,11 @@ impl<'a> Live<'a> {
         }
     }
 
+    /// Whether the header is still there. It is gone once the file has been emptied under its process.
+    pub fn is_intact(&self) -> bool {
+        self.words[at::MAGIC].load(Relaxed).to_le_bytes() == live::MAGIC
+    }
+
     /// Whether the words end before the tables do.
     pub fn is_cut(&self) -> bool {
         let used = Table { count: self.count(at::CHUNKS_USED).min(self.layout.chunks.count), ..self.layout.chunks };
@@ -117,6 +122,12 @@ impl<'a> Live<'a> {
 
     pub fn thread_slot(&self, ring: RingIndex) -> Option<ThreadSlot<'a>> {
         self.table(self.layout.threads).chunks_exact(self.layout.threads.stride).nth(ring.0 as usize).map(ThreadSlot)
+    }
+
+    /// The number of the running thread with this id, if it has recorded.
+    pub fn thread_with_tid(&self, tid: u64) -> Option<ThreadNumber> {
+        let slot = self.thread_slots().find(|slot| slot.0[thread::TID].load(Relaxed) == tid)?;
+        Some(slot.0[thread::NUMBER].load(Relaxed)).filter(|&number| number != 0).map(ThreadNumber)
     }
 
     /// Takes a free slot for a thread, which comes with the ring of the same index.

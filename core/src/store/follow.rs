@@ -6,7 +6,6 @@ use std::time::Duration;
 use super::live_reader::LiveReader;
 use crate::drain::Drain;
 use crate::native::Decoder;
-use crate::sys::clock;
 use crate::trace::{Batch, Catalog, Error, Reader};
 
 const INTERVAL: Duration = Duration::from_millis(40);
@@ -28,7 +27,6 @@ impl Follower {
     /// # Errors
     /// When it is no live file.
     pub fn new(file: LiveReader) -> io::Result<Follower> {
-        clock::choose();
         let file: &'static LiveReader = Box::leak(Box::new(file));
         let drain = Drain::new(file.live()?, None);
         Ok(Follower { file, drain, decoder: Decoder::default(), is_busy: true, has_ended: false })

@@ -9,12 +9,13 @@ use std::time::{Duration, SystemTime};
 use super::dumps::{Draft, plain_files, prune};
 use super::names::{DumpKind, Stem};
 use crate::native::{cause_words, live};
+use crate::outside_time;
 use crate::ring::{Live, SCRATCH_WORDS};
 use crate::sys::clock;
 use crate::sys::memory::Mapping;
 use crate::trace::Cause;
 use crate::wire::live::at;
-use crate::wire::status::{EndingBlock, SyncPoint, cause};
+use crate::wire::status::{EndingBlock, cause};
 
 /// The live files in `folder`, each with whose it is.
 pub fn live_files_in(folder: &Path) -> Vec<(PathBuf, Stem)> {
@@ -73,7 +74,7 @@ impl LiveReader {
     /// # Errors
     /// When `out` fails.
     pub fn snapshot(&self, out: &mut dyn Write) -> io::Result<()> {
-        let now = now();
+        let now = outside_time::now(self.live()?);
         let running = EndingBlock { cause: cause::RUNNING, ticks: Some(now.ticks), ..EndingBlock::default() };
         live::save_quickly(self.live()?, Some(now), Some(&running), &mut vec![[0; 8]; SCRATCH_WORDS], out, u64::MAX)
     }
@@ -84,7 +85,7 @@ impl LiveReader {
     /// When it cannot be written.
     pub fn dump(&self, folder: &Path) -> io::Result<PathBuf> {
         // The process numbers its own dumps from 1, so the time cannot be mistaken for one of those.
-        let (stem, number) = (self.stem()?, clock::sync_point().unix_ns / 1_000_000);
+        let (stem, number) = (self.stem()?, clock::unix_ns() / 1_000_000);
         let draft = Draft::write(folder, &stem, None, |file| self.snapshot(file))?;
         let path = draft.publish(&stem.dump_name(DumpKind::Requested, Some(number)))?;
         if let cap @ 1.. = self.live()?.header()[at::DISK].load(Relaxed) {
@@ -113,7 +114,7 @@ impl LiveReader {
         }
         let killer = killer.filter(|_| stored.is_none());
         // Whoever knows the signal has just seen the process end, so open calls have their ages up to now.
-        let now = killer.map(|_| now());
+        let now = killer.map(|_| outside_time::now(live));
         let ending = killer.map(|(signal, message)| {
             let (cause, details) = cause_words(Cause::Signal { signal, address: None });
             EndingBlock { cause, details, message, ticks: now.map(|now| now.ticks), ..EndingBlock::default() }
@@ -133,10 +134,4 @@ impl LiveReader {
     fn stem(&self) -> io::Result<Stem> {
         LiveReader::stem_of(&self.path).ok_or_else(|| io::Error::other("it does not have a live file's name"))
     }
-}
-
-/// The time, on the clock that any recording on this machine has chosen.
-fn now() -> SyncPoint {
-    clock::choose();
-    clock::sync_point()
 }

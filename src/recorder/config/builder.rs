@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use aftertrace_core::trace::Writer;
 
-use super::settings::{self, DumpAtExit, Settings, WhenFull};
+use super::settings::{self, Clock, DumpAtExit, Settings, WhenFull};
 use crate::recorder::error::Error;
 use crate::recorder::stream::{Rotation, Sink};
 
@@ -51,6 +51,12 @@ impl Builder {
         self.with("filter", filter.parse(), |settings, filter| settings.filter = filter)
     }
 
+    /// The clock that times records, as `AFTERTRACE_CLOCK` says. The default is to choose one.
+    pub fn clock(mut self, clock: Clock) -> Builder {
+        self.settings.clock = clock;
+        self
+    }
+
     /// The folder of the live file, as `AFTERTRACE_LIVE_DIR` says. The default is a private one in `/dev/shm`.
     pub fn live_dir(mut self, folder: impl Into<PathBuf>) -> Builder {
         self.settings.live_dir = Some(folder.into());
@@ -81,7 +87,7 @@ impl Builder {
         self
     }
 
-    /// Whether to handle SIGSEGV, SIGBUS, SIGILL, SIGFPE and SIGABRT, on Linux. The default is `true`.
+    /// Whether to handle SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP and SIGSYS, on Linux. The default is `true`.
     pub fn dump_on_signal(mut self, dump: bool) -> Builder {
         self.settings.dump_on_signal = dump;
         self

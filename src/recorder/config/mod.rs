@@ -5,4 +5,4 @@ mod settings;
 
 pub use builder::Builder;
 pub(super) use settings::Settings;
-pub use settings::{DumpAtExit, WhenFull};
+pub use settings::{Clock, DumpAtExit, WhenFull};

@@ -38,8 +38,20 @@ pub enum DumpAtExit {
     Never,
 }
 
+/// The clock that times records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Clock {
+    /// The processor's counter where it can be trusted, and else the system's monotonic clock.
+    #[default]
+    Auto,
+    /// The system's monotonic clock, which takes longer to read.
+    Monotonic,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
+    pub(crate) clock: Clock,
     pub(crate) dump_dir: Option<PathBuf>,
     pub(crate) disk: u64,
     pub(crate) dump_at_exit: DumpAtExit,
@@ -59,6 +71,7 @@ pub(crate) struct Settings {
 impl Default for Settings {
     fn default() -> Settings {
         Settings {
+            clock: Clock::default(),
             dump_dir: None,
             disk: 1 << 30,
             dump_at_exit: DumpAtExit::default(),
@@ -85,6 +98,7 @@ impl Settings {
             .set("AFTERTRACE_MEMORY", &mut self.memory, |text| parse_size(text).and_then(|bytes| memory(bytes, text)));
         environment.set("AFTERTRACE_WHEN_FULL", &mut self.when_full, when_full);
         environment.set("AFTERTRACE_FILTER", &mut self.filter, str::parse);
+        environment.set("AFTERTRACE_CLOCK", &mut self.clock, clock);
         environment.set("AFTERTRACE_DISK", &mut self.disk, parse_size);
         environment.set("AFTERTRACE_DUMP_AT_EXIT", &mut self.dump_at_exit, dump_at_exit);
         self.journal = environment.get(JOURNAL_VARIABLE).map(PathBuf::from);
@@ -127,6 +141,14 @@ fn is_blank(text: &OsStr) -> bool {
 pub(crate) fn memory(bytes: u64, text: &str) -> Result<u64, BadValue> {
     let possible = (LiveLayout::MIN_BYTES..=LiveLayout::MAX_BYTES).contains(&bytes);
     possible.then_some(bytes).ok_or_else(|| BadValue::new(text, "a size from 128KiB to 64GiB, such as `16MiB`"))
+}
+
+fn clock(text: &str) -> Result<Clock, BadValue> {
+    match text.to_lowercase().as_str() {
+        "auto" => Ok(Clock::Auto),
+        "monotonic" => Ok(Clock::Monotonic),
+        _ => Err(BadValue::new(text, "`auto` or `monotonic`")),
+    }
 }
 
 fn when_full(text: &str) -> Result<WhenFull, BadValue> {

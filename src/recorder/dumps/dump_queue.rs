@@ -81,15 +81,15 @@ impl DumpQueue {
         DumpQueue { writer, inbox: std::sync::Mutex::default(), worker: Mutex::new(worker), may_park: !is_forked_child }
     }
 
-    /// Asks for the dump of a panic that may yet be caught.
-    pub(crate) fn post_panic(&self, panic: Panic) {
+    /// Asks for the dump of a panic that may yet be caught. Unless the queue `is_polled`, that dump waits for the exit.
+    pub(crate) fn post_panic(&self, panic: Panic, is_polled: bool) {
         let (recording, mut inbox) = (self.writer.recording, self.inbox());
         if inbox.waiting.is_some() || !inbox.limit.take_token(Instant::now()) {
             return self.writer.suppress_panic(panic.serial);
         }
         // A panic on the main thread is likely fatal, so the records before it matter more than those after it.
         let is_main_thread = thread::tid() == u64::from(recording.stem.pid);
-        let freezes = is_main_thread && recording.settings.when_full == WhenFull::Overwrite;
+        let freezes = is_polled && is_main_thread && recording.settings.when_full == WhenFull::Overwrite;
         if freezes {
             recording.shared.allocator.freeze();
         }

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 use std::panic::PanicHookInfo;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -12,7 +14,8 @@ use aftertrace_core::wire::{ThreadNumber, text};
 use crate::capture::self_tracing_guard::SelfTracingGuard;
 use crate::capture::{self, Callsite, FieldMeta, Meta, Name};
 use crate::recorder::polling::poll_for;
-use crate::recorder::recording::ending_here;
+use crate::recorder::recording::Recording;
+use crate::sys::thread;
 use crate::value::with_buffer;
 
 /// How many threads' last panics are kept.
@@ -34,14 +37,25 @@ impl Panic {
     }
 }
 
-/// Each thread's last panic, the oldest first. A signal handler takes the lock, so it is the standard library's.
+/// Each thread's last panic.
 #[derive(Default)]
-pub(crate) struct RecentPanics(Mutex<VecDeque<Panic>>);
+pub(crate) struct RecentPanics {
+    /// The oldest is first. A signal handler takes this lock, so it is the standard library's.
+    kept: Mutex<VecDeque<Panic>>,
+    /// The ids of the threads that panicked last, by serial.
+    tids: [AtomicU64; KEPT],
+}
 
 impl RecentPanics {
-    /// Records a panic as an event, and keeps it. It gives `None` for the second panic with which Rust
-    /// aborts an unwinding, so that the first one stays the cause.
-    pub(crate) fn record(&self, info: &PanicHookInfo<'_>) -> Option<Panic> {
+    /// Whether the calling thread is among the last to have panicked. It takes no lock and reads no thread-local.
+    pub(crate) fn has_this_thread(&self) -> bool {
+        let tid = thread::tid();
+        self.tids.iter().any(|known| known.load(Relaxed) == tid)
+    }
+
+    /// Records a panic as an event, and keeps it. It gives `None` for the second panic with which Rust aborts an
+    /// unwinding, so that the first one stays the cause.
+    pub(crate) fn record(&self, recording: &Recording, info: &PanicHookInfo<'_>) -> Option<Panic> {
         let _guard = SelfTracingGuard::begin();
         let payload = info.payload();
         let payload_text =
@@ -49,8 +63,8 @@ impl RecentPanics {
         let message = text::prefix(payload_text.unwrap_or("Box<dyn Any>"), MESSAGE_BYTES).to_owned();
         let location = info.location().map(ToString::to_string).unwrap_or_default();
         record_event(&message, &location);
-        let without_text = ending_here(Cause::Panic);
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let without_text = recording.ending_here(Cause::Panic);
+        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
         let serial = kept.back().map_or(1, |last| last.serial + 1);
         let own = kept.iter().position(|panic| panic.without_text.thread == without_text.thread);
         let aborts = ["panic in a function that cannot unwind", "panic in a destructor during cleanup"];
@@ -60,6 +74,7 @@ impl RecentPanics {
         if let Some(replaced) = own.or((kept.len() == KEPT).then_some(0)) {
             kept.remove(replaced);
         }
+        self.tids[serial as usize % KEPT].store(thread::tid(), Relaxed);
         kept.push_back(Panic { serial, without_text, location, message });
         kept.back().cloned()
     }
@@ -67,7 +82,7 @@ impl RecentPanics {
     /// Gives `take` the last panic of `thread`, or failing that any thread's. It does not allocate, and gives `None`
     /// rather than wait for long.
     pub(crate) fn with_last<R>(&self, thread: Option<ThreadNumber>, take: impl FnOnce(Option<&Panic>) -> R) -> R {
-        let kept = poll_for(Duration::from_millis(100), || self.0.try_lock().ok());
+        let kept = poll_for(Duration::from_millis(100), || self.kept.try_lock().ok());
         take(
             kept.as_ref()
                 .and_then(|kept| kept.iter().find(|panic| panic.without_text.thread == thread).or(kept.back())),

@@ -67,7 +67,7 @@ mod tests {
 
     #[test]
     fn the_calibrated_rate_agrees_with_the_system_clock() {
-        clock::choose();
+        clock::choose(true);
         let start = clock::sync_point();
         let calibrated = counter_rate(&quanta::Clock::new());
         std::thread::sleep(Duration::from_millis(20));

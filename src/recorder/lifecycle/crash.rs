@@ -1,16 +1,15 @@
-//! What the recorder does about a fatal signal. All of it but `install` runs in a signal handler.
+//! What the recorder does about a fatal signal. The `Hooks` run in a signal handler.
 //!
 //! The ending goes into the live file first, so if anything after that fails, the live file serves as the dump.
 
 use aftertrace_core::trace::Cause;
 use aftertrace_core::wire::status::EndingBlock;
 
-use super::fork;
+use super::ending_owner::Handler;
 use super::global::{self, LIFECYCLE, Recorder};
 use super::state::{Event, State};
-use crate::capture::thread_number;
+use super::{fork, truncation};
 use crate::recorder::dumps::{Panic, SignalSafeWriter, format_into};
-use crate::recorder::recording::ending_here;
 pub(super) use crate::sys::signals::yield_to_crash;
 use crate::sys::signals::{self, Crash, OnCrash};
 use crate::sys::{AtomicRef, process, thread};
@@ -23,19 +22,30 @@ static WRITER: AtomicRef<SignalSafeWriter> = AtomicRef::none();
 /// Prepares for a crash of `recorder`'s process, and installs the signal handler unless it was inherited.
 pub(super) fn install(recorder: &Recorder) {
     WRITER.set(Some(Box::leak(Box::new(SignalSafeWriter::new(recorder.dump_writer)))));
-    signals::watch::<Handler>();
+    signals::watch::<Hooks>();
 }
 
-struct Handler;
+/// Notices a handler of the program's that was left by a jump, and does what its return would have done.
+pub(super) fn check_for_jump(recorder: &Recorder) {
+    if let Some((tid, signal)) = signals::rearm_after_jump::<Hooks>() {
+        recorder.ending.leave_handler(Handler { tid, signal });
+    }
+}
 
-impl OnCrash for Handler {
+struct Hooks;
+
+impl OnCrash for Hooks {
     fn repair(address: usize) -> bool {
-        fork::repair_fault(address)
+        fork::repair_fault(address) || truncation::repair_fault(address)
     }
 
-    fn suspect(crash: Option<Crash>) {
+    fn enter_handler(crash: Crash) {
         let recorder = global::recorder().filter(|_| global::state() == State::Recording);
-        recorder.inspect(|recorder| recorder.ending.set_provisional(crash.map(cause)));
+        recorder.inspect(|it| it.ending.enter_handler(crash.signal, &it.recording.ending_here(cause(crash))));
+    }
+
+    fn leave_handler(signal: i32) {
+        global::active_recorder().inspect(|it| it.ending.leave_handler(Handler { tid: thread::tid(), signal }));
     }
 
     fn save(crash: Crash) {
@@ -63,14 +73,14 @@ impl OnCrash for Handler {
 
 /// Gives `take` the ending for `crash`. For an abort during a panic, that is the panic.
 fn with_ending<R>(recorder: &Recorder, crash: Crash, take: impl FnOnce(&EndingBlock<&str>) -> R) -> R {
-    if crash.is_abort() && std::thread::panicking() {
-        return recorder.panics.with_last(thread_number(), |panic| {
+    let mut buffer = [0; 80];
+    let mut ending: EndingBlock<&str> = recorder.recording.ending_here(cause(crash));
+    if crash.is_abort() && recorder.is_thread_panicking(&ending) {
+        return recorder.panics.with_last(ending.thread, |panic| {
             panic.inspect(|panic| recorder.dump_writer.unsuppress_panic(panic.serial));
-            take(&panic.map_or_else(|| ending_here(Cause::Panic), Panic::ending))
+            take(&panic.map_or_else(|| recorder.recording.ending_here(Cause::Panic), Panic::ending))
         });
     }
-    let mut buffer = [0; 80];
-    let mut ending: EndingBlock<&str> = ending_here(cause(crash));
     if ending.thread.is_none() {
         let tid = thread::tid();
         let note = format_args!("The thread has tid {tid}, and had recorded nothing.");

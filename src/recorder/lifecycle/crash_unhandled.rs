@@ -6,4 +6,6 @@ pub(super) const IS_HANDLED: bool = false;
 
 pub(super) fn install(_recorder: &Recorder) {}
 
+pub(super) fn check_for_jump(_recorder: &Recorder) {}
+
 pub(super) fn yield_to_crash() {}

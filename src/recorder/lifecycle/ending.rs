@@ -1,69 +1,78 @@
 //! The ending in the live file, which tells a reader how the process ended even if no dump was written.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use aftertrace_core::ring::{Live, store_all};
 use aftertrace_core::sys::clock;
-use aftertrace_core::trace::Cause;
 use aftertrace_core::wire::live::at;
 use aftertrace_core::wire::status::EndingBlock;
 
-use crate::recorder::recording::ending_here;
+use super::ending_owner::{EndingOwner, Handler, Words};
+use crate::recorder::polling::poll_for;
+use crate::sys::thread;
 
 /// A signal handler that has not returned after this long has jumped out, and the program goes on.
-const PROVISIONAL_NS: u64 = 5_000_000_000;
-
-/// What is known of the thread on which `main` has returned, or `exit` was called.
-pub(super) struct Exit {
-    pub(super) status: Option<i32>,
-    pub(super) is_panicking: bool,
-    pub(super) ending: EndingBlock<&'static str>,
-}
-
-impl Exit {
-    pub(super) fn here(status: Option<i32>) -> Exit {
-        Exit { status, is_panicking: std::thread::panicking(), ending: ending_here(Cause::Exit { status }) }
-    }
-}
+const HANDLER_TIMEOUT_NS: u64 = 5_000_000_000;
+/// How long a thread waits for another that is writing the ending, and that may have been stopped there.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Writes the live file's ending. A signal handler may call all of it.
 pub(super) struct StoredEnding {
     live: Live<'static>,
-    /// When the provisional ending was stored, or 0 if there is none.
-    provisional_since_ns: AtomicU64,
+    owner: EndingOwner<64>,
 }
 
 impl StoredEnding {
     pub(super) fn new(live: Live<'static>) -> StoredEnding {
-        StoredEnding { live, provisional_since_ns: AtomicU64::new(0) }
+        StoredEnding { live, owner: EndingOwner::new() }
     }
 
     /// Stores the real ending, where the outputs and later readers find it.
     pub(super) fn set(&self, ending: &EndingBlock<&str>) {
-        self.provisional_since_ns.store(0, Relaxed);
-        self.live.set_ending(ending);
+        self.set_final(|| self.live.set_ending(ending));
     }
 
     /// As [`set`](Self::set), without the texts, because encoding them takes more stack than a handler may have.
     pub(super) fn set_without_text(&self, ending: &EndingBlock<&str>) {
-        self.provisional_since_ns.store(0, Relaxed);
-        let [first, second] = ending.details;
-        let (ticks, thread) = (ending.ticks.map_or(u64::MAX, |it| it.0), ending.thread.map_or(u64::MAX, |it| it.0));
-        store_all(&self.live.header()[at::ENDING..], [ending.cause, first, second, ticks, thread, 0, 0, 0]);
+        self.set_final(|| self.store(words(ending)));
     }
 
-    /// Stores a signal as the cause while the program's own handler decides whether it is fatal. `None` withdraws it.
-    pub(super) fn set_provisional(&self, cause: Option<Cause>) {
-        self.set_without_text(&ending_here(cause.unwrap_or(Cause::Unrecorded)));
-        self.provisional_since_ns.store(cause.map_or(0, |_| clock::monotonic_ns()), Relaxed);
+    /// Stores `ending` while this thread is in the program's own handler for `signal`, which may end the process.
+    pub(super) fn enter_handler(&self, signal: i32, ending: &EndingBlock<&str>) {
+        let handler = Handler { tid: thread::tid(), signal };
+        self.locked(|| self.owner.enter(handler, clock::monotonic_ns(), words(ending), |words| self.store(words)));
     }
 
-    /// Withdraws a provisional ending whose handler has not returned.
-    pub(super) fn expire_provisional(&self) {
-        let is_old = |since: u64| since != 0 && clock::monotonic_ns().saturating_sub(since) > PROVISIONAL_NS;
-        if self.provisional_since_ns.fetch_update(Relaxed, Relaxed, |since| is_old(since).then_some(0)).is_ok() {
-            self.live.set_ending(&EndingBlock::default());
-        }
+    /// Withdraws the ending that `handler` has entered, because the program goes on.
+    pub(super) fn leave_handler(&self, handler: Handler) {
+        self.locked(|| self.owner.leave(|other, _| other == handler, |words| self.store(words)));
     }
+
+    /// Withdraws the endings of handlers that have not returned for a long time.
+    pub(super) fn expire_handlers(&self) {
+        let Some(cutoff_ns) = clock::monotonic_ns().checked_sub(HANDLER_TIMEOUT_NS) else { return };
+        self.locked(|| self.owner.leave(|_, since_ns| since_ns < cutoff_ns, |words| self.store(words)));
+    }
+
+    fn set_final(&self, store: impl Fn()) {
+        let finish = || {
+            self.owner.finish();
+            store();
+        };
+        // The real ending is worth the risk of mixing it with that of a thread which is stuck.
+        self.locked(finish).unwrap_or_else(finish);
+    }
+
+    fn locked(&self, work: impl Fn()) -> Option<()> {
+        poll_for(LOCK_TIMEOUT, || self.owner.try_locked(&work))
+    }
+
+    fn store(&self, [cause, first, second, ticks, thread]: Words) {
+        store_all(&self.live.header()[at::ENDING..], [cause, first, second, ticks, thread, 0, 0, 0]);
+    }
+}
+
+fn words(ending: &EndingBlock<&str>) -> Words {
+    let (ticks, thread) = (ending.ticks.map_or(u64::MAX, |it| it.0), ending.thread.map_or(u64::MAX, |it| it.0));
+    [ending.cause, ending.details[0], ending.details[1], ticks, thread]
 }

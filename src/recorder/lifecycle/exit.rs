@@ -1,21 +1,20 @@
 //! Ending a recording in good order: at exit, on `shutdown`, and for a panic that is about to abort.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use aftertrace_core::store::DumpKind;
 use aftertrace_core::trace::Cause;
 use aftertrace_core::wire::status::EndingBlock;
 
-use super::crash;
-use super::ending::Exit;
-use super::global::{self, LIFECYCLE, Recorder};
+use super::global::{self, Exit, LIFECYCLE, Recorder};
 use super::state::Event;
+use super::{crash, truncation};
 use crate::capture::self_tracing_guard::SelfTracingGuard;
 use crate::recorder::config::DumpAtExit;
 use crate::recorder::dumps::Panic;
 use crate::recorder::error::{Error, warn};
 use crate::recorder::polling::poll_for;
-use crate::recorder::recording::ending_here;
 use crate::recorder::stream::WriterThread;
 use crate::sys::mask;
 use crate::sys::process::{self, AtExit};
@@ -35,24 +34,45 @@ struct ExitHook;
 impl AtExit for ExitHook {
     fn run(status: Option<i32>) {
         crash::yield_to_crash();
-        global::active_recorder().inspect(|recorder| on_exit(recorder, Exit::here(status)));
+        global::active_recorder().inspect(|recorder| on_exit(recorder, status));
         // A thread that has crashed meanwhile may find the live file gone, so it must be allowed to complete its dump.
         crash::yield_to_crash();
     }
 }
 
-fn on_exit(recorder: &Recorder, exit: Exit) {
+fn on_exit(recorder: &Recorder, status: Option<i32>) {
+    truncation::stop_if_truncated(recorder);
+    let ending = recorder.recording.ending_here(Cause::Exit { status });
+    let exit = Exit { status, is_panicking: recorder.is_thread_panicking(&ending), ending };
     if LIFECYCLE.apply(Event::End).is_err() {
         wait_until_ended(recorder);
     } else if mask::may_be_in_handler() {
-        // Programs call `exit` in signal handlers, with little stack and perhaps with the allocator's lock held.
-        recorder.ending.set_without_text(&exit.ending);
-        recorder.delegated_exit.get_or_init(|| exit);
-        recorder.recording.shared.allocator.background_work.notify_all();
-        wait_until_ended(recorder);
+        exit_from_handler(recorder, exit);
     } else {
         complete_exit(recorder, &exit);
     }
+}
+
+/// Programs call `exit` in signal handlers, with little stack and perhaps with the allocator's lock held. So the
+/// maintenance thread does the work. Without that thread the live file stays, and the next start makes it a dump.
+fn exit_from_handler(recorder: &Recorder, exit: Exit) {
+    recorder.ending.set_without_text(&exit.ending);
+    if recorder.has_maintenance_thread.load(Relaxed) {
+        recorder.delegated_exit.get_or_init(|| exit);
+        recorder.recording.shared.allocator.background_work.notify_all();
+        return wait_until_ended(recorder);
+    }
+    recorder.recording.finish_outputs();
+    if !writes_dump(recorder, &exit) {
+        recorder.recording.file.remove();
+    }
+    let _may_have_crashed = LIFECYCLE.apply(Event::EndSaved);
+}
+
+/// Whether the settings ask for a dump of an exit that no panic caused.
+fn writes_dump(recorder: &Recorder, exit: &Exit) -> bool {
+    let when = recorder.recording.settings.dump_at_exit;
+    when == DumpAtExit::Always || when == DumpAtExit::Failure && exit.status.is_some_and(|status| status != 0)
 }
 
 /// Does the work of an exit that has begun, on any thread.
@@ -63,16 +83,7 @@ pub(super) fn complete_exit(recorder: &Recorder, exit: &Exit) {
     let panic = may_be_panic.then(|| recorder.panics.with_last(exit.ending.thread, |panic| panic.cloned())).flatten();
     let saved = match &panic {
         Some(panic) => save_ending(recorder, &panic.ending(), Some(panic.serial), true),
-        None => {
-            let failed = exit.status.is_some_and(|status| status != 0);
-            let when = recorder.recording.settings.dump_at_exit;
-            save_ending(
-                recorder,
-                &exit.ending,
-                None,
-                when == DumpAtExit::Always || when == DumpAtExit::Failure && failed,
-            )
-        }
+        None => save_ending(recorder, &exit.ending, None, writes_dump(recorder, exit)),
     };
     saved.unwrap_or_else(warn);
     let _may_have_crashed = LIFECYCLE.apply(Event::EndSaved);
@@ -89,13 +100,14 @@ pub(super) fn end_for_abort(recorder: &Recorder, panic: &Panic) {
 
 /// Ends the recording for good, while the process goes on.
 pub(crate) fn shut_down(recorder: &Recorder) -> Result<(), Error> {
+    truncation::stop_if_truncated(recorder);
     let mut control = global::control();
     let is_first = LIFECYCLE.apply(Event::End).is_ok();
     control.switch_off();
     drop(control);
     let saved = if is_first {
         let writes_dump = recorder.recording.settings.dump_at_exit == DumpAtExit::Always;
-        save_ending(recorder, &ending_here(Cause::Shutdown), None, writes_dump)
+        save_ending(recorder, &recorder.recording.ending_here(Cause::Shutdown), None, writes_dump)
             .and_then(|()| recorder.recording.writer.as_ref().map_or(Ok(()), WriterThread::check))
     } else {
         wait_until_ended(recorder);

@@ -1,16 +1,12 @@
 //! Keeping a forked child away from its parent's recording.
 
-use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use aftertrace_core::wire::live::LiveLayout;
-
 use super::calibration;
-use super::global::{self, LIFECYCLE, Recorder};
+use super::global::{self, LIFECYCLE};
 use super::state::Event;
 use crate::capture::{self, shared};
-use crate::recorder::recording::Recording;
 use crate::sys::process;
 
 /// An id above those of all sites that this process has inherited.
@@ -37,23 +33,16 @@ extern "C" fn after_fork_in_child() {
     capture::forget_parent();
     capture::reset_callsites(None);
     FIRST_SITE.store(parent.recording.shared.next_site(), Relaxed);
-    live_addresses(parent).map(process::fill_hole);
+    parent.recording.live_addresses().map(process::fill_hole);
 }
 
 /// Repairs a child's fault at `address` if it is in the parent's live file, which the child does not map, and says
 /// whether it did. A child can record before its fork handler has run: from an older fork handler, or because the bare
 /// system call made it. That one record goes to scratch memory, and recording is switched off.
 pub(super) fn repair_fault(address: usize) -> bool {
-    let hole = global::inherited_recorder().and_then(live_addresses);
+    let hole = global::inherited_recorder().and_then(|parent| parent.recording.live_addresses());
     let Some(hole) = hole.filter(|hole| hole.contains(&address)) else { return false };
     shared::set(None);
     capture::reset_callsites(None);
     process::fill_hole(hole) || process::fill_hole(address..address + 1)
-}
-
-/// Where the live file is mapped, if there is one.
-fn live_addresses(recorder: &Recorder) -> Option<Range<usize>> {
-    let Recording { shared, settings, file, .. } = recorder.recording;
-    let start = shared.live.header().as_ptr().addr();
-    file.path.as_ref().map(|_| start..start + 8 * LiveLayout::within(settings.memory).words())
 }

@@ -1,11 +1,13 @@
 //! The process's one recorder, where a panic hook, a signal handler, an exit and a fork can find it.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use aftertrace_core::ring::store_all;
+use aftertrace_core::wire::status::EndingBlock;
 use aftertrace_core::wire::{status, text};
 
-use super::ending::{Exit, StoredEnding};
+use super::ending::StoredEnding;
 use super::state::{Lifecycle, State};
 use crate::capture::shared::Shared;
 use crate::capture::{self, Filter};
@@ -26,9 +28,26 @@ pub(crate) struct Recorder {
     pub(super) dump_queue: DumpQueue,
     pub(super) panics: RecentPanics,
     pub(super) ending: StoredEnding,
+    /// Whether that thread could be started. `init` sets it before it installs the hooks that read it.
+    pub(super) has_maintenance_thread: AtomicBool,
     /// An exit from a signal handler, which leaves its work to the maintenance thread. Only the thread that began the
     /// ending sets it, so nobody blocks on it.
     pub(super) delegated_exit: OnceLock<Exit>,
+}
+
+/// What is known of the thread on which `main` has returned, or `exit` was called.
+pub(super) struct Exit {
+    pub(super) status: Option<i32>,
+    pub(super) is_panicking: bool,
+    pub(super) ending: EndingBlock<&'static str>,
+}
+
+impl Recorder {
+    /// Whether the calling thread is unwinding. The standard library keeps that in a thread-local, whose first use in
+    /// a shared library allocates, so it is asked only on a thread that has run this library's code.
+    pub(super) fn is_thread_panicking(&self, ending: &EndingBlock<&str>) -> bool {
+        (ending.thread.is_some() || self.panics.has_this_thread()) && std::thread::panicking()
+    }
 }
 
 /// Makes `recorder` the process's.

@@ -6,7 +6,7 @@ use aftertrace_core::sys::clock;
 
 use super::global::{self, Recorder};
 use super::state::State;
-use super::{calibration, exit};
+use super::{calibration, crash, exit, truncation};
 use crate::recorder::error::warn;
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
@@ -20,6 +20,7 @@ pub(super) fn run(recorder: &Recorder) {
         if let Some(exit) = recorder.delegated_exit.get() {
             return exit::complete_exit(recorder, exit);
         }
+        truncation::stop_if_truncated(recorder);
         match global::state() {
             State::Starting | State::Recording => {
                 shared.live.heartbeat(clock::sync_point());
@@ -31,7 +32,8 @@ pub(super) fn run(recorder: &Recorder) {
                 recorder.dump_queue.poll(is_heartbeat);
                 if is_heartbeat {
                     last_heartbeat = Instant::now();
-                    recorder.ending.expire_provisional();
+                    crash::check_for_jump(recorder);
+                    recorder.ending.expire_handlers();
                     calibration::calibrate_if_needed(shared);
                 }
             }

@@ -7,6 +7,7 @@ mod calibration;
 )]
 mod crash;
 mod ending;
+mod ending_owner;
 mod exit;
 mod fork;
 pub(super) mod global;
@@ -14,6 +15,7 @@ mod maintenance_thread;
 mod panic_hook;
 mod start;
 mod state;
+mod truncation;
 
 pub(super) use exit::shut_down;
 pub(super) use start::start;

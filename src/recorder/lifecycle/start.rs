@@ -15,7 +15,7 @@ use super::state::{Event, State};
 use super::{crash, exit, fork, maintenance_thread, panic_hook};
 use crate::capture;
 use crate::capture::shared::{self, Shared};
-use crate::recorder::config::{Builder, Settings, WhenFull};
+use crate::recorder::config::{Builder, Clock, Settings, WhenFull};
 use crate::recorder::dumps::{DumpQueue, DumpWriter, RecentPanics};
 use crate::recorder::error::Error;
 use crate::recorder::live_file::{LiveFile, ProcessInfo};
@@ -58,7 +58,7 @@ pub(crate) fn start(mut builder: Builder, tolerate: Tolerate<'_>) -> Result<(), 
 fn create(builder: Builder, is_forked_child: bool, tolerate: Tolerate<'_>) -> Result<&'static Recorder, Error> {
     let Builder { settings, sinks, problems } = builder;
     problems.into_iter().try_for_each(&mut *tolerate)?;
-    clock::choose();
+    clock::choose(settings.clock == Clock::Auto);
     let process = ProcessInfo::of_this_process(clock::sync_point());
     let stem = process.stem();
     let dump_folder = places::dump_folder(settings.dump_dir.as_deref()).map(Some).or_else(|error| {
@@ -72,7 +72,9 @@ fn create(builder: Builder, is_forked_child: bool, tolerate: Tolerate<'_>) -> Re
     shared.allocator.grow_ahead();
     let now = clock::sync_point();
     shared.live.heartbeat(now);
-    shared.set_tick_rate(TickRate::between(process.start, now).unwrap_or(TickRate::NANOSECONDS));
+    let rate = TickRate::between(process.start, now).unwrap_or(TickRate::NANOSECONDS);
+    shared.set_tick_rate(rate);
+    clock::keep_steady(rate);
     let writer = (!sinks.is_empty()).then(|| WriterThread::new(shared));
     let recording = leak(Recording { shared, settings, file, stem, writer, _output_locks });
     let dump_writer = leak(DumpWriter::new(recording, dump_folder));
@@ -82,6 +84,7 @@ fn create(builder: Builder, is_forked_child: bool, tolerate: Tolerate<'_>) -> Re
         dump_queue: DumpQueue::new(dump_writer, is_forked_child),
         panics: RecentPanics::default(),
         ending: StoredEnding::new(shared.live),
+        has_maintenance_thread: AtomicBool::new(false),
         delegated_exit: OnceLock::new(),
     });
     spawn_threads(recorder, sinks).or_else(tolerate).inspect_err(|_| recording.file.remove())?;
@@ -147,7 +150,9 @@ fn spawn_threads(recorder: &'static Recorder, sinks: Sinks) -> Result<(), Error>
         // With no outputs the thread's body returns at once, and releases every thread that would wait for it.
         spawn("aftertrace-out", || writer.run(sinks)).inspect_err(|_| writer.run(Vec::new()))
     });
-    streaming.and(spawn("aftertrace", || maintenance_thread::run(recorder)))
+    let maintaining = spawn("aftertrace", || maintenance_thread::run(recorder));
+    recorder.has_maintenance_thread.store(maintaining.is_ok(), Relaxed);
+    streaming.and(maintaining)
 }
 
 /// Starts a thread that neither records nor takes the program's signals.
