@@ -1,4 +1,6 @@
 //! The `aftertrace` command.
+//!
+//! Imports go one way: `commands` uses `analysis` and `launch`, `analysis` uses `input`, and all may use `print`.
 #![deny(unsafe_code)]
 
 mod analysis;
@@ -14,7 +16,7 @@ use std::process::ExitCode;
 use aftertrace_core::trace::Printable;
 use clap::Parser;
 use commands::Arguments;
-use print::{Screen, Style};
+use print::{Printer, Screen, Style};
 
 fn main() -> ExitCode {
     if let Some(status) = launch::instrument::as_compiler() {
@@ -22,7 +24,8 @@ fn main() -> ExitCode {
     }
     let arguments = Arguments::parse();
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let done = commands::run(arguments, Screen::of(&io::stdout()), &mut out);
+    let mut printer = Printer { stream: &mut out, screen: Screen::of(&io::stdout()), wants_json: arguments.json };
+    let done = commands::run(arguments.command, &mut printer);
     let flushed = out.flush();
     match done.and_then(|()| Ok(flushed?)) {
         Ok(()) => ExitCode::SUCCESS,

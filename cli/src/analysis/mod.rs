@@ -1,7 +1,13 @@
-//! The analyses. Each reads a source and returns a typed result.
+//! The analyses. Each reads a source and returns a typed result, of which the commands print views.
+//!
+//! A result that derives `Serialize` is its own JSON view, so the names of its fields are promised to scripts.
 
+pub mod call_tree;
+pub mod convert;
+pub mod flame;
 pub mod memory;
-pub mod pipeline;
+mod pipeline;
 pub mod profile;
 pub mod slow;
+pub mod stats;
 pub mod why;

@@ -2,22 +2,24 @@
 
 use std::collections::VecDeque;
 
-use aftertrace_core::trace::{Cause, Ending, FieldsBuf, Kind, Nanos, Open, Record, SiteId, Start, ThreadId};
+use aftertrace_core::trace::{
+    Cause, Ending, Fields, FieldsBuf, Kind, Nanos, Open, OpenFrame, Record, SiteId, ThreadId,
+};
 use anyhow::Result;
 
 use crate::input::source::Source;
 use crate::input::summary::Summary;
-use crate::print::Lasting;
 
-pub struct Moment {
-    /// What ages count up to.
+pub struct EndState {
+    pub summary: Summary,
+    /// The time up to which ages are measured.
     pub time: Nanos,
     pub open: Open,
     /// The oldest first.
-    pub events: Vec<Event>,
+    pub events: Vec<RecentEvent>,
 }
 
-pub struct Event {
+pub struct RecentEvent {
     number: u64,
     pub time: Nanos,
     pub thread: ThreadId,
@@ -25,25 +27,42 @@ pub struct Event {
     pub fields: FieldsBuf,
 }
 
-impl Moment {
+impl EndState {
     /// Keeps the last `events` events, and however busy other threads were, some of the thread that ended it all.
-    pub fn read(source: &Source<'_>, events: usize) -> Result<(Summary, Moment)> {
+    pub fn read(source: &Source<'_>, events: usize) -> Result<EndState> {
         let summary = source.survey()?;
         let ending = &summary.catalog.ending;
         let (mut open, mut number, mut reached) = (Open::new(), 0, false);
         let mut time = ending.time.unwrap_or_default();
         let mut recent = [(events, VecDeque::new()), (events.div_ceil(2), VecDeque::new())];
         source.scan(|_, record| {
-            reached = reached || is_after(ending, record);
+            reached = reached || is_after_ending(ending, record);
             if reached {
                 return;
             }
             (number, time) = (number + 1, time.max(record.time));
             open.push(record);
-            let Kind::Event { site, .. } = record.kind else { return };
+            let site = match record.kind {
+                Kind::Event { site, .. } => site,
+                Kind::Enter { .. }
+                | Kind::Exit { .. }
+                | Kind::Begin { .. }
+                | Kind::Resume { .. }
+                | Kind::Suspend { .. }
+                | Kind::End { .. }
+                | Kind::Update { .. }
+                | Kind::Follows { .. }
+                | Kind::Read(_)
+                | Kind::Write(_)
+                | Kind::Annotate(_)
+                | Kind::Release { .. }
+                | Kind::Lost { .. }
+                | Kind::Cpu { .. } => return,
+                Kind::Reserved(never) => never.unreachable(),
+            };
             for (most, kept) in &mut recent[..1 + usize::from(ending.thread == Some(record.thread))] {
                 let Record { time, thread, fields, .. } = record;
-                kept.push_back(Event { number, time, thread, site, fields: fields.into() });
+                kept.push_back(RecentEvent { number, time, thread, site, fields: fields.into() });
                 if kept.len() > *most {
                     kept.pop_front();
                 }
@@ -52,23 +71,30 @@ impl Moment {
         let mut events: Vec<_> = recent.into_iter().flat_map(|(_, kept)| kept).collect();
         events.sort_by_key(|event| event.number);
         events.dedup_by_key(|event| event.number);
-        Ok((summary, Moment { time, open, events }))
+        Ok(EndState { summary, time, open, events })
     }
 
-    /// How long something has been open; at least, if its start is unknown.
-    pub fn age(&self, since: Nanos, start: Start) -> String {
-        format!("{}{}", if start == Start::Unknown { ">" } else { "" }, Lasting(self.time.since(since)))
+    /// The arguments of a call, or the values of the span that the frame runs.
+    pub fn fields<'a>(&'a self, frame: &'a OpenFrame) -> Fields<'a> {
+        frame.span.and_then(|span| self.open.span(span)).map_or(&frame.fields, |span| &span.fields).as_fields()
     }
 }
 
 /// A program runs on between a trigger or a panic and its dump, and by then the calls of interest have ended.
-fn is_after(ending: &Ending, record: Record<'_>) -> bool {
+fn is_after_ending(ending: &Ending, record: Record<'_>) -> bool {
     let Some(time) = ending.time else { return false };
-    match (ending.cause, record.kind) {
-        (Cause::Slow { site: slow, .. }, Kind::Exit { site, .. } | Kind::End { site, .. }) if site == slow => {
-            record.time >= time
-        }
-        (Cause::Panic | Cause::Slow { .. } | Cause::Stuck { .. }, _) => record.time > time,
-        _ => false,
+    let closes = |slow| matches!(record.kind, Kind::Exit { site, .. } | Kind::End { site, .. } if site == slow);
+    match ending.cause {
+        // The slow call ends at the very time of the ending, and must still show as open.
+        Cause::Slow { site, .. } if closes(site) => record.time >= time,
+        Cause::Panic | Cause::Slow { .. } | Cause::Stuck { .. } => record.time > time,
+        Cause::Unrecorded
+        | Cause::Running
+        | Cause::Exit { .. }
+        | Cause::Shutdown
+        | Cause::Signal { .. }
+        | Cause::StackOverflow
+        | Cause::Requested => false,
+        Cause::Reserved(never) => never.unreachable(),
     }
 }

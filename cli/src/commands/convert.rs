@@ -1,20 +1,18 @@
 //! `convert`: the same trace in another format.
 
-use std::fs;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
-use aftertrace_core::trace::{Error, Omissions, Printable};
-use aftertrace_formats::xray::names_path;
+use aftertrace_core::trace::Printable;
 use aftertrace_formats::{Destination, Format, Output};
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
+use serde::Serialize;
 
+use super::header::{write_header, write_json_report};
+use crate::analysis::convert::{Conversion, convert};
 use crate::failure::Failure;
-use crate::input::output_guard::refuse_source;
 use crate::input::source::Source;
-use crate::input::summary::Summary;
-use crate::print::json::Object;
-use crate::print::{Bytes, Count, Screen};
+use crate::print::{Bytes, Count, Printer};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "convert")]
@@ -39,54 +37,16 @@ impl Options {
     }
 }
 
-/// What a conversion did.
-pub struct Converted {
-    pub summary: Summary,
-    format: Format,
-    omissions: Omissions,
-    bytes: Option<u64>,
-}
-
-pub fn report(source: &Source<'_>, options: &Options, json: bool, screen: Screen, out: &mut dyn Write) -> Result<()> {
+pub fn report(source: &Source<'_>, options: &Options, out: &mut Printer<'_>) -> Result<()> {
     let output = options.output()?;
-    let converted = convert(source, &output)?;
-    let destination = output.destination.to_string();
-    if json {
-        return Ok(writeln!(out, "{}", converted.json("convert").text("output", &destination))?);
+    let (conversion, destination) = (convert(source, &output)?, output.destination.to_string());
+    if out.wants_json {
+        return Ok(write_json("convert", &conversion, DestinationJson::File { output: &destination }, out)?);
     }
-    converted.summary.write_text(out, screen)?;
-    let size = converted.bytes.map(|bytes| format!(", {}", Bytes(bytes))).unwrap_or_default();
+    write_header(&conversion.summary, out)?;
+    let size = conversion.bytes.map(|bytes| format!(", {}", Bytes(bytes))).unwrap_or_default();
     writeln!(out, "\nWrote {} ({}{size}).", Printable(&destination), output.format)?;
-    converted.write_caveats(screen, out)
-}
-
-pub fn convert(source: &Source<'_>, output: &Output) -> Result<Converted> {
-    let path = if let Destination::Path(path) = &output.destination { Some(path.as_path()) } else { None };
-    if let Some(path) = path {
-        if path == Path::new("-") {
-            bail!(Failure::Usage("a trace cannot go to standard output; give -o a file".into()));
-        }
-        refuse_source(source, path, output.format == Format::Ctf)?;
-        if matches!(output.format, Format::XRay | Format::XRayV1) {
-            refuse_source(source, &names_path(path), false)?;
-        }
-    }
-    // The source is opened first, so that a bad one leaves the destination as it was.
-    let pass = source.pass()?;
-    let unwritable = || format!("cannot write {}", Printable(&output.destination.to_string()));
-    let mut writer = output.create().map_err(Error::Io).with_context(unwritable)?;
-    let summary =
-        pass.batches(|catalog, batch| writer.write(catalog, batch).map_err(Error::Io).with_context(unwritable))?;
-    let omissions = writer.finish(&summary.catalog).map_err(Error::Io).with_context(unwritable)?;
-    drop(writer);
-    Ok(Converted { summary, format: output.format, omissions, bytes: path.and_then(size) })
-}
-
-fn size(path: &Path) -> Option<u64> {
-    match fs::read_dir(path) {
-        Ok(entries) => Some(entries.flatten().filter_map(|entry| size(&entry.path())).sum()),
-        Err(_) => fs::metadata(path).ok().map(|metadata| metadata.len()),
-    }
+    Ok(write_caveats(&conversion, out)?)
 }
 
 /// These viewers hold the whole trace in memory, at several times its size on disk. The limits are rules of thumb.
@@ -101,30 +61,49 @@ fn size_warning(format: Format, bytes: u64) -> Option<String> {
     (bytes > limit).then(|| format!("At {}, this may be too big for {viewer}. {advice}", Bytes(bytes)))
 }
 
-impl Converted {
-    fn warning(&self) -> Option<String> {
-        size_warning(self.format, self.bytes?)
+/// Says what the format could not carry, and whether the output is too big for its viewer.
+pub fn write_caveats(
+    Conversion { format, omissions, bytes, .. }: &Conversion,
+    out: &mut Printer<'_>,
+) -> io::Result<()> {
+    if !omissions.is_empty() {
+        writeln!(out, "The {format} format could not carry everything:")?;
     }
+    for (what, count) in omissions.iter() {
+        out.hanging(&format!("  {} ", Count(count)), what)?;
+    }
+    bytes.and_then(|bytes| size_warning(*format, bytes)).map_or(Ok(()), |warning| out.hanging("Warning: ", &warning))
+}
 
-    /// What the format could not carry, and whether the result is too big.
-    pub fn write_caveats(&self, screen: Screen, out: &mut dyn Write) -> Result<()> {
-        if !self.omissions.is_empty() {
-            writeln!(out, "The {} format could not carry everything:", self.format)?;
-        }
-        for (what, count) in self.omissions.iter() {
-            screen.hanging(out, &format!("  {} ", Count(count)), what)?;
-        }
-        if let Some(warning) = self.warning() {
-            screen.hanging(out, "Warning: ", &warning)?;
-        }
-        Ok(())
-    }
+#[derive(Serialize)]
+struct ConversionJson<'a> {
+    format: &'a str,
+    bytes: Option<u64>,
+    omitted: Vec<OmissionJson>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
+    #[serde(flatten)]
+    to: DestinationJson<'a>,
+}
 
-    pub fn json(&self, kind: &str) -> Object {
-        let omitted = self.omissions.iter().map(|(what, count)| Object::new().text("what", what).raw("count", count));
-        let report = self.summary.report(kind).text("format", self.format.name()).nullable("bytes", self.bytes);
-        report.list("omitted", omitted).maybe_text("warning", self.warning().as_deref())
-    }
+#[derive(Serialize)]
+struct OmissionJson {
+    what: &'static str,
+    count: u64,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum DestinationJson<'a> {
+    File { output: &'a str },
+    Browser { url: &'a str, trace_url: &'a str },
+}
+
+pub fn write_json(kind: &str, result: &Conversion, to: DestinationJson<'_>, out: &mut Printer<'_>) -> io::Result<()> {
+    let omitted = result.omissions.iter().map(|(what, count)| OmissionJson { what, count }).collect();
+    let warning = result.bytes.and_then(|bytes| size_warning(result.format, bytes));
+    let body = ConversionJson { format: result.format.name(), bytes: result.bytes, omitted, warning, to };
+    write_json_report(kind, &result.summary, body, out)
 }
 
 #[cfg(test)]

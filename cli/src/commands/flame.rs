@@ -1,6 +1,5 @@
 //! `flame`: a flame graph, or the stacks behind one.
 
-use std::collections::BTreeMap;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -9,12 +8,13 @@ use aftertrace_core::trace::{Error, Printable};
 use anyhow::{Context, Result, bail};
 use inferno::flamegraph;
 
-use crate::analysis::profile::{Grouping, Profile};
+use super::header::{write_header, write_json_report};
+use crate::analysis::flame::{FlameStack, analyse};
 use crate::failure::Failure;
 use crate::input::output_guard::refuse_source;
 use crate::input::source::Source;
-use crate::print::json::{Object, Quoted};
-use crate::print::{Lasting, Screen, path_text, thread_text};
+use crate::input::summary::Summary;
+use crate::print::{Lasting, Printer, path_text};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "flame")]
@@ -30,28 +30,19 @@ pub struct Options {
     pub by_thread: bool,
 }
 
-/// Each call path with the nanoseconds that it was innermost.
-type Stacks = BTreeMap<Vec<String>, u64>;
-
-pub fn report(source: &Source<'_>, options: &Options, json: bool, screen: Screen, out: &mut dyn Write) -> Result<()> {
-    let default = (screen.is_terminal && !json && !options.folded).then_some(Path::new("flame.svg"));
+pub fn report(source: &Source<'_>, options: &Options, out: &mut Printer<'_>) -> Result<()> {
+    let default = (out.screen.is_terminal && !out.wants_json && !options.folded).then_some(Path::new("flame.svg"));
     let path = options.output.as_deref().or(default).filter(|&path| path != Path::new("-"));
     path.map(|path| refuse_source(source, path, false)).transpose()?;
-    let profile = Profile::read(source, Grouping { by_thread: options.by_thread, by_path: true })?;
-    let stacks = stacks(&profile);
-    let graph = if json {
-        let stacks = stacks
-            .iter()
-            .map(|(path, own)| Object::new().list("path", path.iter().map(|name| Quoted(name))).raw("self_ns", own));
-        format!("{}\n", profile.summary.report("flame").list("stacks", stacks)).into_bytes()
-    } else if options.folded {
-        folded(&stacks).into_bytes()
+    let ((summary, flame), mut graph) = (analyse(source, options.by_thread)?, Vec::new());
+    if out.wants_json {
+        write_json_report("flame", &summary, &flame, &mut Printer { stream: &mut graph, ..*out })?;
     } else {
-        svg(&profile, &stacks)?
-    };
-    let Some(path) = path else { return Ok(out.write_all(&graph)?) };
+        graph = if options.folded { folded(&flame.stacks).into_bytes() } else { svg(&summary, &flame.stacks)? };
+    }
+    let Some(path) = path else { return Ok(out.stream.write_all(&graph)?) };
     save(path, &graph).map_err(Error::Io).with_context(|| format!("cannot write {}", path_text(path)))?;
-    profile.summary.write_text(out, screen)?;
+    write_header(&summary, out)?;
     Ok(writeln!(out, "\nWrote {}.", path_text(path))?)
 }
 
@@ -62,23 +53,9 @@ fn save(path: &Path, contents: &[u8]) -> io::Result<()> {
     options.write(true).create(true).truncate(true).open(path)?.write_all(contents)
 }
 
-fn stacks(profile: &Profile) -> Stacks {
-    let mut stacks = Stacks::new();
-    for row in &profile.rows {
-        let own = row.own.saturating_add(row.cut_off_own);
-        if own > 0 {
-            let thread = row.thread.map(|thread| thread_text(&profile.summary.catalog, thread));
-            let path = thread.into_iter().chain(profile.path(row).into_iter().map(str::to_owned));
-            let sum = stacks.entry(path.collect()).or_default();
-            *sum = sum.saturating_add(own);
-        }
-    }
-    stacks
-}
-
-fn folded(stacks: &Stacks) -> String {
-    let line = |(path, own): (&Vec<String>, &u64)| {
-        format!("{} {own}\n", path.iter().map(|name| frame_name(name)).collect::<Vec<_>>().join(";"))
+fn folded(stacks: &[FlameStack]) -> String {
+    let line = |FlameStack { path, self_ns }: &FlameStack| {
+        format!("{} {self_ns}\n", path.iter().map(|name| frame_name(name)).collect::<Vec<_>>().join(";"))
     };
     stacks.iter().map(line).collect()
 }
@@ -98,13 +75,12 @@ fn xml_safe(text: &str) -> String {
     Printable(text).to_string().replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
-fn svg(profile: &Profile, stacks: &Stacks) -> Result<Vec<u8>> {
-    let summary = &profile.summary;
+fn svg(summary: &Summary, stacks: &[FlameStack]) -> Result<Vec<u8>> {
     if stacks.is_empty() {
         let reason = summary.why_empty().unwrap_or("no time passed inside any call".to_owned());
         bail!(Failure::NotFound(format!("there is nothing to draw, because {reason}")));
     }
-    if stacks.values().try_fold(0u64, |sum, &own| sum.checked_add(own)).is_none_or(|sum| sum > u64::MAX / 128) {
+    if stacks.iter().map(|stack| u128::from(stack.self_ns)).sum::<u128>() > u128::from(u64::MAX / 128) {
         bail!("the calls add up to years, which is too long to draw; the trace's times cannot be right");
     }
     let (from, to) = summary.tally.covered();

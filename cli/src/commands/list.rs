@@ -1,29 +1,29 @@
 //! `list`: which recordings exist.
 
-use std::io::Write;
+use std::borrow::Cow;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use aftertrace_core::store::DumpKind;
 use aftertrace_core::trace::Nanos;
 use anyhow::Result;
+use serde::Serialize;
 
 use crate::input::recordings::{Recording, Recordings, State};
-use crate::print::json::Object;
-use crate::print::{Bytes, Lasting, Screen, Style, path_text};
+use crate::print::{Bytes, Lasting, Printer, Style, path_text};
 
-pub fn report(json: bool, screen: Screen, out: &mut dyn Write) -> Result<()> {
+pub fn report(out: &mut Printer<'_>) -> Result<()> {
     let Recordings { places, all } = Recordings::find(|_| true)?;
-    if json {
-        let report = Object::new().text("kind", "list").text("folder", &places.dumps.to_string_lossy());
-        return Ok(writeln!(out, "{}", report.list("recordings", all.iter().map(object)))?);
+    if out.wants_json {
+        let recordings = all.iter().map(recording_json).collect();
+        return Ok(out.json(ListJson { folder: &places.dumps.to_string_lossy(), recordings })?);
     }
     if all.is_empty() {
         let text = format!("No process is recording, and there is no dump in {}.", path_text(&places.dumps));
-        return Ok(screen.paragraph(out, 0, &text)?);
+        return Ok(out.paragraph(0, &text)?);
     }
     let row = |[state, pid, age, size, file]: [&str; 5]| format!("{state:<9} {pid:>7} {age:>7} {size:>8}  {file}");
     writeln!(out, "Dumps are in {}\n", path_text(&places.dumps))?;
-    writeln!(out, "{}", screen.paint(Style::Faint, row(["state", "pid", "age", "size", "file"])))?;
+    writeln!(out, "{}", out.screen.paint(Style::Faint, row(["state", "pid", "age", "size", "file"])))?;
     for Recording { path, stem, state, time } in &all {
         let age =
             Nanos(SystemTime::now().duration_since(*time).unwrap_or_default().as_secs().saturating_mul(1_000_000_000));
@@ -39,19 +39,33 @@ pub fn report(json: bool, screen: Screen, out: &mut dyn Write) -> Result<()> {
     Ok(())
 }
 
-fn object(Recording { path, stem, state, time }: &Recording) -> Object {
-    let (word, dump) = match *state {
+#[derive(Serialize)]
+#[serde(tag = "kind", rename = "list")]
+struct ListJson<'a> {
+    folder: &'a str,
+    recordings: Vec<RecordingJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct RecordingJson<'a> {
+    state: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+    program: &'a str,
+    pid: u32,
+    file: Cow<'a, str>,
+    bytes: Option<u64>,
+    time_unix_ns: u128,
+}
+
+fn recording_json(Recording { path, stem, state, time }: &Recording) -> RecordingJson<'_> {
+    let (state, dump) = match *state {
         State::Running => ("running", None),
         State::Dead => ("killed", None),
         State::Dumped { kind: kind @ DumpKind::Killed, bytes } => ("killed", Some((kind, bytes))),
         State::Dumped { kind, bytes } => ("dumped", Some((kind, bytes))),
     };
-    Object::new()
-        .text("state", word)
-        .maybe_text("reason", dump.map(|(kind, _)| kind.name()))
-        .text("program", &stem.program)
-        .raw("pid", stem.pid)
-        .text("file", &path.to_string_lossy())
-        .nullable("bytes", dump.map(|(_, bytes)| bytes))
-        .raw("time_unix_ns", time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos())
+    let (reason, bytes) = dump.map(|(kind, bytes)| (kind.name(), bytes)).unzip();
+    let (file, time_unix_ns) = (path.to_string_lossy(), time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos());
+    RecordingJson { state, reason, program: &stem.program, pid: stem.pid, file, bytes, time_unix_ns }
 }

@@ -49,6 +49,12 @@ impl SourceArgs {
         self.at(self.choose(false)?)
     }
 
+    /// The uncut recording, if a cut by thread, name or duration applies.
+    pub fn whole_if_selecting(&self) -> Result<Option<Source<'static>>> {
+        let Cuts { threads, name, min_duration, .. } = &self.cuts;
+        (!threads.is_empty() || !name.is_empty() || min_duration.is_some()).then(|| self.whole()).transpose()
+    }
+
     /// The recording that [`choose`](Self::choose) gave, uncut.
     pub fn at(&self, path: PathBuf) -> Result<Source<'static>> {
         let mut input = Input::new(path);

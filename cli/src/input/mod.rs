@@ -1,6 +1,7 @@
 //! Locating, opening and cutting the traces that commands read.
 
 pub mod cut;
+pub mod follow;
 pub mod locate;
 pub mod output_guard;
 pub mod pattern;

@@ -1,12 +1,10 @@
 //! What every report begins with: the program, the file, the time covered and what was lost.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 
 use aftertrace_core::trace::{Batch, Catalog, Kind, LossCause, Nanos, Printable, Region, Start, ThreadId};
 
-use crate::print::json::Object;
-use crate::print::{Count, Lasting, Screen, Style, Timestamp, plural};
+use crate::print::{Count, plural};
 
 /// What is known of a source after a pass.
 pub struct Summary {
@@ -55,9 +53,10 @@ impl Tally {
     pub fn add(&mut self, batch: &Batch) {
         let mut notes = 0;
         for record in batch.iter() {
-            if self.first.is_some()
-                && matches!(record.kind, Kind::Enter { .. } | Kind::Exit { .. } | Kind::Read(_) | Kind::Write(_))
-            {
+            // Nearly all records are of these kinds, which change nothing once the first time is known.
+            let is_plain =
+                matches!(record.kind, Kind::Enter { .. } | Kind::Exit { .. } | Kind::Read(_) | Kind::Write(_));
+            if is_plain && self.first.is_some() {
                 continue;
             }
             match record.kind {
@@ -67,10 +66,22 @@ impl Tally {
                     notes += 1;
                 }
                 Kind::Cpu { .. } => notes += 1,
-                kind if self.first.is_none() && start_of(kind) != Some(Start::Restored) => {
-                    self.first = Some(record.time);
+                Kind::Enter { start, .. }
+                | Kind::Begin { start, .. }
+                | Kind::Resume { start, .. }
+                | Kind::Annotate(Region { start, .. }) => {
+                    self.first = self.first.or((start != Start::Restored).then_some(record.time));
                 }
-                _ => {}
+                Kind::Exit { .. }
+                | Kind::Suspend { .. }
+                | Kind::End { .. }
+                | Kind::Update { .. }
+                | Kind::Follows { .. }
+                | Kind::Event { .. }
+                | Kind::Read(_)
+                | Kind::Write(_)
+                | Kind::Release { .. } => self.first = self.first.or(Some(record.time)),
+                Kind::Reserved(never) => never.unreachable(),
             }
         }
         self.records += batch.len() as u64 - notes;
@@ -86,17 +97,6 @@ impl Tally {
         let mut total = Loss::default();
         self.losses.values().for_each(|&loss| total.add(loss));
         total
-    }
-}
-
-/// How an opening record's time is known.
-pub fn start_of(kind: Kind) -> Option<Start> {
-    match kind {
-        Kind::Enter { start, .. }
-        | Kind::Begin { start, .. }
-        | Kind::Resume { start, .. }
-        | Kind::Annotate(Region { start, .. }) => Some(start),
-        _ => None,
     }
 }
 
@@ -123,56 +123,5 @@ impl Summary {
         let program = if process.program.is_empty() { "unnamed program" } else { &process.program };
         let pid = if process.pid == 0 { String::new() } else { format!(" (pid {})", process.pid) };
         format!("{}{pid}", Printable(program))
-    }
-
-    pub fn write_text(&self, out: &mut dyn Write, screen: Screen) -> io::Result<()> {
-        writeln!(out, "{} in {}", screen.paint(Style::Strong, self.process()), Printable(&self.file))?;
-        let (from, to) = self.tally.covered();
-        let mut line = plural(self.tally.records, "record");
-        if self.tally.records > 0 {
-            line += &format!(" over {} ({}s to {}s)", Lasting(to.since(from)), Timestamp(from), Timestamp(to));
-        }
-        line += &format!("{}; lost: {}", if self.is_cut { ", cut" } else { "" }, self.tally.lost().text());
-        if self.catalog.damage_count() > 0 {
-            line += &format!("; the file is damaged in {}", plural(self.catalog.damage_count(), "place"));
-        }
-        screen.paragraph(out, 0, &line)?;
-        match self.why_empty() {
-            Some(reason) => screen.paragraph(out, 0, &format!("The trace is empty, because {reason}.")),
-            None => Ok(()),
-        }
-    }
-
-    pub fn json(&self) -> Object {
-        let (process, (from, to), lost) = (&self.catalog.process, self.tally.covered(), self.tally.lost());
-        let losses = self.tally.losses.iter().map(|(&(thread, cause), loss)| {
-            let object = Object::new().thread(&self.catalog, thread).text("cause", cause.name());
-            object.raw("count", loss.records).raw("uncounted_gaps", loss.uncounted)
-        });
-        let damage = self.catalog.damage().iter();
-        let threads = self.catalog.threads();
-        Object::new()
-            .text("kind", "trace")
-            .text("program", &process.program)
-            .raw("pid", process.pid)
-            .text("file", &self.file)
-            .raw("started_unix_ns", process.started_unix_ns)
-            .raw("from_ns", from.0)
-            .raw("to_ns", to.0)
-            .raw("records", self.tally.records)
-            .raw("cut", self.is_cut)
-            .raw("lost", lost.records)
-            .list("losses", losses)
-            .raw("damaged", self.catalog.damage_count())
-            .list("damage", damage.map(|at| Object::new().raw("offset", at.offset).text("problem", &at.problem)))
-            .raw("untracked", self.catalog.untracked)
-            .text("cause", self.catalog.ending.cause.name())
-            .list("threads", threads.map(|(id, it)| Object::new().thread(&self.catalog, id).text("name", &it.name)))
-            .maybe_text("empty", self.why_empty().as_deref())
-    }
-
-    /// The object that a report's own fields are added to.
-    pub fn report(&self, kind: &str) -> Object {
-        Object::new().text("kind", kind).raw("trace", self.json())
     }
 }

@@ -6,22 +6,21 @@ use std::process::ExitStatus;
 
 use aftertrace_core::store::{Dump, DumpKind, JournalEntry, LiveReader, Stem, dumps_in};
 
-use crate::launch::signal_forwarding::fatal_signal;
-use crate::print::json::Object;
+use super::signal_forwarding::fatal_signal;
 
-pub struct Outcome {
+pub struct ProcessOutcome {
     pub stem: Stem,
     /// The dump of its ending, or failing that its live file.
     pub path: Option<PathBuf>,
     pub is_running: bool,
     /// The process printed the path itself.
     pub was_announced: bool,
-    kind: Option<DumpKind>,
+    pub kind: Option<DumpKind>,
 }
 
-impl Outcome {
+impl ProcessOutcome {
     /// How likely it is to be what made the command fail; 0 for not at all.
-    pub fn gravity(&self) -> u8 {
+    pub fn severity(&self) -> u8 {
         match self.kind {
             Some(DumpKind::Panic | DumpKind::Crash) => 3,
             Some(DumpKind::Killed) => 2,
@@ -29,16 +28,10 @@ impl Outcome {
             None => 0,
         }
     }
-
-    pub fn json(&self) -> Object {
-        let object = Object::new().text("program", &self.stem.program).raw("pid", self.stem.pid);
-        let object = object.raw("running", self.is_running).maybe_text("reason", self.kind.map(DumpKind::name));
-        object.maybe_text("file", self.path.as_ref().map(|path| path.to_string_lossy()).as_deref())
-    }
 }
 
 /// Turns the live files of the dead into dumps. `pid` and `status` are the command's.
-pub fn collect(entries: Vec<JournalEntry>, pid: u32, status: ExitStatus) -> Vec<Outcome> {
+pub fn collect(entries: Vec<JournalEntry>, pid: u32, status: ExitStatus) -> Vec<ProcessOutcome> {
     let is_dead = |entry: &JournalEntry| LiveReader::open(&entry.live_file).is_ok_and(|file| !file.is_running());
     let dead: Vec<_> = (0..entries.len()).filter(|&index| is_dead(&entries[index])).collect();
     // After an `exec`, the last recording under the pid is the one that got the signal.
@@ -68,7 +61,7 @@ pub fn collect(entries: Vec<JournalEntry>, pid: u32, status: ExitStatus) -> Vec<
             None => (None, None),
         };
         let was_announced = !reaped.contains_key(&index) && kind.is_some_and(|kind| kind != DumpKind::Killed);
-        Outcome { stem, path, is_running, was_announced, kind }
+        ProcessOutcome { stem, path, is_running, was_announced, kind }
     };
     entries.into_iter().enumerate().map(outcome).collect()
 }

@@ -1,83 +1,82 @@
-//! JSON objects with their keys in a fixed order, and text that is safe in a terminal.
+//! The escaping of JSON strings, and the groups of keys that several reports share.
 
-use std::fmt::{self, Display, Write};
+use std::io::{self, Write};
 
 use aftertrace_core::trace::{Catalog, Fields, Site, SiteId, ThreadId, write_json_string};
+use serde::{Serialize, Serializer, ser};
+use serde_json::ser::{CharEscape, Formatter};
+use serde_json::value::RawValue;
 
-/// A JSON object in the making. Writing to a `String` cannot fail, so those results are dropped.
-#[derive(Clone)]
-#[must_use]
-pub struct Object(String);
+/// Escapes strings as [`write_json_string`] does, so that JSON is safe in a terminal and in an HTML `script` element.
+pub struct SafeEscapes;
 
-impl Object {
-    pub fn new() -> Object {
-        Object(String::with_capacity(192))
-    }
-
-    fn key(&mut self, key: &str) -> &mut String {
-        self.0.extend([if self.0.is_empty() { "\"" } else { ",\"" }, key, "\":"]);
-        &mut self.0
-    }
-
-    /// Adds a value that displays as JSON.
-    pub fn raw(mut self, key: &str, value: impl Display) -> Object {
-        let _ = write!(self.key(key), "{value}");
-        self
-    }
-
-    pub fn text(mut self, key: &str, value: &str) -> Object {
-        let _ = write_json_string(self.key(key), value);
-        self
-    }
-
-    /// Adds a value that displays as JSON, or `null`.
-    pub fn nullable(self, key: &str, value: Option<impl Display>) -> Object {
-        match value {
-            Some(value) => self.raw(key, value),
-            None => self.raw(key, "null"),
+impl Formatter for SafeEscapes {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, text: &str) -> io::Result<()> {
+        if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" _:.".contains(&byte)) {
+            return out.write_all(text.as_bytes());
         }
+        let mut quoted = String::new();
+        write_json_string(&mut quoted, text).map_err(io::Error::other)?;
+        out.write_all(&quoted.as_bytes()[1..quoted.len() - 1])
     }
 
-    /// Adds the text if there is one.
-    pub fn maybe_text(self, key: &str, value: Option<&str>) -> Object {
-        value.into_iter().fold(self, |object, value| object.text(key, value))
-    }
-
-    pub fn list(mut self, key: &str, items: impl IntoIterator<Item = impl Display>) -> Object {
-        self.key(key).push('[');
-        for (index, item) in items.into_iter().enumerate() {
-            let _ = write!(self.0, "{}{item}", if index == 0 { "" } else { "," });
-        }
-        self.0.push(']');
-        self
-    }
-
-    pub fn thread(self, catalog: &Catalog, thread: ThreadId) -> Object {
-        let thread = catalog.thread(thread);
-        self.raw("thread", thread.number).raw("tid", thread.tid)
-    }
-
-    /// Adds a site's name and where it is.
-    pub fn site(self, site: &Site) -> Object {
-        self.text("name", &site.name).text("file", &site.file).raw("line", site.line)
-    }
-
-    pub fn fields(self, catalog: &Catalog, site: SiteId, fields: Fields<'_>) -> Object {
-        self.raw("fields", fields.json(catalog, site))
+    fn write_char_escape<W: ?Sized + Write>(&mut self, out: &mut W, escape: CharEscape) -> io::Result<()> {
+        let byte = match escape {
+            CharEscape::Quote => b'"',
+            CharEscape::ReverseSolidus => b'\\',
+            CharEscape::Solidus => b'/',
+            CharEscape::Backspace => 0x08,
+            CharEscape::FormFeed => 0x0c,
+            CharEscape::LineFeed => b'\n',
+            CharEscape::CarriageReturn => b'\r',
+            CharEscape::Tab => b'\t',
+            CharEscape::AsciiControl(byte) => byte,
+        };
+        self.write_string_fragment(out, char::from(byte).encode_utf8(&mut [0; 4]))
     }
 }
 
-impl Display for Object {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{{{}}}", self.0)
+#[derive(Serialize)]
+pub struct ThreadJson {
+    pub thread: u64,
+    pub tid: u64,
+}
+
+pub fn thread_json(catalog: &Catalog, thread: ThreadId) -> ThreadJson {
+    ThreadJson { thread: catalog.thread(thread).number, tid: catalog.thread(thread).tid }
+}
+
+#[derive(Serialize)]
+pub struct SiteJson<'a> {
+    pub name: &'a str,
+    pub file: &'a str,
+    pub line: u32,
+}
+
+pub fn site_json(site: &Site) -> SiteJson<'_> {
+    SiteJson { name: &site.name, file: &site.file, line: site.line }
+}
+
+/// A record's values, as the object that [`Fields::json`] defines.
+pub struct FieldsJson<'a>(pub &'a Catalog, pub SiteId, pub Fields<'a>);
+
+impl Serialize for FieldsJson<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let FieldsJson(catalog, site, fields) = *self;
+        RawValue::from_string(fields.json(catalog, site).to_string()).map_err(ser::Error::custom)?.serialize(serializer)
     }
 }
 
-/// Displays text as a JSON string.
-pub struct Quoted<'a>(pub &'a str);
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_json_string(f, self.0)
+    #[test]
+    fn strings_are_escaped_as_a_records_values_are() {
+        let text: String = ('\0'..='\u{2100}').chain("</script>\n/<\"/".chars()).collect();
+        let (mut written, mut expected) = (Vec::new(), String::new());
+        text.serialize(&mut serde_json::Serializer::with_formatter(&mut written, SafeEscapes)).unwrap();
+        write_json_string(&mut expected, &text).unwrap();
+        assert_eq!(String::from_utf8(written).unwrap(), expected);
     }
 }

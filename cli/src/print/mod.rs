@@ -1,12 +1,14 @@
-//! Putting things on a screen or into JSON.
+//! Formatting for text and JSON. This module imports nothing from the rest of the command.
 
 pub mod json;
 mod names;
+mod printer;
 mod screen;
 mod table;
 mod units;
 
-pub use names::{call_text, fit_name, location, path_text, shell_word, thread_text};
+pub use names::{call_text, location, path_text, shell_word, thread_label, thread_text};
+pub use printer::Printer;
 pub use screen::{Screen, Style};
 pub use table::Table;
 pub use units::{Bytes, Count, Lasting, Timestamp, plural};

@@ -14,10 +14,12 @@ pub fn call_text(catalog: &Catalog, site: SiteId, fields: Fields<'_>) -> String 
 /// `thread 2 (worker)`.
 pub fn thread_text(catalog: &Catalog, thread: ThreadId) -> String {
     let thread = catalog.thread(thread);
-    match thread.name.as_str() {
-        "" => format!("thread {}", thread.number),
-        name => format!("thread {} ({})", thread.number, Printable(name)),
-    }
+    format!("thread {}", thread_label(thread.number, &thread.name))
+}
+
+/// `2 (worker)`, or the bare number.
+pub fn thread_label(number: u64, name: &str) -> String {
+    if name.is_empty() { number.to_string() } else { format!("{number} ({})", Printable(name)) }
 }
 
 /// `src/cart.rs:12`, as far as it is known.

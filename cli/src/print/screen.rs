@@ -2,9 +2,7 @@
 
 use std::env;
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
-
-use unicode_width::UnicodeWidthStr;
+use std::io::IsTerminal;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Screen {
@@ -40,34 +38,5 @@ impl Screen {
             Style::Alarm => "1;31",
         };
         format!("\x1b[{code}m{text}\x1b[0m")
-    }
-
-    /// Starts a section.
-    pub fn heading(self, out: &mut dyn Write, text: impl Display) -> io::Result<()> {
-        writeln!(out, "\n{}", self.paint(Style::Strong, text))
-    }
-
-    /// Writes indented text, broken at spaces to fit.
-    pub fn paragraph(self, out: &mut dyn Write, indent: usize, text: &str) -> io::Result<()> {
-        self.hanging(out, &" ".repeat(indent), text)
-    }
-
-    /// Writes `lead` and then `text`, whose further lines start where its first did.
-    pub fn hanging(self, out: &mut dyn Write, lead: &str, text: &str) -> io::Result<()> {
-        let indent = lead.width();
-        let mut used = indent;
-        out.write_all(lead.as_bytes())?;
-        for (index, word) in text.split(' ').enumerate() {
-            if index > 0 && used + 1 + word.width() > self.width {
-                write!(out, "\n{:indent$}", "")?;
-                used = indent;
-            } else if index > 0 {
-                out.write_all(b" ")?;
-                used += 1;
-            }
-            out.write_all(word.as_bytes())?;
-            used += word.width();
-        }
-        writeln!(out)
     }
 }

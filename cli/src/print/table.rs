@@ -1,10 +1,12 @@
 //! Columns that fit the screen.
 
-use std::io::{self, Write};
+use std::io;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{Screen, Style, fit_name};
+use super::names::fit_name;
+use super::printer::Printer;
+use super::screen::Style;
 
 /// A column of names, then columns of figures, then perhaps a column of notes. Cells must be printable.
 pub struct Table {
@@ -27,7 +29,7 @@ impl Table {
         self.rows.push(row);
     }
 
-    pub fn write(&self, out: &mut dyn Write, screen: Screen) -> io::Result<()> {
+    pub fn write(&self, out: &mut Printer<'_>) -> io::Result<()> {
         const GAP: usize = 2;
         const NARROWEST: usize = 14;
         let column = |index: usize| self.rows.iter().filter_map(move |row| row.get(index));
@@ -36,7 +38,7 @@ impl Table {
         let figures_end = self.rows[0].len() - usize::from(self.has_notes);
         let figures: Vec<_> = (1..figures_end).filter(filled).map(|index| (index, widest(index))).collect();
         let taken = self.indent + figures.iter().map(|(_, width)| width + GAP).sum::<usize>();
-        let room = screen.width.saturating_sub(taken);
+        let room = out.screen.width.saturating_sub(taken);
         let name_width = widest(0).min(room.max(NARROWEST));
         let note_width = room.saturating_sub(name_width + GAP);
         let notes = filled(&figures_end) && note_width >= NARROWEST.min(widest(figures_end));
@@ -51,7 +53,11 @@ impl Table {
                 line.extend([" ".repeat(GAP), fit_name(cell(figures_end), note_width)]);
             }
             let line = line.trim_end();
-            writeln!(out, "{}", if number == 0 { screen.paint(Style::Faint, line) } else { line.to_owned() })?;
+            writeln!(
+                out.stream,
+                "{}",
+                if number == 0 { out.screen.paint(Style::Faint, line) } else { line.to_owned() }
+            )?;
         }
         Ok(())
     }

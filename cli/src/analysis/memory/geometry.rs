@@ -5,13 +5,14 @@ use std::path::Path;
 use std::str::FromStr;
 
 use aftertrace_core::units::parse_size;
+use serde::Serialize;
 
 /// A simulation keeps eight bytes for each line, and searches a set's ways one by one.
 const MAX_LINES: u64 = 1 << 26;
 const MAX_WAYS: u64 = 1 << 12;
 
 /// One level of a cache.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Geometry {
     pub size: u64,
     pub ways: u64,

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use aftertrace_core::trace::{Catalog, Kind, Nanos, Origin, Record, Region, Site, SiteId};
 use anyhow::Result;
 
+use super::effect::MemoryEffect;
 use super::regions::Regions;
-use crate::input::locate::SourceArgs;
+use crate::input::source::Source;
 
 /// A field, a type without fields, a type's padding, or memory with no annotation. Ids are small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,18 +44,16 @@ pub struct Parts {
     names: Vec<String>,
     by_name: HashMap<String, Part>,
     /// The annotations and releases of the uncut trace that are still to come, the latest first.
-    uncut: Option<Vec<(Nanos, Kind)>>,
+    uncut: Option<Vec<(Nanos, MemoryEffect)>>,
 }
 
 impl Parts {
     /// A cut by thread, name or duration drops the annotations made elsewhere, so they are read beforehand, and put
     /// back by their times. A trace without times has to do without them.
-    pub fn of(source: &SourceArgs) -> Result<Parts> {
-        let (cuts, mut uncut) = (&source.cuts, Vec::new());
-        if !cuts.threads.is_empty() || !cuts.name.is_empty() || cuts.min_duration.is_some() {
-            source
-                .whole()?
-                .scan(|_, record| uncut.extend(is_about_types(record.kind).then_some((record.time, record.kind))))?;
+    pub fn new(whole: Option<Source<'_>>) -> Result<Parts> {
+        let mut uncut = Vec::new();
+        if let Some(whole) = whole {
+            whole.scan(|_, record| uncut.extend(type_change(record.kind).map(|change| (record.time, change))))?;
         }
         uncut.reverse();
         let (types, by_site, by_name) = Default::default();
@@ -67,26 +66,24 @@ impl Parts {
     pub fn push(&mut self, catalog: &Catalog, record: &Record<'_>) {
         if self.uncut.is_some() {
             self.catch_up(catalog, record.time);
-        } else if is_about_types(record.kind) {
-            self.apply(catalog, record.kind);
+        } else if let Some(change) = type_change(record.kind) {
+            self.apply(catalog, change);
         }
     }
 
     fn catch_up(&mut self, catalog: &Catalog, now: Nanos) {
-        while let Some((_, kind)) = self.uncut.as_mut().and_then(|uncut| uncut.pop_if(|(time, _)| *time <= now)) {
-            self.apply(catalog, kind);
+        while let Some((_, change)) = self.uncut.as_mut().and_then(|uncut| uncut.pop_if(|(time, _)| *time <= now)) {
+            self.apply(catalog, change);
         }
     }
 
-    fn apply(&mut self, catalog: &Catalog, kind: Kind) {
-        match kind {
-            Kind::Annotate(Region { site, address, count, .. }) => {
-                let shape = self.by_site.get(&site).copied().unwrap_or_else(|| self.add_type(site, catalog.site(site)));
-                let end = address.saturating_add(catalog.site(site).number.saturating_mul(count));
-                self.regions.add(address..end, Typed { start: address, shape });
-            }
-            Kind::Release { address, .. } => self.regions.remove(address),
-            _ => {}
+    fn apply(&mut self, catalog: &Catalog, change: MemoryEffect) {
+        if let MemoryEffect::Annotate(Region { site, address, count, .. }) = change {
+            let shape = self.by_site.get(&site).copied().unwrap_or_else(|| self.add_type(site, catalog.site(site)));
+            let end = address.saturating_add(catalog.site(site).number.saturating_mul(count));
+            self.regions.add(address..end, Typed { start: address, shape });
+        } else if let MemoryEffect::Release { address, .. } = change {
+            self.regions.remove(address);
         }
     }
 
@@ -139,10 +136,15 @@ impl Parts {
     }
 }
 
+/// The record's effect, if the record starts or ends one of the program's own annotations.
 #[inline(always)]
-fn is_about_types(kind: Kind) -> bool {
-    use Origin::Annotation;
-    matches!(kind, Kind::Annotate(Region { origin: Annotation, .. }) | Kind::Release { origin: Annotation, .. })
+fn type_change(kind: Kind) -> Option<MemoryEffect> {
+    match MemoryEffect::of(kind) {
+        change @ (MemoryEffect::Annotate(Region { origin, .. }) | MemoryEffect::Release { origin, .. }) => {
+            (origin == Origin::Annotation).then_some(change)
+        }
+        MemoryEffect::Access { .. } | MemoryEffect::Lost | MemoryEffect::None => None,
+    }
 }
 
 /// `Pair<Cart>` for `shop::Pair<shop::cart::Cart>`.

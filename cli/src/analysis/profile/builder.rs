@@ -1,11 +1,9 @@
 //! Following the stacks and spans of a trace into a profile's rows. A plain call costs no hashing or allocation.
 
-use std::collections::HashMap;
+use aftertrace_core::trace::{Batch, Datum, Kind, Nanos, Outcome, Record, SiteId, SpanId, Start, Step, Tracker};
 
-use aftertrace_core::trace::{Batch, Datum, Kind, Nanos, Outcome, Record, SiteId, SpanId, Start};
-
-use super::rows::{Rows, Traits};
-use super::{Grouping, Row, whole_duration};
+use super::durations::whole_duration;
+use super::rows::{Grouping, Row, Rows, Traits};
 
 /// As a thread's last time, it makes the stretch up to its next record count for nobody.
 const GAP: Nanos = Nanos(u64::MAX);
@@ -16,32 +14,27 @@ const REMEMBERED: u64 = 1 << 14;
 
 pub struct Builder {
     rows: Rows,
-    threads: Vec<Stack>,
-    spans: HashMap<SpanId, Span>,
+    open: Tracker<FrameTimes, SpanTimes>,
+    /// The rows of recently ended spans, by id modulo [`REMEMBERED`].
     ended: Box<[Option<(SpanId, u32)>]>,
 }
 
-#[derive(Default)]
-struct Stack {
-    frames: Vec<Frame>,
-    /// When the innermost frame last changed.
-    changed: Nanos,
-}
-
 #[derive(Clone, Copy)]
-struct Frame {
+struct FrameTimes {
     slot: u32,
     row: u32,
     start: Start,
     since: Nanos,
     own: u64,
+    /// When the frame last became the innermost one, or [`GAP`].
+    innermost_since: Nanos,
     /// The slot's `counted` at `since`.
     counted: u64,
     /// The innermost span at or under this frame.
     within: Option<SpanId>,
 }
 
-struct Span {
+struct SpanTimes {
     slot: u32,
     row: u32,
     parent: Option<SpanId>,
@@ -57,30 +50,18 @@ struct Span {
     inner: (u64, u64),
 }
 
-impl Stack {
+impl FrameTimes {
     #[inline(always)]
-    fn advance(&mut self, now: Nanos) -> Option<&Frame> {
-        let passed = now.since(std::mem::replace(&mut self.changed, now));
-        let top = self.frames.last_mut()?;
-        top.own += passed.0;
-        Some(top)
+    fn new(slot: u32, row: u32, start: Start, since: Nanos, counted: u64, within: Option<SpanId>) -> FrameTimes {
+        let innermost_since = if start == Start::Restored { GAP } else { since };
+        FrameTimes { slot, row, start, since, own: 0, innermost_since, counted, within }
     }
 
+    /// Counts the time up to `now` as self time. The frame must be the innermost one.
     #[inline(always)]
-    fn open(&mut self, frame: Frame) {
-        if frame.start == Start::Restored {
-            self.changed = GAP;
-        }
-        self.frames.push(frame);
-    }
-
-    #[inline(always)]
-    fn close(&mut self, now: Nanos, above: u32) -> Option<Frame> {
-        self.advance(now);
-        if above == 0 {
-            return self.frames.pop();
-        }
-        Some(self.frames.remove(self.frames.len().checked_sub(above as usize + 1)?))
+    fn advance(&mut self, now: Nanos) -> &FrameTimes {
+        self.own += now.since(std::mem::replace(&mut self.innermost_since, now)).0;
+        self
     }
 }
 
@@ -92,47 +73,69 @@ fn add(sum: &mut u64, more: u64) {
 impl Builder {
     pub fn new(grouping: Grouping) -> Builder {
         let ended = vec![None; REMEMBERED as usize].into();
-        Builder { rows: Rows::new(grouping), threads: Vec::new(), spans: HashMap::new(), ended }
+        Builder { rows: Rows::new(grouping), open: Tracker::default(), ended }
     }
 
     /// `sites` include those that `batch` is the first to use.
     pub fn add(&mut self, sites: &[(SiteId, Traits)], batch: &Batch) {
         self.rows.traits.extend(sites.iter().copied());
         for record in batch.iter() {
-            match record.kind {
-                Kind::Enter { site, start } => self.enter(record, site, start),
-                Kind::Exit { outcome, above, .. } => self.exit(record, outcome, above),
-                _ => self.add_other(record),
+            // Plain calls take the fast path, and every other kind of record goes to the tracker.
+            if let Kind::Enter { site, start } = record.kind {
+                self.enter(record, site, start);
+            } else if let Kind::Exit { outcome, above, .. } = record.kind {
+                let Some(frame) = self.open.pop(record.thread, above) else { continue };
+                self.exit(record, frame, outcome, above);
+            } else {
+                self.add_any(record);
             }
         }
     }
 
     /// Kept out of line, so that the loop over plain calls stays small.
     #[inline(never)]
-    fn add_other(&mut self, record: Record<'_>) {
-        match record.kind {
-            Kind::Begin { site, span, parent, start } => self.begin(record, site, span, parent, start),
-            Kind::Resume { span, start, .. } => self.resume(record, span, start),
-            Kind::Suspend { span, above, .. } => self.suspend(record, span, above),
-            Kind::End { span, outcome, .. } => self.end(record, span, outcome),
-            Kind::Lost { .. } => record.thread.entry(&mut self.threads).changed = GAP,
-            _ => {}
+    fn add_any(&mut self, record: Record<'_>) {
+        match self.open.track(record) {
+            Step::Push { site, span: None, start } => self.enter(record, site, start),
+            Step::Pop { data, span: None, outcome, above, .. } => self.exit(record, data, outcome, above),
+            Step::Begin { site, span, parent, start } => self.begin(record, site, span, parent, start),
+            Step::Push { span: Some(span), start, .. } => self.resume(record, span, start),
+            Step::Pop { data, span: Some(span), above, .. } => self.suspend(record, data, span, above),
+            Step::End { data, span, outcome, .. } => self.end(record, data, span, outcome),
+            Step::Lost => self.innermost(record).into_iter().for_each(|top| top.innermost_since = GAP),
+            Step::Update { .. } | Step::Unmatched | Step::Other => {}
+        }
+    }
+
+    #[inline(always)]
+    fn innermost(&mut self, record: Record<'_>) -> Option<&mut FrameTimes> {
+        self.open.stack_mut(record.thread).last_mut()
+    }
+
+    /// Brings self times up to date after `record` has removed `closed` from under `above` other frames.
+    #[inline(always)]
+    fn settle(&mut self, record: Record<'_>, closed: &mut FrameTimes, above: u32) {
+        match self.innermost(record) {
+            Some(top) if above > 0 => _ = top.advance(record.time),
+            caller => {
+                closed.advance(record.time);
+                caller.into_iter().for_each(|caller| caller.innermost_since = record.time);
+            }
         }
     }
 
     #[inline(always)]
     fn enter(&mut self, record: Record<'_>, site: SiteId, start: Start) {
-        let stack = record.thread.entry(&mut self.threads);
-        let (parent, within) = stack.advance(record.time).map_or((None, None), |top| (Some(top.row), top.within));
+        let caller = self.innermost(record).map(|top| top.advance(record.time));
+        let (parent, within) = caller.map_or((None, None), |caller| (Some(caller.row), caller.within));
         let slot = self.rows.slot(record.thread, parent, site);
         let found = &self.rows.slots[slot as usize];
-        stack.open(Frame { slot, row: found.row, start, since: record.time, own: 0, counted: found.counted, within });
+        self.open.push(record.thread, FrameTimes::new(slot, found.row, start, record.time, found.counted, within));
     }
 
     #[inline(always)]
-    fn exit(&mut self, record: Record<'_>, outcome: Outcome, above: u32) {
-        let stack = record.thread.entry(&mut self.threads);
-        let Some(frame) = stack.close(record.time, above) else { return };
+    fn exit(&mut self, record: Record<'_>, mut frame: FrameTimes, outcome: Outcome, above: u32) {
+        self.settle(record, &mut frame, above);
         let row = &mut self.rows.rows[frame.row as usize];
         count_failure(row, record, outcome);
         match whole_duration(frame.since, frame.start, record.time, outcome) {
@@ -140,7 +143,7 @@ impl Builder {
             Some(_) if row.untimed => {
                 row.untimed_calls += 1;
                 // Its records only borrow a time, so whatever passed belongs to its caller.
-                if let Some(caller) = stack.frames.last_mut() {
+                if let Some(caller) = self.innermost(record) {
                     add(&mut caller.own, frame.own);
                 }
             }
@@ -157,37 +160,36 @@ impl Builder {
 
     fn begin(&mut self, record: Record<'_>, site: SiteId, span: SpanId, parent: Option<SpanId>, start: Start) {
         // The stack says more than the parent does, but only if it is the parent's own.
-        let top = record.thread.entry(&mut self.threads).frames.last();
+        let top = self.open.stack(record.thread).last();
         let on_stack = top.filter(|top| top.within == parent && start == Start::Recorded).map(|top| top.row);
         let parent_row = on_stack.or_else(|| self.row_of_span(parent?));
         let slot = self.rows.slot(record.thread, parent_row, site);
         let row = self.rows.slots[slot as usize].row;
         self.rows.rows[row as usize].is_span = true;
-        let open = |id: Option<SpanId>| self.spans.get_key_value(&id?);
+        let open = |id: Option<SpanId>| self.open.spans().get_key_value(&id?);
         let mut ancestors = std::iter::successors(open(parent), |(_, span)| open(span.parent)).take(FARTHEST_ANCESTOR);
         let outer = ancestors.find(|(_, ancestor)| ancestor.row == row).map(|(&id, _)| id);
         let (since, entered) = (record.time, (0, record.time));
-        self.spans
-            .insert(span, Span { slot, row, parent, outer, start, since, own: 0, busy: 0, entered, inner: (0, 0) });
+        self.open
+            .begin(span, SpanTimes { slot, row, parent, outer, start, since, own: 0, busy: 0, entered, inner: (0, 0) });
     }
 
     fn row_of_span(&self, id: SpanId) -> Option<u32> {
         let ended = || self.ended[(id.get() % REMEMBERED) as usize].filter(|ended| ended.0 == id).map(|ended| ended.1);
-        self.spans.get(&id).map(|span| span.row).or_else(ended)
+        self.open.span(id).map(|span| span.row).or_else(ended)
     }
 
     fn resume(&mut self, record: Record<'_>, id: SpanId, start: Start) {
-        let Some(span) = self.spans.get_mut(&id) else { return };
+        let Some(span) = self.open.span_mut(id) else { return };
         span.entered = (span.entered.0 + 1, if span.entered.0 == 0 { record.time } else { span.entered.1 });
-        let stack = record.thread.entry(&mut self.threads);
-        stack.advance(record.time);
-        let Span { slot, row, .. } = *span;
-        stack.open(Frame { slot, row, start, since: record.time, own: 0, counted: 0, within: Some(id) });
+        let SpanTimes { slot, row, .. } = *span;
+        self.innermost(record).map(|top| top.advance(record.time));
+        self.open.push(record.thread, FrameTimes::new(slot, row, start, record.time, 0, Some(id)));
     }
 
-    fn suspend(&mut self, record: Record<'_>, id: SpanId, above: u32) {
-        let frame = record.thread.entry(&mut self.threads).close(record.time, above);
-        let (Some(frame), Some(span)) = (frame, self.spans.get_mut(&id)) else { return };
+    fn suspend(&mut self, record: Record<'_>, mut frame: FrameTimes, id: SpanId, above: u32) {
+        self.settle(record, &mut frame, above);
+        let Some(span) = self.open.span_mut(id) else { return };
         add(&mut span.own, frame.own);
         if span.entered.0 == 1 {
             add(&mut span.busy, record.time.since(span.entered.1).0);
@@ -195,8 +197,7 @@ impl Builder {
         span.entered.0 = span.entered.0.saturating_sub(1);
     }
 
-    fn end(&mut self, record: Record<'_>, id: SpanId, outcome: Outcome) {
-        let Some(span) = self.spans.remove(&id) else { return };
+    fn end(&mut self, record: Record<'_>, span: SpanTimes, id: SpanId, outcome: Outcome) {
         self.ended[(id.get() % REMEMBERED) as usize] = Some((id, span.row));
         let row = &mut self.rows.rows[span.row as usize];
         count_failure(row, record, outcome);
@@ -213,8 +214,8 @@ impl Builder {
                 (duration.0, span.busy.saturating_add(still_entered))
             }
         };
-        let sums = match span.outer.and_then(|outer| self.spans.get_mut(&outer)) {
-            Some(Span { inner, .. }) => (&mut inner.0, &mut inner.1),
+        let sums = match span.outer.and_then(|outer| self.open.span_mut(outer)) {
+            Some(SpanTimes { inner, .. }) => (&mut inner.0, &mut inner.1),
             None => (&mut row.total, &mut row.busy),
         };
         add(sums.0, total);
@@ -224,15 +225,17 @@ impl Builder {
     /// `end` is the time of the last record.
     pub fn finish(mut self, end: Nanos) -> Vec<Row> {
         let mut rows = self.rows.rows;
-        for stack in &mut self.threads {
-            stack.advance(end);
-            for frame in &stack.frames {
-                let row = &mut rows[frame.row as usize];
-                row.cut_off += u64::from(!row.is_span);
-                add(&mut row.cut_off_own, frame.own);
+        let mut previous_thread = None;
+        for (thread, mut frame) in self.open.take_frames() {
+            // Each thread's innermost frame comes first.
+            if previous_thread.replace(thread) != Some(thread) {
+                frame.advance(end);
             }
+            let row = &mut rows[frame.row as usize];
+            row.cut_off += u64::from(!row.is_span);
+            add(&mut row.cut_off_own, frame.own);
         }
-        for span in self.spans.values() {
+        for span in self.open.spans().values() {
             let row = &mut rows[span.row as usize];
             cut_off(row, span.own);
             add(&mut row.total, span.inner.0);

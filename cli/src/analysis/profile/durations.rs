@@ -1,6 +1,6 @@
 //! The distribution of a function's durations, in bounded memory.
 
-use aftertrace_core::trace::Nanos;
+use aftertrace_core::trace::{Nanos, Outcome, Start};
 use hdrhistogram::Histogram;
 
 /// Up to here a list is both exact and smaller than a histogram.
@@ -64,4 +64,11 @@ fn record(histogram: &mut Histogram<u64>, duration: u64) {
     if histogram.record(duration).is_err() {
         histogram.saturating_record(duration);
     }
+}
+
+/// How long a call took, if both its ends are in the trace. No other call counts in any duration.
+#[inline]
+pub fn whole_duration(since: Nanos, start: Start, end: Nanos, outcome: Outcome) -> Option<Nanos> {
+    let ended = matches!(outcome, Outcome::Returned | Outcome::TailCall | Outcome::Unwound | Outcome::Cancelled);
+    (start == Start::Recorded && ended).then(|| end.since(since))
 }

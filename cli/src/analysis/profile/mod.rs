@@ -5,10 +5,9 @@ mod durations;
 mod reader;
 mod rows;
 
-use aftertrace_core::trace::{Nanos, Outcome, Start};
 use anyhow::Result;
 use builder::Builder;
-use durations::Durations;
+pub use durations::whole_duration;
 pub use rows::{Grouping, Row};
 
 use crate::input::source::Source;
@@ -23,7 +22,7 @@ pub struct Profile {
 impl Profile {
     pub fn read(source: &Source<'_>, grouping: Grouping) -> Result<Profile> {
         let mut builder = Builder::new(grouping);
-        let summary = reader::feed(source, &mut builder)?;
+        let summary = reader::read_into(source, &mut builder)?;
         let end = summary.tally.covered().1;
         Ok(Profile { rows: builder.finish(end), summary })
     }
@@ -40,11 +39,4 @@ impl Profile {
         names.reverse();
         names
     }
-}
-
-/// How long a call took, if both its ends are in the trace. No other call counts in any duration.
-#[inline]
-pub fn whole_duration(since: Nanos, start: Start, end: Nanos, outcome: Outcome) -> Option<Nanos> {
-    let ended = matches!(outcome, Outcome::Returned | Outcome::TailCall | Outcome::Unwound | Outcome::Cancelled);
-    (start == Start::Recorded && ended).then(|| end.since(since))
 }

@@ -20,7 +20,7 @@ struct Parcel {
 }
 
 /// Gives `builder` all of `source`.
-pub fn feed(source: &Source<'_>, builder: &mut Builder) -> Result<Summary> {
+pub fn read_into(source: &Source<'_>, builder: &mut Builder) -> Result<Summary> {
     let (mut is_sent, add_up) = (Vec::new(), |parcel: &mut Parcel| builder.add(&parcel.sites, &parcel.batch));
     pipeline::run(add_up, |pipe| {
         source.pass()?.batches(|catalog, batch| {

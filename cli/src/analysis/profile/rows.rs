@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use aftertrace_core::trace::{Site, SiteId, SiteKind, ThreadId};
 
-use super::Durations;
+use super::durations::Durations;
 
 /// Call paths beyond these are added up as one row under the last that fits.
 const DEEPEST_PATH: usize = 200;

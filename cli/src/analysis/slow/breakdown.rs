@@ -1,19 +1,20 @@
 //! Taking one call apart: where each moment of it went, and what else was going on.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use aftertrace_core::trace::{
-    Catalog, Closed, FieldsBuf, Kind, Nanos, Open, OpenFrame, Outcome, Record, SiteId, SpanId, Start, ThreadId,
+    Catalog, Closed, FieldsBuf, Kind, Nanos, Open, OpenFrame, Outcome, Record, SiteId, SpanId, Start, Step, ThreadId,
+    Tracker,
 };
 
-use super::selection::Call;
+use super::selection::WholeCall;
 
 /// How many overlapping calls are kept for each thread.
 const KEPT_OVERLAPS: usize = 16;
 
-/// What a call was doing at a moment.
+/// What a call was activity at a moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Doing {
+pub enum Activity {
     /// This function or span was innermost on its stack.
     Running(SiteId),
     /// It was on no stack, and this was its newest open span.
@@ -23,7 +24,7 @@ pub enum Doing {
 }
 
 #[derive(Clone, Default)]
-pub struct Part {
+pub struct ActivityTime {
     pub time: u64,
     /// How many times it was called.
     pub calls: u64,
@@ -50,26 +51,27 @@ impl Overlap {
     }
 }
 
-pub struct Probe {
-    pub call: Call,
-    pub parts: BTreeMap<Doing, Part>,
+pub struct Breakdown {
+    pub call: WholeCall,
+    pub parts: BTreeMap<Activity, ActivityTime>,
     /// Inner calls come before those that contain them.
     pub overlaps: BTreeMap<ThreadId, Vec<Overlap>>,
-    /// What it is doing, and since when.
-    doing: Option<(Doing, Nanos)>,
+    /// What it is activity, and since when.
+    activity: Option<(Activity, Nanos)>,
     /// The time of its last record.
     seen: Nanos,
     /// Its open spans, itself included, by the numbers of their opening records.
     family: BTreeMap<u64, SiteId>,
-    numbers: HashMap<SpanId, u64>,
+    /// The same spans by id, each with the number of its opening record.
+    members: Tracker<(), u64>,
     /// Those of its spans that are on a stack.
     running: Vec<(ThreadId, SpanId)>,
 }
 
-impl Probe {
-    pub fn new(call: Call) -> Probe {
-        let (parts, overlaps, family, numbers, running) = Default::default();
-        Probe { seen: call.since, call, parts, overlaps, doing: None, family, numbers, running }
+impl Breakdown {
+    pub fn new(call: WholeCall) -> Breakdown {
+        let (parts, overlaps, family, members, running) = Default::default();
+        Breakdown { seen: call.since, call, parts, overlaps, activity: None, family, members, running }
     }
 
     /// Takes the trace's `number`-th record, which `open` has already taken and which closed `closed`.
@@ -79,12 +81,13 @@ impl Probe {
             return;
         }
         let is_own = number <= self.call.closing && self.follow(catalog, open, number, record);
-        match (closed, record.kind) {
-            (Some(Closed::Frame(frame)), Kind::Exit { outcome, .. } | Kind::Suspend { outcome, .. }) if !is_own => {
-                let end = (outcome != Outcome::Unfinished).then_some(record.time);
-                self.note_overlap(catalog, open, record.thread, frame, end);
-            }
-            _ => {}
+        if let (Some(Closed::Frame(frame)), false) = (closed, is_own) {
+            use Outcome::Unfinished;
+            let is_unfinished = matches!(
+                record.kind,
+                Kind::Exit { outcome: Unfinished, .. } | Kind::Suspend { outcome: Unfinished, .. }
+            );
+            self.note_overlap(catalog, open, record.thread, frame, (!is_unfinished).then_some(record.time));
         }
     }
 
@@ -97,51 +100,54 @@ impl Probe {
 
     /// Says whether the record is the call's own.
     fn follow(&mut self, catalog: &Catalog, open: &Open, number: u64, record: Record<'_>) -> bool {
-        let Record { time, thread, kind, .. } = record;
+        let (Record { time, thread, .. }, step) = (record, self.members.track(record));
+        if let Step::Push { .. } = step {
+            self.members.push(thread, ());
+        }
         let is_own = match self.call.span {
             None => thread == self.call.thread,
-            Some(root) => self.follow_family(root, number, record),
+            Some(root) => self.follow_family(root, number, thread, step),
         };
         if !is_own {
             return false;
         }
-        let next = match kind {
-            _ if number == self.call.closing => None,
-            Kind::Lost { .. } => {
-                self.switch(Some(Doing::Lost), self.seen);
+        match step {
+            Step::Lost => {
+                self.switch(Some(Activity::Lost), self.seen);
                 return true;
             }
-            _ => self.now_doing(catalog, open),
-        };
-        if let Kind::Enter { site, start: Start::Recorded } | Kind::Begin { site, start: Start::Recorded, .. } = kind {
-            self.parts.entry(Doing::Running(site)).or_default().calls += 1;
+            Step::Push { site, span: None, start } | Step::Begin { site, start, .. } if start == Start::Recorded => {
+                self.parts.entry(Activity::Running(site)).or_default().calls += 1;
+            }
+            Step::Push { .. } | Step::Pop { .. } | Step::Begin { .. } | Step::Update { .. } | Step::End { .. } => {}
+            Step::Unmatched | Step::Other => {}
         }
-        self.switch(next, time);
+        self.switch(if number == self.call.closing { None } else { self.current_activity(catalog, open) }, time);
         self.seen = time;
         true
     }
 
-    fn follow_family(&mut self, root: SpanId, number: u64, record: Record<'_>) -> bool {
-        let is_member = |span: SpanId| self.numbers.contains_key(&span);
-        match record.kind {
-            Kind::Begin { site, span, parent, .. } if span == root || parent.is_some_and(is_member) => {
-                self.numbers.insert(span, number);
+    /// Follows the span `root` and its descendants, and says whether the record belongs to one of them.
+    fn follow_family(&mut self, root: SpanId, number: u64, thread: ThreadId, step: Step<(), u64>) -> bool {
+        let is_member = |span: SpanId| self.members.span(span).is_some();
+        match step {
+            Step::Begin { site, span, parent, .. } if span == root || parent.is_some_and(is_member) => {
+                self.members.begin(span, number);
                 self.family.insert(number, site);
             }
-            Kind::Resume { span, .. } if is_member(span) => self.running.push((record.thread, span)),
-            Kind::Suspend { span, .. } if self.running.contains(&(record.thread, span)) => {
-                let at = self.running.iter().rposition(|&entry| entry == (record.thread, span));
+            Step::Push { span: Some(span), .. } if is_member(span) => self.running.push((thread, span)),
+            Step::Pop { span: Some(span), .. } if self.running.contains(&(thread, span)) => {
+                let at = self.running.iter().rposition(|&entry| entry == (thread, span));
                 at.map(|at| self.running.remove(at));
             }
-            Kind::End { span, .. } if is_member(span) => {
-                self.numbers.remove(&span).and_then(|number| self.family.remove(&number));
-            }
-            _ => return self.running.iter().any(|&(thread, _)| thread == record.thread),
+            Step::End { data: opened_by, .. } => drop(self.family.remove(&opened_by)),
+            // Any other record belongs to the family if one of its spans is running on the record's thread.
+            _ => return self.running.iter().any(|&(running_on, _)| running_on == thread),
         }
         true
     }
 
-    fn now_doing(&self, catalog: &Catalog, open: &Open) -> Option<Doing> {
+    fn current_activity(&self, catalog: &Catalog, open: &Open) -> Option<Activity> {
         let thread = match self.call.span {
             None => Some(self.call.thread),
             Some(_) => self.running.last().map(|&(thread, _)| thread),
@@ -150,18 +156,18 @@ impl Probe {
             Some(thread) => {
                 let innermost =
                     open.stack(thread).iter().rev().take(64).find(|frame| !catalog.site(frame.site).untimed);
-                Some(Doing::Running(innermost.map_or(self.call.site, |frame| frame.site)))
+                Some(Activity::Running(innermost.map_or(self.call.site, |frame| frame.site)))
             }
-            None => self.family.last_key_value().map(|(_, &site)| Doing::Waiting(site)),
+            None => self.family.last_key_value().map(|(_, &site)| Activity::Waiting(site)),
         }
     }
 
-    fn switch(&mut self, next: Option<Doing>, time: Nanos) {
-        if self.doing.map(|(doing, _)| doing) == next {
+    fn switch(&mut self, next: Option<Activity>, time: Nanos) {
+        if self.activity.map(|(activity, _)| activity) == next {
             return;
         }
-        if let Some((doing, since)) = std::mem::replace(&mut self.doing, next.map(|next| (next, time))) {
-            let part = self.parts.entry(doing).or_default();
+        if let Some((activity, since)) = std::mem::replace(&mut self.activity, next.map(|next| (next, time))) {
+            let part = self.parts.entry(activity).or_default();
             part.time += time.since(since).0;
             if time.since(since) > part.longest.1.since(part.longest.0) {
                 part.longest = (since, time);

@@ -3,49 +3,62 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use aftertrace_core::trace::{Catalog, Nanos, Printable};
+use aftertrace_core::trace::Nanos;
+use serde::Serialize;
 
-use super::breakdown::{Doing, Overlap, Part, Probe};
-use super::selection::Call;
+use super::breakdown::{Activity, ActivityTime, Breakdown, Overlap};
+use super::selection::WholeCall;
 use crate::analysis::profile::{Profile, Row};
-use crate::print::{Count, Lasting, call_text, location, thread_text};
 
-pub struct Finding {
-    pub call: Call,
+pub struct Diagnosis {
+    pub call: WholeCall,
     /// The one with the most extra time first.
-    pub parts: Vec<Compared>,
-    /// For each other thread, the call that best says what it was doing. The longest overlap is first, but calls
+    pub parts: Vec<ComparedActivity>,
+    /// For each other thread, the call that best says what it was activity. The longest overlap is first, but calls
     /// that far outlast this one, such as a thread's main loop, are last.
     pub meanwhile: Vec<Overlap>,
     /// The call elsewhere that it seems to have waited for.
     pub blocker: Option<Overlap>,
     /// How much longer it took than the typical call.
-    extra: Nanos,
+    pub extra: Nanos,
     /// Whether it is the only call, so that all its time counts as extra.
     pub alone: bool,
 }
 
-pub struct Compared {
-    pub doing: Doing,
-    pub this: Part,
-    pub typical: Part,
+/// Where most of the extra time went.
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SlowCause {
+    None,
+    Blocked,
+    Child,
+    Wait,
+    Lost,
+    #[serde(rename = "self")]
+    OwnCode,
 }
 
-impl Compared {
+pub struct ComparedActivity {
+    pub activity: Activity,
+    pub this: ActivityTime,
+    pub typical: ActivityTime,
+}
+
+impl ComparedActivity {
     pub fn extra(&self) -> i128 {
         i128::from(self.this.time) - i128::from(self.typical.time)
     }
 }
 
-impl Finding {
-    pub fn new(profile: &Profile, target: &Row, slow: Probe, typical: &Probe) -> Finding {
+impl Diagnosis {
+    pub fn new(profile: &Profile, target: &Row, slow: Breakdown, typical: &Breakdown) -> Diagnosis {
         let alone = target.durations.count() == 1 && slow.call.closing == typical.call.closing;
-        let part = |probe: &Probe, doing| probe.parts.get(&doing).cloned().unwrap_or_default();
-        let usual = |doing| if alone { Part::default() } else { part(typical, doing) };
-        let doings: BTreeSet<_> = slow.parts.keys().chain(typical.parts.keys()).copied().collect();
-        let compare = |doing| Compared { doing, this: part(&slow, doing), typical: usual(doing) };
+        let part = |breakdown: &Breakdown, activity| breakdown.parts.get(&activity).cloned().unwrap_or_default();
+        let usual = |activity| if alone { ActivityTime::default() } else { part(typical, activity) };
+        let activities: BTreeSet<_> = slow.parts.keys().chain(typical.parts.keys()).copied().collect();
+        let compare = |activity| ComparedActivity { activity, this: part(&slow, activity), typical: usual(activity) };
         let mut parts: Vec<_> =
-            doings.into_iter().map(compare).filter(|it| it.this.time + it.typical.time > 0).collect();
+            activities.into_iter().map(compare).filter(|it| it.this.time + it.typical.time > 0).collect();
         parts.sort_by_key(|part| Reverse(part.extra()));
         let extra = slow.call.duration().since(if alone { Nanos(0) } else { typical.call.duration() });
         let main_stretch =
@@ -61,58 +74,18 @@ impl Finding {
         meanwhile.sort_by_key(|call| {
             (call.end.is_none_or(|end| end.since(call.since).0 / 8 > half.0), Reverse(call.shared))
         });
-        Finding { call: slow.call, parts, meanwhile, blocker, extra, alone }
+        Diagnosis { call: slow.call, parts, meanwhile, blocker, extra, alone }
     }
 
-    /// The cause as one word.
-    pub fn cause(&self) -> &'static str {
-        match self.parts.first().map(|part| part.doing) {
-            _ if self.extra == Nanos(0) => "none",
-            _ if self.blocker.is_some() => "blocked",
-            Some(Doing::Running(site)) if site != self.call.site => "child",
-            Some(Doing::Waiting(_)) => "wait",
-            Some(Doing::Lost) => "lost",
-            _ => "self",
+    pub fn cause(&self) -> SlowCause {
+        match self.parts.first().map(|part| part.activity) {
+            _ if self.extra == Nanos(0) => SlowCause::None,
+            _ if self.blocker.is_some() => SlowCause::Blocked,
+            Some(Activity::Running(site)) if site != self.call.site => SlowCause::Child,
+            Some(Activity::Waiting(_)) => SlowCause::Wait,
+            Some(Activity::Lost) => SlowCause::Lost,
+            _ => SlowCause::OwnCode,
         }
-    }
-
-    /// The cause in plain words.
-    pub fn verdict(&self, catalog: &Catalog) -> String {
-        let Some(main) = self.parts.first().filter(|_| self.extra > Nanos(0)) else {
-            return "It took no longer than the typical call.".to_owned();
-        };
-        let name = |site| Printable(&catalog.site(site).name);
-        let at = |site| location(catalog.site(site)).map(|place| format!(" at {place}")).unwrap_or_default();
-        let (here, usual) = (main.this.calls, main.typical.calls);
-        let place = match main.doing {
-            Doing::Running(site) if site == self.call.site => "its own code, or an untraced call or wait".to_owned(),
-            Doing::Running(site) if usual == 0 && !self.alone => {
-                format!("{}{}, which the typical call does not reach", name(site), at(site))
-            }
-            Doing::Running(site) if usual > 0 && here >= 2 * usual => {
-                format!("{}{}, called {} times against {}", name(site), at(site), Count(here), Count(usual))
-            }
-            Doing::Running(site) => format!("{}{}", name(site), at(site)),
-            Doing::Waiting(site) => format!("waiting in {}{}, on no thread", name(site), at(site)),
-            Doing::Lost => "a stretch whose records are lost".to_owned(),
-        };
-        let extra = if self.alone { "whole" } else { "extra" };
-        let share = match Nanos(main.this.time.saturating_sub(main.typical.time)) {
-            most if most.0 >= self.extra.0 - self.extra.0 / 20 => format!("The {extra}"),
-            most => format!("{} of the {extra}", Lasting(most)),
-        };
-        let mut verdict = format!("{share} {} went to {place}.", Lasting(self.extra));
-        if let Some(Overlap { thread, site, fields, since, end: Some(end), .. }) = &self.blocker {
-            verdict += &format!(
-                " It was most likely held up by {}{} on {}, which ran for {} and ended {} before this call went on.",
-                call_text(catalog, *site, fields.as_fields()),
-                at(*site),
-                thread_text(catalog, *thread),
-                Lasting(end.since(*since)),
-                Lasting(main.this.longest.1.since(*end)),
-            );
-        }
-        verdict
     }
 }
 
@@ -120,7 +93,7 @@ impl Finding {
 ///
 /// Whoever holds a lock ends before those who wait for it, so the first to end is taken. That also clears a call
 /// that is itself the holder: everything that it held up ends after its stretch.
-fn blocker(profile: &Profile, target: &Row, slow: &Probe, stretch: (Nanos, Nanos)) -> Option<Overlap> {
+fn blocker(profile: &Profile, target: &Row, slow: &Breakdown, stretch: (Nanos, Nanos)) -> Option<Overlap> {
     let length = stretch.1.since(stretch.0).0;
     let is_unusual = |call: &Overlap, duration: Nanos| {
         let durations = profile.rows.iter().find(|row| row.site == call.site).map(|row| &row.durations);

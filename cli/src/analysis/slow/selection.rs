@@ -1,17 +1,18 @@
-//! Finding a function's slowest calls, a typical one, and the histogram of all.
+//! Diagnosis a function's slowest calls, a typical one, and the histogram of all.
 
 use std::cmp::Reverse;
 
-use aftertrace_core::trace::{Closed, FieldsBuf, Kind, Nanos, Open, SiteId, SpanId, ThreadId};
+use aftertrace_core::trace::{FieldsBuf, Nanos, SiteId, SpanId, Start, Step, ThreadId, Tracker};
 use anyhow::{Context, Result};
+use serde::Serialize;
 
-use super::target::{Target, Trigger};
+use super::target::{ChosenFunction, TriggeringCall};
 use crate::analysis::profile::whole_duration;
 use crate::input::source::Source;
 
 /// One whole call or span.
 #[derive(Clone)]
-pub struct Call {
+pub struct WholeCall {
     pub site: SiteId,
     pub span: Option<SpanId>,
     pub thread: ThreadId,
@@ -23,48 +24,52 @@ pub struct Call {
     pub triggered: bool,
 }
 
-impl Call {
+impl WholeCall {
     pub fn duration(&self) -> Nanos {
         self.end.since(self.since)
     }
 }
 
-/// How many calls took at least `from`, and less than the next bucket's.
+/// How many calls took at least `from_ns`, and less than the next bucket's `from_ns`.
+#[derive(Serialize)]
 pub struct Bucket {
-    pub from: Nanos,
+    pub from_ns: u64,
     pub count: u64,
 }
 
-pub struct Picked {
+/// The thread, time and values with which a call of the chosen function began.
+type Opening = (ThreadId, Nanos, Start, FieldsBuf);
+
+pub struct Selection {
     pub histogram: Vec<Bucket>,
     /// The call nearest to the median.
-    pub typical: Call,
+    pub typical: WholeCall,
     /// The trigger of the dump first, then the slowest.
-    pub slowest: Vec<Call>,
+    pub slowest: Vec<WholeCall>,
 }
 
-pub fn pick(source: &Source<'_>, target: &Target<'_>, top: usize) -> Result<Picked> {
+pub fn select(source: &Source<'_>, target: &ChosenFunction, top: usize) -> Result<Selection> {
     // Just under the half, so that of two calls the faster is the typical one.
     let (site, median) = (target.row.site, target.row.durations.permille(499).unwrap_or_default());
     let steps = (0..19).flat_map(|power| [1, 2, 5].map(|step| step * 10u64.pow(power)));
-    let mut histogram: Vec<_> =
-        [0].into_iter().chain(steps).map(|from| Bucket { from: Nanos(from), count: 0 }).collect();
-    let (mut open, mut closing) = (Open::new(), 0);
-    let (mut typical, mut trigger, mut slowest) = (None::<Call>, None::<Call>, Vec::<Call>::new());
+    let mut histogram: Vec<_> = [0].into_iter().chain(steps).map(|from_ns| Bucket { from_ns, count: 0 }).collect();
+    let (mut open, mut closing) = (Tracker::<Option<Opening>, Opening>::default(), 0);
+    let (mut typical, mut trigger, mut slowest) = (None::<WholeCall>, None::<WholeCall>, Vec::<WholeCall>::new());
     source.scan(|_, record| {
         closing += 1;
-        let (span, thread, since, start, outcome, fields) = match (open.push(record), record.kind) {
-            (Some(Closed::Frame(it)), Kind::Exit { outcome, .. }) if it.site == site => {
-                (None, record.thread, it.since, it.start, outcome, it.fields)
-            }
-            (Some(Closed::Span(it)), Kind::End { outcome, .. }) if it.site == site => {
-                (Some(it.span), it.thread, it.since, it.start, outcome, it.fields)
-            }
-            _ => return,
+        let opening =
+            |opened, start| (opened == site).then(|| (record.thread, record.time, start, record.fields.into()));
+        let ((thread, since, start, fields), span, outcome) = match open.track(record) {
+            Step::Push { site, start, .. } => return open.push(record.thread, opening(site, start)),
+            Step::Begin { site, span, start, .. } => return opening(site, start).map_or((), |it| open.begin(span, it)),
+            Step::Update { span, .. } => return open.span_mut(span).map_or((), |(.., it)| it.update(record.fields)),
+            Step::Pop { data: Some(opening), span: None, outcome, .. } => (opening, None, outcome),
+            Step::End { data, span, outcome, .. } => (data, Some(span), outcome),
+            Step::Pop { .. } | Step::Unmatched | Step::Lost | Step::Other => return,
         };
-        let call = Call { site, span, thread, since, end: record.time, closing, fields, triggered: false };
+        let call = WholeCall { site, span, thread, since, end: record.time, closing, fields, triggered: false };
         // The trigger is explained even if the ring has wrapped since it began.
-        let is_alike = |wanted: &Trigger| {
+        let is_alike = |wanted: &TriggeringCall| {
             let is_as_long = call.duration().0.abs_diff(wanted.duration.0) <= wanted.duration.0 / 8;
             is_as_long && wanted.thread.is_none_or(|on| on == record.thread || span.is_some())
         };
@@ -72,7 +77,7 @@ pub fn pick(source: &Source<'_>, target: &Target<'_>, top: usize) -> Result<Pick
             keep_nearer(&mut trigger, &call, |call| call.end.0.abs_diff(wanted.end.0));
         }
         let Some(duration) = whole_duration(since, start, record.time, outcome) else { return };
-        let bucket = histogram.partition_point(|bucket| bucket.from <= duration) - 1;
+        let bucket = histogram.partition_point(|bucket| bucket.from_ns <= duration.0) - 1;
         histogram[bucket].count += 1;
         keep_nearer(&mut typical, &call, |call| call.duration().0.abs_diff(median.0));
         let place = slowest.partition_point(|other| other.duration() >= duration);
@@ -83,16 +88,16 @@ pub fn pick(source: &Source<'_>, target: &Target<'_>, top: usize) -> Result<Pick
     })?;
     if let Some(trigger) = trigger {
         slowest.retain(|call| call.closing != trigger.closing);
-        slowest.push(Call { triggered: true, ..trigger });
+        slowest.push(WholeCall { triggered: true, ..trigger });
         slowest.sort_by_key(|call| Reverse(call.triggered));
         slowest.truncate(top);
     }
     histogram.truncate(histogram.iter().rposition(|bucket| bucket.count > 0).map_or(0, |last| last + 1));
     histogram.drain(..histogram.iter().take_while(|bucket| bucket.count == 0).count());
-    Ok(Picked { histogram, typical: typical.context("the trace changed while it was being read")?, slowest })
+    Ok(Selection { histogram, typical: typical.context("the trace changed while it was being read")?, slowest })
 }
 
-fn keep_nearer(best: &mut Option<Call>, call: &Call, distance: impl Fn(&Call) -> u64) {
+fn keep_nearer(best: &mut Option<WholeCall>, call: &WholeCall, distance: impl Fn(&WholeCall) -> u64) {
     if best.as_ref().is_none_or(|best| distance(call) < distance(best)) {
         *best = Some(call.clone());
     }

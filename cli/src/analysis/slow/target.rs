@@ -7,38 +7,48 @@ use crate::failure::Failure;
 use crate::input::pattern;
 use crate::print::location;
 
-pub struct Target<'a> {
-    pub row: &'a Row,
+pub struct ChosenFunction {
+    pub row: Row,
     /// Why it was chosen, if nobody named it.
     pub reason: Option<&'static str>,
-    pub trigger: Option<Trigger>,
+    pub trigger: Option<TriggeringCall>,
 }
 
 /// The call that triggered the dump.
 #[derive(Clone, Copy)]
-pub struct Trigger {
+pub struct TriggeringCall {
     pub end: Nanos,
     pub duration: Nanos,
     pub thread: Option<ThreadId>,
 }
 
-impl<'a> Target<'a> {
-    pub fn choose(profile: &'a Profile, name: Option<&str>) -> Result<Target<'a>, Failure> {
+impl ChosenFunction {
+    pub fn choose(profile: &Profile, name: Option<&str>) -> Result<ChosenFunction, Failure> {
         let (catalog, timed) = (&profile.summary.catalog, profile.rows.iter().filter(|row| row.durations.count() > 0));
         if let Some(reason) = profile.summary.why_empty() {
             return Err(Failure::NotFound(format!("the trace is empty, because {reason}")));
         }
-        let (sites, reason) = match (name, catalog.ending.cause) {
+        let slow_call = match catalog.ending.cause {
+            Cause::Slow { site, duration } => Some((site, duration)),
+            Cause::Unrecorded
+            | Cause::Running
+            | Cause::Exit { .. }
+            | Cause::Shutdown
+            | Cause::Panic
+            | Cause::Signal { .. }
+            | Cause::StackOverflow
+            | Cause::Requested
+            | Cause::Stuck { .. } => None,
+            Cause::Reserved(never) => never.unreachable(),
+        };
+        let (sites, reason) = match (name, slow_call) {
             (Some(name), _) => (pattern::sites(catalog, name)?, None),
-            (None, Cause::Slow { site, .. }) => (vec![site], Some("a call of it triggered the dump")),
-            (None, _) => {
+            (None, Some((site, _))) => (vec![site], Some("a call of it triggered the dump")),
+            (None, None) => {
                 let row = timed.max_by_key(|row| spike(row));
                 let row = row.ok_or(Failure::NotFound("no call has both its start and its end in the trace".into()))?;
-                return Ok(Target {
-                    row,
-                    reason: Some("it has the largest spike; --name picks another"),
-                    trigger: None,
-                });
+                let reason = Some("it has the largest spike; --name picks another");
+                return Ok(ChosenFunction { row: row.clone(), reason, trigger: None });
             }
         };
         let name_of = |row: &Row| profile.name(row).to_owned();
@@ -56,13 +66,10 @@ impl<'a> Target<'a> {
             return Err(Failure::Usage(format!("--name must pick one function, but it fits {}", names.join(", "))));
         }
         let shared = (rows.len() > 1).then_some("it has the slowest call of those with this name");
-        let trigger = match (catalog.ending.cause, catalog.ending.time) {
-            (Cause::Slow { site, duration }, Some(end)) if site == row.site => {
-                Some(Trigger { end, duration, thread: catalog.ending.thread })
-            }
-            _ => None,
-        };
-        Ok(Target { row, reason: reason.or(shared), trigger })
+        let trigger = slow_call.filter(|&(site, _)| site == row.site).zip(catalog.ending.time);
+        let trigger =
+            trigger.map(|((_, duration), end)| TriggeringCall { end, duration, thread: catalog.ending.thread });
+        Ok(ChosenFunction { row: row.clone(), reason: reason.or(shared), trigger })
     }
 }
 

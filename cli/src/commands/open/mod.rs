@@ -3,7 +3,6 @@
 mod server;
 
 use std::fs::File;
-use std::io::Write;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::{env, thread};
@@ -12,9 +11,11 @@ use aftertrace_formats::{Destination, Format, Output};
 use anyhow::{Context, Result};
 use server::{Server, UI_ORIGIN};
 
-use crate::commands::convert::convert;
+use crate::analysis::convert::convert;
+use crate::commands::convert::{DestinationJson, write_caveats, write_json};
+use crate::commands::header::write_header;
 use crate::input::source::Source;
-use crate::print::Screen;
+use crate::print::Printer;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[group(id = "open")]
@@ -27,12 +28,13 @@ pub struct Options {
     pub no_browser: bool,
 }
 
-enum News {
+/// What the server's thread and the browser's thread report back.
+enum Notice {
     Served(std::io::Result<()>),
     NoBrowser,
 }
 
-pub fn report(source: &Source<'_>, options: Options, json: bool, screen: Screen, out: &mut dyn Write) -> Result<()> {
+pub fn report(source: &Source<'_>, options: Options, out: &mut Printer<'_>) -> Result<()> {
     let server = Server::bind(options.port).with_context(|| {
         format!(
             "cannot listen on 127.0.0.1:{}; is another `aftertrace open` or a trace processor running?",
@@ -48,29 +50,29 @@ pub fn report(source: &Source<'_>, options: Options, json: bool, screen: Screen,
     drop(folder);
     let (port, trace_url) = (server.port, server.url());
     let url = format!("{UI_ORIGIN}/#!/?url={trace_url}");
-    if json {
-        writeln!(out, "{}", converted.json("open").text("url", &url).text("trace_url", &trace_url))?;
+    if out.wants_json {
+        write_json("open", &converted, DestinationJson::Browser { url: &url, trace_url: &trace_url }, out)?;
     } else {
-        converted.summary.write_text(out, screen)?;
-        converted.write_caveats(screen, out)?;
+        write_header(&converted.summary, out)?;
+        write_caveats(&converted, out)?;
         writeln!(out, "\nServing the trace until a browser has fetched it, at\n{url}")?;
     }
-    out.flush()?;
-    let (sender, news) = mpsc::channel();
+    out.stream.flush()?;
+    let (sender, notices) = mpsc::channel();
     let launcher = sender.clone();
-    thread::spawn(move || sender.send(News::Served(server.serve_once(&file))));
+    thread::spawn(move || sender.send(Notice::Served(server.serve_once(&file))));
     // Some browsers return only when they are closed.
-    thread::spawn(move || (options.no_browser || !launch(&url)).then(|| launcher.send(News::NoBrowser)));
-    for news in news {
-        match news {
-            News::Served(served) => return served.context("cannot serve the trace"),
-            News::NoBrowser if json => {}
-            News::NoBrowser => {
+    thread::spawn(move || (options.no_browser || !launch(&url)).then(|| launcher.send(Notice::NoBrowser)));
+    for notice in notices {
+        match notice {
+            Notice::Served(served) => return served.context("cannot serve the trace"),
+            Notice::NoBrowser if out.wants_json => {}
+            Notice::NoBrowser => {
                 writeln!(out, "\nNo browser was started. Open that address in one. From another machine, first:")?;
                 writeln!(out, "  ssh -L {port}:127.0.0.1:{port} THIS_MACHINE")?;
                 writeln!(out, "Or press Ctrl-C, and drop a converted file on {UI_ORIGIN}:")?;
                 writeln!(out, "  aftertrace convert {} -o trace.pftrace", source.arguments)?;
-                out.flush()?;
+                out.stream.flush()?;
             }
         }
     }

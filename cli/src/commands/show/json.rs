@@ -1,53 +1,89 @@
-//! One record as one JSON object.
+//! `show --json`: one object for each record.
 
-use aftertrace_core::trace::{Catalog, Kind, Origin, Record, SpanId, Start};
+use aftertrace_core::trace::{Access, Catalog, Kind, Origin, Record, Region, SpanId, Start};
+use serde::Serialize;
 
-use crate::input::summary::start_of;
-use crate::print::json::Object;
+use crate::print::json::{FieldsJson, ThreadJson, thread_json};
 
-pub fn record_json(catalog: &Catalog, record: Record<'_>) -> Object {
-    let mut object = Object::new().text("kind", record.kind.name()).thread(catalog, record.thread);
-    object = object.raw("time_ns", record.time.0);
-    if let Some(site) = record.kind.site() {
-        object = object.text("name", &catalog.site(site).name).fields(catalog, site, record.fields);
-        if catalog.site(site).untimed {
-            object = object.raw("untimed", true);
-        }
-    }
-    if let Some(span) = record.kind.span() {
-        object = object.raw("id", span.get());
-    }
-    object = object.maybe_text("start", start_of(record.kind).and_then(start_name));
-    match record.kind {
-        Kind::Exit { outcome, above: 0, .. } | Kind::Suspend { outcome, above: 0, .. } | Kind::End { outcome, .. } => {
-            object.text("outcome", outcome.name())
-        }
-        Kind::Exit { outcome, above, .. } | Kind::Suspend { outcome, above, .. } => {
-            object.text("outcome", outcome.name()).raw("above", above)
-        }
-        Kind::Begin { parent, .. } => object.nullable("parent", parent.map(SpanId::get)),
-        Kind::Follows { cause, .. } => object.raw("follows", cause.get()),
-        Kind::Event { site, parent } => {
-            object.text("level", catalog.site(site).level.name()).nullable("parent", parent.map(SpanId::get))
-        }
-        Kind::Read(access) | Kind::Write(access) => object
-            .raw("address", access.address)
-            .raw("size", access.size)
-            .raw("atomic", access.atomic)
-            .raw("unaligned", access.unaligned),
-        Kind::Annotate(region) => object
-            .raw("address", region.address)
-            .raw("size", catalog.site(region.site).number)
-            .raw("count", region.count)
-            .text("origin", origin_name(region.origin)),
-        Kind::Release { address, origin } => object.raw("address", address).text("origin", origin_name(origin)),
-        Kind::Lost { count, cause } => object.raw("count", count).text("cause", cause.name()),
-        Kind::Cpu { cpu } => object.raw("cpu", cpu),
-        _ => object,
-    }
+#[derive(Serialize)]
+pub struct RecordJson<'a> {
+    kind: &'a str,
+    #[serde(flatten)]
+    thread: ThreadJson,
+    time_ns: u64,
+    #[serde(flatten)]
+    site: Option<RecordSiteJson<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    start: Option<&'a str>,
+    #[serde(flatten)]
+    details: Option<KindJson>,
 }
 
-/// Nothing for the usual case, a record that was read as it is.
+#[derive(Serialize)]
+struct RecordSiteJson<'a> {
+    name: &'a str,
+    fields: FieldsJson<'a>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    untimed: bool,
+}
+
+/// The keys that depend on the record's kind.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum KindJson {
+    Close { outcome: &'static str },
+    CloseOutOfOrder { outcome: &'static str, above: u32 },
+    Begin { parent: Option<u64> },
+    Follows { follows: u64 },
+    Event { level: &'static str, parent: Option<u64> },
+    Access { address: u64, size: u32, atomic: bool, unaligned: bool },
+    Annotate { address: u64, size: u64, count: u64, origin: &'static str },
+    Release { address: u64, origin: &'static str },
+    Lost { count: u64, cause: &'static str },
+    Cpu { cpu: u32 },
+}
+
+pub fn record_json<'a>(catalog: &'a Catalog, Record { time, thread, kind, fields }: Record<'a>) -> RecordJson<'a> {
+    use KindJson as Json;
+    let origin_name = |origin| if origin == Origin::Heap { "heap" } else { "annotation" };
+    let (start, details) = match kind {
+        Kind::Enter { start, .. } | Kind::Resume { start, .. } => (Some(start), None),
+        Kind::Exit { outcome, above: 0, .. } | Kind::Suspend { outcome, above: 0, .. } | Kind::End { outcome, .. } => {
+            (None, Some(Json::Close { outcome: outcome.name() }))
+        }
+        Kind::Exit { outcome, above, .. } | Kind::Suspend { outcome, above, .. } => {
+            (None, Some(Json::CloseOutOfOrder { outcome: outcome.name(), above }))
+        }
+        Kind::Begin { parent, start, .. } => (Some(start), Some(Json::Begin { parent: parent.map(SpanId::get) })),
+        Kind::Update { .. } => (None, None),
+        Kind::Follows { cause, .. } => (None, Some(Json::Follows { follows: cause.get() })),
+        Kind::Event { site, parent } => {
+            (None, Some(Json::Event { level: catalog.site(site).level.name(), parent: parent.map(SpanId::get) }))
+        }
+        Kind::Read(access) | Kind::Write(access) => {
+            let Access { address, size, atomic, unaligned } = access;
+            (None, Some(Json::Access { address, size, atomic, unaligned }))
+        }
+        Kind::Annotate(Region { site, address, count, origin, start }) => {
+            let (size, origin) = (catalog.site(site).number, origin_name(origin));
+            (Some(start), Some(Json::Annotate { address, size, count, origin }))
+        }
+        Kind::Release { address, origin } => (None, Some(Json::Release { address, origin: origin_name(origin) })),
+        Kind::Lost { count, cause } => (None, Some(Json::Lost { count, cause: cause.name() })),
+        Kind::Cpu { cpu } => (None, Some(Json::Cpu { cpu })),
+        Kind::Reserved(never) => never.unreachable(),
+    };
+    let site = kind.site().map(|id| {
+        let site = catalog.site(id);
+        RecordSiteJson { name: &site.name, fields: FieldsJson(catalog, id, fields), untimed: site.untimed }
+    });
+    let (thread, id, start) = (thread_json(catalog, thread), kind.span().map(SpanId::get), start.and_then(start_name));
+    RecordJson { kind: kind.name(), thread, time_ns: time.0, site, id, start, details }
+}
+
+/// `None` in the usual case, where the opening record itself is in the trace.
 fn start_name(start: Start) -> Option<&'static str> {
     match start {
         Start::Recorded => None,
@@ -55,8 +91,4 @@ fn start_name(start: Start) -> Option<&'static str> {
         Start::Continued => Some("continued"),
         _ => Some("unknown"),
     }
-}
-
-fn origin_name(origin: Origin) -> &'static str {
-    if origin == Origin::Heap { "heap" } else { "annotation" }
 }

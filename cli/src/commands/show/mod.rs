@@ -1,31 +1,37 @@
 //! `show`: the records, as a call tree for each thread or as JSON Lines.
 
-mod follow;
 mod json;
 mod tree;
 
-use std::io::Write;
-
 use anyhow::Result;
-pub use follow::follow;
-pub use json::record_json;
-pub use tree::TreePrinter;
+use json::record_json;
+use tree::TreePrinter;
 
-use crate::input::source::Source;
-use crate::print::Screen;
+use super::header::{trace_json, write_header};
+use crate::input::follow::follow;
+use crate::input::locate::SourceArgs;
+use crate::print::Printer;
 
-pub fn report(source: &Source<'_>, json: bool, screen: Screen, out: &mut dyn Write) -> Result<()> {
-    let summary = source.survey()?;
-    let pass = source.pass()?.without_progress();
-    if json {
-        writeln!(out, "{}", summary.json())?;
-        pass.batches(|catalog, batch| {
-            Ok(batch.iter().try_for_each(|record| writeln!(out, "{}", record_json(catalog, record)))?)
-        })?;
-        return Ok(());
+pub fn report(arguments: &SourceArgs, follows: bool, out: &mut Printer<'_>) -> Result<()> {
+    let (summary, source) = match follows {
+        true => follow(arguments)?,
+        false => arguments.open().and_then(|source| Ok((source.survey()?, source)))?,
+    };
+    if out.wants_json { out.json(trace_json(&summary)) } else { write_header(&summary, out) }?;
+    if follows {
+        out.stream.flush()?;
     }
-    summary.write_text(out, screen)?;
-    let mut printer = TreePrinter::new(screen);
-    let read = pass.batches(|catalog, batch| Ok(printer.write(catalog, batch, out)?))?;
-    Ok(printer.flush(&read.catalog, out)?)
+    let mut tree = TreePrinter::new(out.screen);
+    let read = source.pass()?.without_progress().batches(|catalog, batch| {
+        match out.wants_json {
+            true => batch.iter().try_for_each(|record| out.json(record_json(catalog, record)))?,
+            false => tree.write(catalog, batch, out)?,
+        }
+        if follows {
+            tree.flush(catalog, out)?;
+            out.stream.flush()?;
+        }
+        Ok(())
+    })?;
+    Ok(tree.flush(&read.catalog, out)?)
 }

@@ -1,36 +1,36 @@
 //! Records as an indented call tree for each thread.
 
-use std::fmt::Write as _;
-use std::io::{self, Write};
+use std::fmt::{Display, Write as _};
+use std::io;
 
-use aftertrace_core::trace::{
-    Batch, Catalog, Closed, Kind, Level, Nanos, Open, Origin, Outcome, Printable, Record, Start, ThreadId,
-};
+use aftertrace_core::trace::{Batch, Catalog, Kind, Level, Nanos, Origin, Outcome, Printable, Record, Start, ThreadId};
 
-use crate::input::summary::start_of;
-use crate::print::{Count, Lasting, Screen, Style, Timestamp, call_text, plural, thread_text};
+use crate::analysis::call_tree::{CallTree, Elapsed, TreeEntry};
+use crate::print::{Count, Lasting, Printer, Screen, Style, Timestamp, call_text, plural, thread_text};
 
-/// Lines are held by thread up to this size, so a long trace is printed in slices of time.
+/// ThreadLines are held by thread up to this size, so a long trace is printed in slices of time.
 const HELD_BYTES: usize = 8 << 20;
 const DEEPEST_INDENT: usize = 24;
 
 /// Prints batches as they come. To follow a live trace, call [`flush`](Self::flush) after each.
 pub struct TreePrinter {
     screen: Screen,
-    open: Open,
-    threads: Vec<Lines>,
+    tree: CallTree,
+    threads: Vec<ThreadLines>,
+    /// The size of all text that is held back.
     held: usize,
+    /// The thread whose heading was printed last.
     headed: Option<ThreadId>,
 }
 
 #[derive(Default)]
-struct Lines {
+struct ThreadLines {
     text: String,
     /// An opening line, held back in case the next record closes it and one line will do.
-    opening: Option<Line>,
+    opening: Option<TreeLine>,
 }
 
-struct Line {
+struct TreeLine {
     time: Nanos,
     depth: usize,
     took: String,
@@ -39,84 +39,62 @@ struct Line {
 
 impl TreePrinter {
     pub fn new(screen: Screen) -> TreePrinter {
-        TreePrinter { screen, open: Open::new(), threads: Vec::new(), held: 0, headed: None }
+        TreePrinter { screen, tree: CallTree::default(), threads: Vec::new(), held: 0, headed: None }
     }
 
-    pub fn write(&mut self, catalog: &Catalog, batch: &Batch, out: &mut dyn Write) -> io::Result<()> {
+    pub fn write(&mut self, catalog: &Catalog, batch: &Batch, out: &mut Printer<'_>) -> io::Result<()> {
         batch.iter().for_each(|record| self.push(catalog, record));
         if self.held >= HELD_BYTES { self.flush(catalog, out) } else { Ok(()) }
     }
 
     /// Prints every line that is held.
-    pub fn flush(&mut self, catalog: &Catalog, out: &mut dyn Write) -> io::Result<()> {
+    pub fn flush(&mut self, catalog: &Catalog, out: &mut Printer<'_>) -> io::Result<()> {
         for thread in (0..self.threads.len() as u32).map(ThreadId) {
             self.release_opening(thread);
             let text = std::mem::take(&mut self.threads[thread.index()].text);
             if !text.is_empty() && self.headed.replace(thread) != Some(thread) {
                 let tid = catalog.thread(thread).tid;
-                self.screen.heading(out, format_args!("{}, tid {tid}", thread_text(catalog, thread)))?;
+                out.heading(format_args!("{}, tid {tid}", thread_text(catalog, thread)))?;
             }
-            out.write_all(text.as_bytes())?;
+            out.stream.write_all(text.as_bytes())?;
         }
         self.held = 0;
         Ok(())
     }
 
     fn push(&mut self, catalog: &Catalog, record: Record<'_>) {
-        let (time, thread) = (record.time, record.thread);
-        let depth = self.open.stack(thread).len();
-        let took = match self.open.push(record) {
-            Some(Closed::Frame(frame)) if !catalog.site(frame.site).untimed => took(frame.since, frame.start, record),
-            Some(Closed::Span(span)) => took(span.since, span.start, record),
-            _ => String::new(),
-        };
-        let line = match record.kind {
-            Kind::Cpu { .. } => return,
+        let TreeEntry { record, depth, elapsed } = self.tree.push(catalog, record);
+        let (time, thread, name) = (record.time, record.thread, name(catalog, record));
+        let took = elapsed.map_or(String::new(), |elapsed| match elapsed {
+            Elapsed::Exactly(duration) => Lasting(duration).to_string(),
+            Elapsed::AtLeast(duration) => format!(">{}", Lasting(duration)),
+            Elapsed::AtMost(duration) => format!("<{}", Lasting(duration)),
+            Elapsed::Unknown => "?".to_owned(),
+        });
+        let values = || field_text(catalog, record).map_or(String::new(), |values| format!("({values})"));
+        let (kind, mut opens_frame) = (record.kind.name(), false);
+        let text = match record.kind {
+            Kind::Enter { start, .. } => {
+                opens_frame = true;
+                name + &values() + start_mark(start)
+            }
+            Kind::Resume { start, .. } => {
+                opens_frame = true;
+                format!("resume {name}{}{}", values(), start_mark(start))
+            }
             Kind::Exit { outcome, above, .. } | Kind::Suspend { outcome, above, .. } => {
                 let result = self.result(catalog, record, outcome);
-                match thread.entry(&mut self.threads).opening.take_if(|_| above == 0) {
-                    Some(opening) => Line { took, text: opening.text + &result, ..opening },
-                    None => {
-                        let text = format!("}} {}{result}", name(catalog, record));
-                        Line { time, depth: depth.saturating_sub(above as usize + 1), took, text }
-                    }
+                if let Some(opening) = thread.entry(&mut self.threads).opening.take_if(|_| above == 0) {
+                    return self.hold(thread, &TreeLine { took, ..opening }, &result);
                 }
+                format!("}} {name}{result}")
             }
-            _ => Line { time, depth, took, text: self.describe(catalog, record) },
-        };
-        self.release_opening(thread);
-        match record.kind {
-            Kind::Enter { .. } | Kind::Resume { .. } => thread.entry(&mut self.threads).opening = Some(line),
-            _ => self.hold(thread, &line, ""),
-        }
-    }
-
-    fn release_opening(&mut self, thread: ThreadId) {
-        if let Some(opening) = thread.entry(&mut self.threads).opening.take() {
-            self.hold(thread, &opening, " {");
-        }
-    }
-
-    fn hold(&mut self, thread: ThreadId, line: &Line, suffix: &str) {
-        let text = &mut thread.entry(&mut self.threads).text;
-        let (before, indent) = (text.len(), 2 * line.depth.min(DEEPEST_INDENT));
-        let time = self.screen.paint(Style::Faint, format_args!("{:>11}", Timestamp(line.time)));
-        let depth = if line.depth > DEEPEST_INDENT { format!("[{}] ", line.depth) } else { String::new() };
-        // Writing to a `String` cannot fail.
-        let _ = writeln!(text, "{time} {:>7}  {:indent$}{depth}{}{suffix}", line.took, "", line.text);
-        self.held += text.len() - before;
-    }
-
-    fn describe(&self, catalog: &Catalog, record: Record<'_>) -> String {
-        let values = match record.kind.site().filter(|_| !record.fields.is_empty()) {
-            Some(site) => format!("({})", record.fields.display(catalog, site)),
-            None => String::new(),
-        };
-        let (kind, name) = (record.kind.name(), name(catalog, record));
-        let text = match record.kind {
-            Kind::Enter { .. } => name + &values,
-            Kind::Begin { parent: Some(parent), .. } => format!("begin {name}{values} in #{}", parent.get()),
+            Kind::Begin { parent, start, .. } => {
+                let parent = parent.map(|parent| format!(" in #{}", parent.get())).unwrap_or_default();
+                format!("begin {name}{}{parent}{}", values(), start_mark(start))
+            }
             Kind::End { outcome, .. } => format!("end {name}{}", self.result(catalog, record, outcome)),
+            Kind::Update { .. } => format!("update {name}{}", values()),
             Kind::Follows { cause, .. } => format!("{name} follows #{}", cause.get()),
             Kind::Event { site, .. } => {
                 let (level, call) = (catalog.site(site).level, call_text(catalog, site, record.fields));
@@ -132,7 +110,8 @@ impl TreePrinter {
             ),
             Kind::Annotate(region) => {
                 let verb = if region.origin == Origin::Heap { "allocate" } else { kind };
-                format!("{verb} {} × {name}{values} at {:#x}", Count(region.count), region.address)
+                let (count, mark) = (Count(region.count), start_mark(region.start));
+                format!("{verb} {count} × {name}{} at {:#x}{mark}", values(), region.address)
             }
             Kind::Release { address, origin: Origin::Heap } => format!("free {address:#x}"),
             Kind::Release { address, .. } => format!("release {address:#x}"),
@@ -140,20 +119,32 @@ impl TreePrinter {
                 let records = if count == 0 { "some records".to_owned() } else { plural(count, "record") };
                 self.screen.paint(Style::Alarm, format_args!("lost {records} ({})", cause.name()))
             }
-            _ => format!("{kind} {name}{values}"),
+            Kind::Cpu { .. } => return,
+            Kind::Reserved(never) => never.unreachable(),
         };
-        match start_of(record.kind) {
-            Some(Start::Restored) => text + " [restored]",
-            Some(Start::Unknown) => text + " [began earlier]",
-            _ => text,
+        self.release_opening(thread);
+        let line = TreeLine { time, depth, took, text };
+        if opens_frame { thread.entry(&mut self.threads).opening = Some(line) } else { self.hold(thread, &line, "") }
+    }
+
+    fn release_opening(&mut self, thread: ThreadId) {
+        if let Some(opening) = thread.entry(&mut self.threads).opening.take() {
+            self.hold(thread, &opening, " {");
         }
     }
 
+    fn hold(&mut self, thread: ThreadId, line: &TreeLine, suffix: &str) {
+        let text = &mut thread.entry(&mut self.threads).text;
+        let (before, indent) = (text.len(), 2 * line.depth.min(DEEPEST_INDENT));
+        let time = self.screen.paint(Style::Faint, format_args!("{:>11}", Timestamp(line.time)));
+        let depth = if line.depth > DEEPEST_INDENT { format!("[{}] ", line.depth) } else { String::new() };
+        // Writing to a `String` cannot fail.
+        let _ = writeln!(text, "{time} {:>7}  {:indent$}{depth}{}{suffix}", line.took, "", line.text);
+        self.held += text.len() - before;
+    }
+
     fn result(&self, catalog: &Catalog, record: Record<'_>, outcome: Outcome) -> String {
-        let values = match record.kind.site().filter(|_| !record.fields.is_empty()) {
-            Some(site) => format!(" -> {}", record.fields.display(catalog, site)),
-            None => String::new(),
-        };
+        let values = field_text(catalog, record).map_or(String::new(), |values| format!(" -> {values}"));
         match outcome {
             Outcome::Returned => values,
             Outcome::Unknown => values + " [ended earlier]",
@@ -169,16 +160,14 @@ fn name(catalog: &Catalog, record: Record<'_>) -> String {
     record.kind.span().map_or_else(|| name.to_string(), |span| format!("{name}#{}", span.get()))
 }
 
-/// How long it took, or the bound on that where one end is unknown.
-fn took(since: Nanos, start: Start, closing: Record<'_>) -> String {
-    let (Kind::Exit { outcome, .. } | Kind::Suspend { outcome, .. } | Kind::End { outcome, .. }) = closing.kind else {
-        return String::new();
-    };
-    let bound = match (start, outcome) {
-        (Start::Unknown, Outcome::Unknown) => return "?".to_owned(),
-        (_, Outcome::Unknown) => "<",
-        (Start::Unknown, _) | (_, Outcome::Unfinished) => ">",
+fn field_text(catalog: &Catalog, record: Record<'_>) -> Option<impl Display> {
+    record.kind.site().filter(|_| !record.fields.is_empty()).map(|site| record.fields.display(catalog, site))
+}
+
+fn start_mark(start: Start) -> &'static str {
+    match start {
+        Start::Restored => " [restored]",
+        Start::Unknown => " [began earlier]",
         _ => "",
-    };
-    format!("{bound}{}", Lasting(closing.time.since(since)))
+    }
 }

@@ -1,55 +1,108 @@
 //! `slow --json`.
 
 use aftertrace_core::trace::{Catalog, SpanId};
+use serde::Serialize;
 
-use super::Report;
-use crate::analysis::slow::breakdown::{Doing, Overlap};
-use crate::analysis::slow::diagnosis::Compared;
-use crate::analysis::slow::selection::Call;
-use crate::commands::stats::with_figures;
-use crate::print::json::Object;
+use super::explanation::{explain, open_command};
+use crate::analysis::slow::SlowCalls;
+use crate::analysis::slow::breakdown::{Activity, Overlap};
+use crate::analysis::slow::diagnosis::{ComparedActivity, SlowCause};
+use crate::analysis::slow::selection::{Bucket, WholeCall};
+use crate::analysis::stats::RowFigures;
+use crate::print::json::{FieldsJson, SiteJson, ThreadJson, site_json, thread_json};
 
-pub fn report(report: &Report<'_>) -> Object {
-    let (summary, row) = (&report.profile.summary, report.target.row);
-    let catalog = &summary.catalog;
-    let histogram = report.histogram.iter().map(|it| Object::new().raw("from_ns", it.from.0).raw("count", it.count));
-    let calls = report.findings.iter().map(|finding| {
-        call(catalog, &finding.call)
-            .raw("triggered", finding.call.triggered)
-            .text("cause", finding.cause())
-            .text("explanation", &finding.verdict(catalog))
-            .list("parts", finding.parts.iter().map(|compared| part(catalog, compared)))
-            .nullable("blocker", finding.blocker.as_ref().map(|other| overlap(catalog, other)))
-            .list("meanwhile", finding.meanwhile.iter().map(|other| overlap(catalog, other)))
-            .text("open", &report.open_command(&finding.call))
+#[derive(Serialize)]
+pub struct SlowJson<'a> {
+    #[serde(flatten)]
+    site: SiteJson<'a>,
+    #[serde(flatten)]
+    figures: RowFigures,
+    histogram: &'a [Bucket],
+    typical: CallJson<'a>,
+    calls: Vec<DiagnosisJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct CallJson<'a> {
+    #[serde(flatten)]
+    thread: ThreadJson,
+    id: Option<u64>,
+    time_ns: u64,
+    duration_ns: u64,
+    fields: FieldsJson<'a>,
+}
+
+#[derive(Serialize)]
+struct DiagnosisJson<'a> {
+    #[serde(flatten)]
+    call: CallJson<'a>,
+    triggered: bool,
+    cause: SlowCause,
+    explanation: String,
+    parts: Vec<ActivityJson<'a>>,
+    blocker: Option<OverlapJson<'a>>,
+    meanwhile: Vec<OverlapJson<'a>>,
+    open: String,
+}
+
+#[derive(Serialize)]
+struct ActivityJson<'a> {
+    state: &'a str,
+    #[serde(flatten)]
+    site: Option<SiteJson<'a>>,
+    self_ns: u64,
+    typical_ns: u64,
+}
+
+#[derive(Serialize)]
+struct OverlapJson<'a> {
+    #[serde(flatten)]
+    thread: ThreadJson,
+    #[serde(flatten)]
+    site: SiteJson<'a>,
+    fields: FieldsJson<'a>,
+    time_ns: u64,
+    duration_ns: Option<u64>,
+    overlap_ns: u64,
+}
+
+pub fn slow_json<'a>(result: &'a SlowCalls, source: &str) -> SlowJson<'a> {
+    let (catalog, row) = (&result.summary.catalog, &result.target.row);
+    let calls = result.diagnoses.iter().map(|diagnosis| DiagnosisJson {
+        call: call_json(catalog, &diagnosis.call),
+        triggered: diagnosis.call.triggered,
+        cause: diagnosis.cause(),
+        explanation: explain(catalog, diagnosis),
+        parts: diagnosis.parts.iter().map(|part| activity_json(catalog, part)).collect(),
+        blocker: diagnosis.blocker.as_ref().map(|other| overlap_json(catalog, other)),
+        meanwhile: diagnosis.meanwhile.iter().map(|other| overlap_json(catalog, other)).collect(),
+        open: open_command(source, &diagnosis.call),
     });
-    with_figures(summary.report("slow").site(catalog.site(row.site)), row)
-        .list("histogram", histogram)
-        .raw("typical", call(catalog, &report.typical))
-        .list("calls", calls)
+    let (site, typical) = (site_json(catalog.site(row.site)), call_json(catalog, &result.typical));
+    SlowJson { site, figures: RowFigures::of(row), histogram: &result.histogram, typical, calls: calls.collect() }
 }
 
-fn call(catalog: &Catalog, call: &Call) -> Object {
-    let object = Object::new().thread(catalog, call.thread).nullable("id", call.span.map(SpanId::get));
-    let object = object.raw("time_ns", call.since.0).raw("duration_ns", call.duration().0);
-    object.fields(catalog, call.site, call.fields.as_fields())
+fn call_json<'a>(catalog: &'a Catalog, call: &'a WholeCall) -> CallJson<'a> {
+    let (thread, fields) = (thread_json(catalog, call.thread), FieldsJson(catalog, call.site, call.fields.as_fields()));
+    CallJson { thread, id: call.span.map(SpanId::get), time_ns: call.since.0, duration_ns: call.duration().0, fields }
 }
 
-fn part(catalog: &Catalog, part: &Compared) -> Object {
-    let object = match part.doing {
-        Doing::Running(site) => Object::new().text("state", "running").site(catalog.site(site)),
-        Doing::Waiting(site) => Object::new().text("state", "waiting").site(catalog.site(site)),
-        Doing::Lost => Object::new().text("state", "lost"),
+fn activity_json<'a>(catalog: &'a Catalog, part: &ComparedActivity) -> ActivityJson<'a> {
+    let (state, site) = match part.activity {
+        Activity::Running(site) => ("running", Some(site_json(catalog.site(site)))),
+        Activity::Waiting(site) => ("waiting", Some(site_json(catalog.site(site)))),
+        Activity::Lost => ("lost", None),
     };
-    object.raw("self_ns", part.this.time).raw("typical_ns", part.typical.time)
+    ActivityJson { state, site, self_ns: part.this.time, typical_ns: part.typical.time }
 }
 
-fn overlap(catalog: &Catalog, other: &Overlap) -> Object {
-    Object::new()
-        .thread(catalog, other.thread)
-        .site(catalog.site(other.site))
-        .fields(catalog, other.site, other.fields.as_fields())
-        .raw("time_ns", other.since.0)
-        .nullable("duration_ns", other.end.map(|end| end.since(other.since).0))
-        .raw("overlap_ns", other.shared.0)
+fn overlap_json<'a>(catalog: &'a Catalog, other: &'a Overlap) -> OverlapJson<'a> {
+    OverlapJson {
+        thread: thread_json(catalog, other.thread),
+        site: site_json(catalog.site(other.site)),
+        fields: FieldsJson(catalog, other.site, other.fields.as_fields()),
+        time_ns: other.since.0,
+        duration_ns: other.end.map(|end| end.since(other.since).0),
+        overlap_ns: other.shared.0,
+    }
 }

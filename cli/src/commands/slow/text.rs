@@ -1,94 +1,87 @@
-//! `slow` for people.
+//! `slow` as text.
 
-use std::io::{self, Write};
+use std::io;
 
 use aftertrace_core::trace::{Catalog, Nanos, Printable};
 
-use super::Report;
-use crate::analysis::slow::breakdown::Doing;
-use crate::analysis::slow::diagnosis::Finding;
+use super::explanation::{explain, open_command};
+use crate::analysis::slow::SlowCalls;
+use crate::analysis::slow::breakdown::Activity;
+use crate::analysis::slow::diagnosis::Diagnosis;
 use crate::analysis::slow::selection::Bucket;
-use crate::print::{Count, Lasting, Screen, Table, Timestamp, call_text, location, plural, thread_text};
+use crate::commands::header::write_header;
+use crate::print::{Count, Lasting, Printer, Table, Timestamp, call_text, location, plural, thread_text};
 
 const SHOWN_PARTS: usize = 6;
 const SHOWN_THREADS: usize = 5;
 
-pub fn write(report: &Report<'_>, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
-    let (catalog, row) = (&report.profile.summary.catalog, report.target.row);
-    report.profile.summary.write_text(out, screen)?;
+pub fn write(result: &SlowCalls, source: &str, out: &mut Printer<'_>) -> io::Result<()> {
+    let (catalog, row) = (&result.summary.catalog, &result.target.row);
+    write_header(&result.summary, out)?;
     let site = catalog.site(row.site);
     let place = location(site).map(|place| format!(" at {place}")).unwrap_or_default();
-    screen.heading(out, format_args!("{}{place}", Printable(&site.name)))?;
-    if let Some(reason) = report.target.reason {
-        screen.paragraph(out, 0, &format!("Chosen because {reason}."))?;
+    out.heading(format_args!("{}{place}", Printable(&site.name)))?;
+    if let Some(reason) = result.target.reason {
+        out.paragraph(0, &format!("Chosen because {reason}."))?;
     }
     let [p50, p99, p999] = [500, 990, 999].map(|rank| Lasting(row.durations.permille(rank).unwrap_or_default()));
     let (calls, max) = (plural(row.durations.count(), "call"), Lasting(row.durations.max().unwrap_or_default()));
-    screen.paragraph(out, 0, &format!("{calls}: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}"))?;
+    out.paragraph(0, &format!("{calls}: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}"))?;
     writeln!(out)?;
-    write_histogram(&report.histogram, screen, out)?;
-    let typical = call_text(catalog, row.site, report.typical.fields.as_fields());
+    write_histogram(&result.histogram, out)?;
+    let typical = call_text(catalog, row.site, result.typical.fields.as_fields());
     writeln!(out)?;
-    match report.findings.iter().any(|finding| finding.alone) {
+    match result.diagnoses.iter().any(|diagnosis| diagnosis.alone) {
         true => writeln!(out, "There is no other call to compare it with.")?,
-        false => screen.paragraph(
-            out,
-            0,
-            &format!("A typical call took {}: {typical}", Lasting(report.typical.duration())),
-        )?,
+        false => out.paragraph(0, &format!("A typical call took {}: {typical}", Lasting(result.typical.duration())))?,
     }
-    if report.target.trigger.is_some() && !report.findings.iter().any(|finding| finding.call.triggered) {
+    if result.target.trigger.is_some() && !result.diagnoses.iter().any(|diagnosis| diagnosis.call.triggered) {
         let note = "The call that triggered the dump is not in this part of the trace.";
-        screen.paragraph(out, 0, note)?;
+        out.paragraph(0, note)?;
     }
-    for (number, finding) in (1..).zip(&report.findings) {
-        let call = &finding.call;
+    for (number, diagnosis) in (1..).zip(&result.diagnoses) {
+        let call = &diagnosis.call;
         let (took, thread, since) =
             (Lasting(call.duration()), thread_text(catalog, call.thread), Timestamp(call.since));
         let trigger = if call.triggered { ", which triggered the dump" } else { "" };
-        screen.heading(out, format_args!("{number}. {took} on {thread} at {since}s{trigger}"))?;
-        screen.paragraph(out, 3, &call_text(catalog, call.site, call.fields.as_fields()))?;
-        screen.hanging(out, "   Cause: ", &finding.verdict(catalog))?;
-        write_parts(catalog, finding, screen, out)?;
-        write_meanwhile(catalog, finding, screen, out)?;
-        writeln!(out, "\n   {}", report.open_command(call))?;
+        out.heading(format_args!("{number}. {took} on {thread} at {since}s{trigger}"))?;
+        out.paragraph(3, &call_text(catalog, call.site, call.fields.as_fields()))?;
+        out.hanging("   Cause: ", &explain(catalog, diagnosis))?;
+        write_parts(catalog, diagnosis, out)?;
+        write_meanwhile(catalog, diagnosis, out)?;
+        writeln!(out, "\n   {}", open_command(source, call))?;
     }
     Ok(())
 }
 
-fn write_histogram(buckets: &[Bucket], screen: Screen, out: &mut dyn Write) -> io::Result<()> {
+fn write_histogram(buckets: &[Bucket], out: &mut Printer<'_>) -> io::Result<()> {
     let most = buckets.iter().map(|bucket| bucket.count).max().unwrap_or(1);
     let count_width = Count(most).to_string().len();
-    let longest = screen.width.min(72).saturating_sub(count_width + 14);
+    let longest = out.screen.width.min(72).saturating_sub(count_width + 14);
     buckets.chunk_by(|a, b| a.count == 0 && b.count == 0).try_for_each(|run| {
         let bucket = &run[0];
         let length = (bucket.count as f64 / most as f64 * longest as f64) as usize;
         // The rare calls are the point, so they always get a mark.
         let bar = if length == 0 && bucket.count > 0 { "▏".to_owned() } else { "█".repeat(length) };
-        let line = format!("  ≥ {:>6}  {:>count_width$}  {bar}", Lasting(bucket.from), Count(bucket.count));
+        let line = format!("  ≥ {:>6}  {:>count_width$}  {bar}", Lasting(Nanos(bucket.from_ns)), Count(bucket.count));
         writeln!(out, "{}", line.trim_end())
     })
 }
 
-fn write_parts(catalog: &Catalog, finding: &Finding, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
+fn write_parts(catalog: &Catalog, diagnosis: &Diagnosis, out: &mut Printer<'_>) -> io::Result<()> {
     let mut table = Table::new(3, &["self time in", "this call", "typical", "extra"]);
     let time = |nanos: u64| if nanos == 0 { "-".to_owned() } else { Lasting(Nanos(nanos)).to_string() };
     let mut add = |label: String, this: u64, typical: u64| {
-        let sign = if this == typical {
-            ""
-        } else if this > typical {
-            "+"
-        } else {
-            "-"
-        };
+        let sign = if this > typical { "+" } else { "-" };
+        let sign = if this == typical { "" } else { sign };
         table.push(vec![label, time(this), time(typical), format!("{sign}{}", time(this.abs_diff(typical)))]);
     };
-    let (shown, rest) = finding.parts.split_at(finding.parts.len().min(SHOWN_PARTS));
+    let (shown, rest) = diagnosis.parts.split_at(diagnosis.parts.len().min(SHOWN_PARTS));
     for part in shown {
-        let label = match part.doing {
-            Doing::Running(site) => Printable(&catalog.site(site).name).to_string(),
-            Doing::Waiting(site) => format!("{} (waiting)", Printable(&catalog.site(site).name)),
-            Doing::Lost => "(lost records)".to_owned(),
+        let label = match part.activity {
+            Activity::Running(site) => Printable(&catalog.site(site).name).to_string(),
+            Activity::Waiting(site) => format!("{} (waiting)", Printable(&catalog.site(site).name)),
+            Activity::Lost => "(lost records)".to_owned(),
         };
         add(label, part.this.time, part.typical.time);
     }
@@ -97,19 +90,19 @@ fn write_parts(catalog: &Catalog, finding: &Finding, screen: Screen, out: &mut d
         add(format!("({})", plural(rest.len() as u64, "other")), this.sum(), typical.sum());
     }
     writeln!(out)?;
-    table.write(out, screen)
+    table.write(out)
 }
 
-fn write_meanwhile(catalog: &Catalog, finding: &Finding, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
-    if !finding.meanwhile.is_empty() {
+fn write_meanwhile(catalog: &Catalog, diagnosis: &Diagnosis, out: &mut Printer<'_>) -> io::Result<()> {
+    if !diagnosis.meanwhile.is_empty() {
         writeln!(out, "\n   Meanwhile")?;
     }
-    for other in finding.meanwhile.iter().take(SHOWN_THREADS) {
+    for other in diagnosis.meanwhile.iter().take(SHOWN_THREADS) {
         let call = call_text(catalog, other.site, other.fields.as_fields());
         let line = format!("{} in {call}", thread_text(catalog, other.thread));
-        screen.hanging(out, &format!("   {:>7}  ", Lasting(other.shared)), &line)?;
+        out.hanging(&format!("   {:>7}  ", Lasting(other.shared)), &line)?;
     }
-    match finding.meanwhile.len().saturating_sub(SHOWN_THREADS) {
+    match diagnosis.meanwhile.len().saturating_sub(SHOWN_THREADS) {
         0 => Ok(()),
         more => writeln!(out, "{:12}and {}", "", plural(more as u64, "more thread")),
     }

@@ -1,27 +1,24 @@
 //! `stats`: where the time goes.
 
-mod compare;
-mod export;
+mod csv;
+mod json;
 mod table;
 
-use std::cmp::Reverse;
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
-pub use compare::report as compare;
-pub use export::with_figures;
 
-use crate::analysis::profile::{Grouping, Profile, Row};
-use crate::input::source::Source;
-use crate::print::Screen;
+use crate::analysis::profile::{Grouping, Profile};
+use crate::analysis::stats::{RowFigures, compare, sorted_rows};
+use crate::input::locate::SourceArgs;
+use crate::print::Printer;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "stats")]
 pub struct Options {
     /// What to sort by, the largest first
     #[arg(long, value_name = "COLUMN", value_enum, default_value_t, ignore_case = true)]
-    pub sort: Sort,
+    pub sort: StatsColumn,
     /// Only the first N rows
     #[arg(long, value_name = "N")]
     pub top: Option<usize>,
@@ -40,7 +37,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
-pub enum Sort {
+pub enum StatsColumn {
     #[default]
     Total,
     #[value(name = "self")]
@@ -58,72 +55,42 @@ pub enum Sort {
     Name,
 }
 
-/// A row's times in nanoseconds, where it has them.
-struct Times {
-    total: Option<u64>,
-    own: Option<u64>,
-    p50: Option<u64>,
-    p99: Option<u64>,
-    p999: Option<u64>,
-    max: Option<u64>,
-    busy: Option<u64>,
-    waiting: Option<u64>,
-}
-
-impl Times {
-    fn of(row: &Row) -> Times {
-        let timed = |nanos: u64| (row.durations.count() > 0).then_some(nanos);
-        let [p50, p99, p999] = [500, 990, 999].map(|rank| row.durations.permille(rank).map(|nanos| nanos.0));
-        let (total, own, max) = (timed(row.total), timed(row.own), row.durations.max().map(|nanos| nanos.0));
-        let busy = timed(row.busy).filter(|_| row.is_span);
-        Times { total, own, p50, p99, p999, max, busy, waiting: busy.map(|busy| row.total.saturating_sub(busy)) }
-    }
-}
-
-impl Sort {
-    fn figure(self, row: &Row) -> Option<u64> {
-        let times = Times::of(row);
+impl StatsColumn {
+    fn key(self, figures: RowFigures) -> Option<u64> {
         match self {
-            Sort::Total => times.total,
-            Sort::Own => times.own,
-            Sort::Count => Some(row.calls()),
-            Sort::P50 => times.p50,
-            Sort::P99 => times.p99,
-            Sort::P999 => times.p999,
-            Sort::Max => times.max,
-            Sort::Busy => times.busy,
-            Sort::Waiting => times.waiting,
-            Sort::Errors => Some(row.errors),
-            Sort::Name => None,
+            StatsColumn::Total => figures.total_ns,
+            StatsColumn::Own => figures.self_ns,
+            StatsColumn::Count => Some(figures.count),
+            StatsColumn::P50 => figures.p50_ns,
+            StatsColumn::P99 => figures.p99_ns,
+            StatsColumn::P999 => figures.p999_ns,
+            StatsColumn::Max => figures.max_ns,
+            StatsColumn::Busy => figures.busy_ns,
+            StatsColumn::Waiting => figures.waiting_ns,
+            StatsColumn::Errors => Some(figures.errors),
+            StatsColumn::Name => None,
         }
     }
 }
 
-pub fn report(source: &Source<'_>, options: &Options, json: bool, screen: Screen, out: &mut dyn Write) -> Result<()> {
-    let profile = Profile::read(source, Grouping { by_thread: options.by_thread, by_path: options.tree })?;
-    let mut rows = ordered(&profile, options.sort);
-    rows.truncate(options.top.unwrap_or(usize::MAX));
-    if json {
-        export::write_json(&profile, &rows, options.tree, out)?;
-    } else if options.csv {
-        export::write_csv(&profile, &rows, options.tree, out)?;
-    } else {
-        table::write(&profile, &rows, screen, out)?;
+pub fn report(source: &SourceArgs, options: &Options, out: &mut Printer<'_>) -> Result<()> {
+    let top = options.top.unwrap_or(usize::MAX);
+    if options.against.is_some() {
+        let other = SourceArgs { source: options.against.clone(), pid: None, names: None, ..source.clone() };
+        let mut comparison = compare(&source.open()?, &other.open()?)?;
+        comparison.rows.truncate(top);
+        return Ok(match (out.wants_json, options.csv) {
+            (true, _) => json::write_comparison(&comparison, out),
+            (_, true) => csv::write_comparison(&comparison, out),
+            _ => table::write_comparison(&comparison, out),
+        }?);
     }
-    Ok(())
-}
-
-/// Each row before its children; siblings by thread, then by `sort`.
-fn ordered(profile: &Profile, sort: Sort) -> Vec<&Row> {
-    let mut sorted: Vec<_> = profile.rows.iter().enumerate().collect();
-    sorted.sort_by_cached_key(|&(_, row)| {
-        let thread = row.thread.map(|thread| profile.summary.catalog.thread(thread).number);
-        Reverse((thread, Reverse(sort.figure(row)), profile.name(row)))
-    });
-    let (mut pending, mut children) = (Vec::new(), vec![Vec::new(); sorted.len()]);
-    for (index, row) in sorted {
-        row.parent.map_or(&mut pending, |parent| &mut children[parent]).push(index);
-    }
-    let next = || pending.pop().inspect(|&index| pending.append(&mut children[index]));
-    std::iter::from_fn(next).map(|index| &profile.rows[index]).collect()
+    let profile = Profile::read(&source.open()?, Grouping { by_thread: options.by_thread, by_path: options.tree })?;
+    let mut rows = sorted_rows(&profile, |figures| options.sort.key(figures));
+    rows.truncate(top);
+    Ok(match (out.wants_json, options.csv) {
+        (true, _) => json::write(&profile, &rows, options.tree, out),
+        (_, true) => csv::write(&profile, &rows, options.tree, out),
+        _ => table::write(&profile, &rows, out),
+    }?)
 }

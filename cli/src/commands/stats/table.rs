@@ -1,40 +1,37 @@
-//! `stats` for people.
+//! `stats` as text.
 
-use std::io::{self, Write};
+use std::io;
 
 use aftertrace_core::trace::{Nanos, Printable};
 
-use super::Times;
 use crate::analysis::profile::{Profile, Row};
-use crate::print::{Count, Lasting, Screen, Table, location, plural, thread_text};
+use crate::analysis::stats::{Comparison, RowFigures};
+use crate::commands::header::write_header;
+use crate::print::{Count, Lasting, Printer, Table, location, plural, thread_text};
 
-pub fn time_cell(nanos: Option<u64>) -> String {
+fn time_cell(nanos: Option<u64>) -> String {
     nanos.map_or("-".to_owned(), |nanos| Lasting(Nanos(nanos)).to_string())
 }
 
-pub fn write(profile: &Profile, rows: &[&Row], screen: Screen, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &Profile, rows: &[&Row], out: &mut Printer<'_>) -> io::Result<()> {
     let summary = &profile.summary;
-    summary.write_text(out, screen)?;
+    write_header(summary, out)?;
     if profile.rows.is_empty() && summary.tally.records > 0 {
         writeln!(out, "\nThe trace has no calls or spans; `aftertrace show` prints what it has.")?;
     }
     // A task that another thread spawned stays under its parent.
     for group in rows.chunk_by(|a, b| a.thread == b.thread || b.depth > 0) {
         match group[0].thread {
-            Some(thread) => screen.heading(out, thread_text(&summary.catalog, thread))?,
+            Some(thread) => out.heading(thread_text(&summary.catalog, thread))?,
             None => writeln!(out)?,
         }
-        write_times(profile, group, screen, out)?;
-        write_spans(profile, group, screen, out)?;
+        write_times(profile, group, out)?;
+        write_spans(profile, group, out)?;
     }
     let cut_off: u64 = profile.rows.iter().map(|row| row.cut_off).sum();
     if cut_off > 0 {
         writeln!(out)?;
-        screen.paragraph(
-            out,
-            0,
-            &format!("Not counted: {} that the trace has only a part of.", plural(cut_off, "call")),
-        )?;
+        out.paragraph(0, &format!("Not counted: {} that the trace has only a part of.", plural(cut_off, "call")))?;
     }
     match profile.rows.len() - rows.len() {
         0 => Ok(()),
@@ -42,45 +39,70 @@ pub fn write(profile: &Profile, rows: &[&Row], screen: Screen, out: &mut dyn Wri
     }
 }
 
-fn write_times(profile: &Profile, rows: &[&Row], screen: Screen, out: &mut dyn Write) -> io::Result<()> {
+fn write_times(profile: &Profile, rows: &[&Row], out: &mut Printer<'_>) -> io::Result<()> {
     let titles = ["name", "count", "total", "self", "p50", "p99", "p99.9", "max", "errors", "panics", "where"];
     let mut table = Table::new(0, &titles).with_notes();
     let if_any = |count| if count == 0 { String::new() } else { Count(count).to_string() };
     for row in rows {
-        let times = Times::of(row);
-        table.push(vec![
-            format!("{:1$}{2}", "", 2 * row.depth, Printable(profile.name(row))),
-            Count(row.calls()).to_string(),
-            time_cell(times.total),
-            time_cell(times.own),
-            time_cell(times.p50),
-            time_cell(times.p99),
-            time_cell(times.p999),
-            time_cell(times.max),
-            if_any(row.errors),
-            if_any(row.panics),
-            location(profile.summary.catalog.site(row.site)).unwrap_or_default(),
-        ]);
+        let RowFigures { count, total_ns, self_ns, p50_ns, p99_ns, p999_ns, max_ns, .. } = RowFigures::of(row);
+        let name = format!("{:1$}{2}", "", 2 * row.depth, Printable(profile.name(row)));
+        let place = location(profile.summary.catalog.site(row.site)).unwrap_or_default();
+        let mut cells = vec![name, Count(count).to_string()];
+        cells.extend([total_ns, self_ns, p50_ns, p99_ns, p999_ns, max_ns].map(time_cell));
+        cells.extend([if_any(row.errors), if_any(row.panics), place]);
+        table.push(cells);
     }
-    table.write(out, screen)
+    table.write(out)
 }
 
-fn write_spans(profile: &Profile, rows: &[&Row], screen: Screen, out: &mut dyn Write) -> io::Result<()> {
+fn write_spans(profile: &Profile, rows: &[&Row], out: &mut Printer<'_>) -> io::Result<()> {
     let mut spans = rows.iter().filter(|row| row.is_span && row.durations.count() > 0).peekable();
     if spans.peek().is_none() {
         return Ok(());
     }
     let mut table = Table::new(0, &["span or task", "busy", "waiting", "busy %", "cancelled"]);
     for row in spans {
-        let times = Times::of(row);
+        let figures = RowFigures::of(row);
         table.push(vec![
             Printable(&profile.path(row).join(" > ")).to_string(),
-            time_cell(times.busy),
-            time_cell(times.waiting),
+            time_cell(figures.busy_ns),
+            time_cell(figures.waiting_ns),
             format!("{:.1}", 100.0 * row.busy as f64 / row.total.max(1) as f64),
             if row.cancelled == 0 { String::new() } else { Count(row.cancelled).to_string() },
         ]);
     }
     writeln!(out)?;
-    table.write(out, screen)
+    table.write(out)
+}
+
+pub fn write_comparison(comparison: &Comparison, out: &mut Printer<'_>) -> io::Result<()> {
+    write_header(&comparison.after, out)?;
+    write!(out, "against ")?;
+    write_header(&comparison.before, out)?;
+    writeln!(out)?;
+    let mut table = Table::new(0, &["name", "count", "±", "self", "±", "p50", "±", "p99", "±"]);
+    let shown =
+        |side: Option<RowFigures>| side.map_or([None; 4], |it| [Some(it.count), it.self_ns, it.p50_ns, it.p99_ns]);
+    for row in &comparison.rows {
+        let mut cells = vec![Printable(&row.name).to_string()];
+        for (index, (before, after)) in shown(row.before).into_iter().zip(shown(row.after)).enumerate() {
+            cells.push(if index == 0 { Count(after.unwrap_or(0)).to_string() } else { time_cell(after) });
+            cells.push(change(before, after));
+        }
+        table.push(cells);
+    }
+    table.write(out)
+}
+
+fn change(before: Option<u64>, after: Option<u64>) -> String {
+    match (before, after) {
+        (None, None) => String::new(),
+        _ if before == after => "=".to_owned(),
+        (None | Some(0), _) => "new".to_owned(),
+        (_, None) => "gone".to_owned(),
+        (Some(before), Some(after)) => match after as f64 / before as f64 {
+            ratio if ratio >= 10.0 => format!("{ratio:.0}×"),
+            ratio => format!("{:+.0}%", 100.0 * (ratio - 1.0)),
+        },
+    }
 }

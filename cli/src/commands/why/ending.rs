@@ -39,7 +39,7 @@ pub fn explain(catalog: &Catalog, until: Option<Nanos>) -> String {
             let (name, over) = (name(site), limit(catalog.site(site).stuck));
             format!("A stuck call triggered this dump{at}: {name} had been open for {}{on}{over}.", Lasting(duration))
         }
-        other => format!("The recording ended{at}: {}.", other.name()),
+        Cause::Reserved(never) => never.unreachable(),
     }
 }
 

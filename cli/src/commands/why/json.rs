@@ -1,56 +1,120 @@
 //! `why --json`, in which nothing is folded or grouped.
 
-use aftertrace_core::trace::{Catalog, Cause, FieldsBuf, Nanos, SiteId, SpanId, Start};
+use aftertrace_core::trace::{Catalog, Cause, Nanos, SpanId, Start};
+use serde::Serialize;
 
 use super::ending::signal_name;
-use crate::analysis::why::Moment;
-use crate::input::summary::Summary;
-use crate::print::json::Object;
+use crate::analysis::why::EndState;
+use crate::print::json::{FieldsJson, SiteJson, ThreadJson, site_json, thread_json};
 
-pub fn report(summary: &Summary, moment: &Moment, explanation: &str) -> Object {
-    let catalog = &summary.catalog;
-    let entry = |site: SiteId, fields: &FieldsBuf, since: Nanos, start: Start| {
-        let object = Object::new().site(catalog.site(site)).fields(catalog, site, fields.as_fields());
-        let object = object.raw("time_ns", since.0).raw("age_ns", moment.time.since(since).0);
-        object.raw("began_earlier", start == Start::Unknown)
-    };
-    let threads = moment.open.stacks().map(|(thread, stack)| {
-        let calls = stack.iter().rev().map(|frame| {
-            let fields = frame.span.and_then(|span| moment.open.span(span)).map_or(&frame.fields, |span| &span.fields);
-            entry(frame.site, fields, frame.since, frame.start).nullable("id", frame.span.map(SpanId::get))
-        });
-        Object::new().thread(catalog, thread).text("name", &catalog.thread(thread).name).list("calls", calls)
-    });
-    let spans = moment.open.spans().into_iter().map(|span| {
-        let object = entry(span.site, &span.fields, span.since, span.start).thread(catalog, span.thread);
-        object.raw("id", span.span.get()).nullable("parent", span.parent.map(SpanId::get))
-    });
-    let events = moment.events.iter().map(|event| {
-        let object = entry(event.site, &event.fields, event.time, Start::Recorded).thread(catalog, event.thread);
-        object.text("level", catalog.site(event.site).level.name())
-    });
-    let report = summary.report("why").raw("ending", ending(catalog).text("explanation", explanation));
-    report.list("threads", threads).list("spans", spans).list("events", events)
+#[derive(Serialize)]
+pub struct WhyJson<'a> {
+    ending: EndingJson<'a>,
+    threads: Vec<StackJson<'a>>,
+    spans: Vec<EntryJson<'a>>,
+    events: Vec<EntryJson<'a>>,
 }
 
-fn ending(catalog: &Catalog) -> Object {
+#[derive(Serialize)]
+struct EndingJson<'a> {
+    cause: &'a str,
+    time_ns: Option<u64>,
+    thread: Option<u64>,
+    message: &'a str,
+    location: &'a str,
+    suppressed: u64,
+    #[serde(flatten)]
+    details: Option<CauseJson<'a>>,
+    explanation: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum CauseJson<'a> {
+    Exit { status: Option<i32> },
+    Signal { signal: i32, signal_name: &'a str, address: Option<u64> },
+    UnnamedSignal { signal: i32, address: Option<u64> },
+    Trigger { name: &'a str, duration_ns: u64 },
+}
+
+#[derive(Serialize)]
+struct StackJson<'a> {
+    thread: u64,
+    tid: u64,
+    name: &'a str,
+    calls: Vec<EntryJson<'a>>,
+}
+
+/// An open call, an open span or an event.
+#[derive(Serialize)]
+struct EntryJson<'a> {
+    #[serde(flatten)]
+    site: SiteJson<'a>,
+    fields: FieldsJson<'a>,
+    time_ns: u64,
+    age_ns: u64,
+    began_earlier: bool,
+    #[serde(flatten)]
+    details: EntryDetailsJson,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum EntryDetailsJson {
+    Call { id: Option<u64> },
+    Span { thread: u64, tid: u64, id: u64, parent: Option<u64> },
+    Event { thread: u64, tid: u64, level: &'static str },
+}
+
+pub fn why_json<'a>(state: &'a EndState, explanation: &'a str) -> WhyJson<'a> {
+    let catalog = &state.summary.catalog;
+    let entry = |site, fields, since: Nanos, start, details| {
+        let (site, fields) = (site_json(catalog.site(site)), FieldsJson(catalog, site, fields));
+        let (age_ns, began_earlier) = (state.time.since(since).0, start == Start::Unknown);
+        EntryJson { site, fields, time_ns: since.0, age_ns, began_earlier, details }
+    };
+    let threads = state.open.stacks().map(|(thread, stack)| {
+        let calls = stack.iter().rev().map(|frame| {
+            let details = EntryDetailsJson::Call { id: frame.span.map(SpanId::get) };
+            entry(frame.site, state.fields(frame), frame.since, frame.start, details)
+        });
+        let thread = catalog.thread(thread);
+        StackJson { thread: thread.number, tid: thread.tid, name: &thread.name, calls: calls.collect() }
+    });
+    let spans = state.open.spans().into_iter().map(|span| {
+        let ThreadJson { thread, tid } = thread_json(catalog, span.thread);
+        let details = EntryDetailsJson::Span { thread, tid, id: span.span.get(), parent: span.parent.map(SpanId::get) };
+        entry(span.site, span.fields.as_fields(), span.since, span.start, details)
+    });
+    let events = state.events.iter().map(|event| {
+        let ThreadJson { thread, tid } = thread_json(catalog, event.thread);
+        let details = EntryDetailsJson::Event { thread, tid, level: catalog.site(event.site).level.name() };
+        entry(event.site, event.fields.as_fields(), event.time, Start::Recorded, details)
+    });
+    let ending = ending_json(catalog, explanation);
+    WhyJson { ending, threads: threads.collect(), spans: spans.collect(), events: events.collect() }
+}
+
+fn ending_json<'a>(catalog: &'a Catalog, explanation: &'a str) -> EndingJson<'a> {
     let ending = &catalog.ending;
-    let object = Object::new()
-        .text("cause", ending.cause.name())
-        .nullable("time_ns", ending.time.map(|time| time.0))
-        .nullable("thread", ending.thread.map(|thread| catalog.thread(thread).number))
-        .text("message", &ending.message)
-        .text("location", &ending.location)
-        .raw("suppressed", ending.suppressed);
-    match ending.cause {
-        Cause::Exit { status } => object.nullable("status", status),
-        Cause::Signal { signal, address } => object
-            .raw("signal", signal)
-            .maybe_text("signal_name", signal_name(signal).map(|(name, _)| name))
-            .nullable("address", address),
+    let details = match ending.cause {
+        Cause::Exit { status } => Some(CauseJson::Exit { status }),
+        Cause::Signal { signal, address } => Some(match signal_name(signal) {
+            Some((signal_name, _)) => CauseJson::Signal { signal, signal_name, address },
+            None => CauseJson::UnnamedSignal { signal, address },
+        }),
         Cause::Slow { site, duration } | Cause::Stuck { site, duration } => {
-            object.text("name", &catalog.site(site).name).raw("duration_ns", duration.0)
+            Some(CauseJson::Trigger { name: &catalog.site(site).name, duration_ns: duration.0 })
         }
-        _ => object,
-    }
+        Cause::Unrecorded
+        | Cause::Running
+        | Cause::Shutdown
+        | Cause::Panic
+        | Cause::StackOverflow
+        | Cause::Requested => None,
+        Cause::Reserved(never) => never.unreachable(),
+    };
+    let (time_ns, thread) = (ending.time.map(|time| time.0), ending.thread.map(|thread| catalog.thread(thread).number));
+    let (cause, message, location) = (ending.cause.name(), &ending.message, &ending.location);
+    EndingJson { cause, time_ns, thread, message, location, suppressed: ending.suppressed, details, explanation }
 }

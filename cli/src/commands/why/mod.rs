@@ -5,15 +5,16 @@ mod json;
 mod spans;
 mod stacks;
 
-use std::io::{self, Write};
+use std::io;
 
 use aftertrace_core::trace::{LossCause, Printable};
 use anyhow::Result;
 
-use crate::analysis::why::Moment;
+use crate::analysis::why::EndState;
+use crate::commands::header::{write_header, write_json_report};
 use crate::input::source::Source;
 use crate::input::summary::Summary;
-use crate::print::{Lasting, Screen, call_text, plural, thread_text};
+use crate::print::{Lasting, Printer, call_text, plural, thread_text};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[group(id = "why")]
@@ -32,54 +33,55 @@ impl Default for Options {
     }
 }
 
-pub fn report(source: &Source<'_>, options: Options, json: bool, screen: Screen, out: &mut dyn Write) -> Result<()> {
-    let (summary, moment) = Moment::read(source, options.events)?;
+pub fn report(source: &Source<'_>, options: Options, out: &mut Printer<'_>) -> Result<()> {
+    let state = EndState::read(source, options.events)?;
+    let summary = &state.summary;
     let explanation = ending::explain(&summary.catalog, source.until);
-    if json {
-        return Ok(writeln!(out, "{}", json::report(&summary, &moment, &explanation))?);
+    if out.wants_json {
+        return Ok(write_json_report("why", summary, json::why_json(&state, &explanation), out)?);
     }
-    summary.write_text(out, screen)?;
+    write_header(summary, out)?;
     writeln!(out)?;
-    screen.paragraph(out, 0, &explanation)?;
+    out.paragraph(0, &explanation)?;
     for line in summary.catalog.ending.message.lines() {
-        screen.paragraph(out, 4, &Printable(line).to_string())?;
+        out.paragraph(4, &Printable(line).to_string())?;
     }
     if summary.catalog.ending.suppressed > 0 {
         let others = plural(summary.catalog.ending.suppressed, "other trigger");
-        screen.paragraph(out, 0, &format!("{others} or caught panics got no dump of their own."))?;
+        out.paragraph(0, &format!("{others} or caught panics got no dump of their own."))?;
     }
-    stacks::write(&summary.catalog, &moment, options.all, screen, out)?;
-    spans::write(&summary.catalog, &moment, options.all, screen, out)?;
-    write_events(&summary, &moment, screen, out)?;
-    Ok(write_missing(&summary, screen, out)?)
+    stacks::write(&state, options.all, out)?;
+    spans::write(&state, options.all, out)?;
+    write_events(&state, out)?;
+    Ok(write_loss_and_damage(summary, out)?)
 }
 
-fn write_events(summary: &Summary, moment: &Moment, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
-    let catalog = &summary.catalog;
-    if !moment.events.is_empty() {
-        screen.heading(out, "Last events, by how long before")?;
+fn write_events(state: &EndState, out: &mut Printer<'_>) -> io::Result<()> {
+    let catalog = &state.summary.catalog;
+    if !state.events.is_empty() {
+        out.heading("Last events, by how long before")?;
     }
-    moment.events.iter().try_for_each(|event| {
-        let (age, thread) = (Lasting(moment.time.since(event.time)), catalog.thread(event.thread).number);
+    state.events.iter().try_for_each(|event| {
+        let (age, thread) = (Lasting(state.time.since(event.time)), catalog.thread(event.thread).number);
         let (level, call) = (catalog.site(event.site).level, call_text(catalog, event.site, event.fields.as_fields()));
-        screen.hanging(out, &format!("{age:>9}  thread {thread}  "), &format!("[{}] {call}", level.name()))
+        out.hanging(&format!("{age:>9}  thread {thread}  "), &format!("[{}] {call}", level.name()))
     })
 }
 
-fn write_missing(summary: &Summary, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
+fn write_loss_and_damage(summary: &Summary, out: &mut Printer<'_>) -> io::Result<()> {
     let catalog = &summary.catalog;
     if !summary.tally.losses.is_empty() {
-        screen.heading(out, "Lost records")?;
+        out.heading("Lost records")?;
     }
     for (&(thread, cause), loss) in &summary.tally.losses {
         let line = format!("{}: {}, {}", thread_text(catalog, thread), loss.text(), loss_reason(cause));
-        screen.hanging(out, "  ", &line)?;
+        out.hanging("  ", &line)?;
     }
     if catalog.damage_count() > 0 {
-        screen.heading(out, "Damage")?;
+        out.heading("Damage")?;
     }
     for damage in catalog.damage() {
-        screen.paragraph(out, 2, &format!("at byte {}: {}", damage.offset, Printable(&damage.problem)))?;
+        out.paragraph(2, &format!("at byte {}: {}", damage.offset, Printable(&damage.problem)))?;
     }
     match catalog.damage_count() - catalog.damage().len() as u64 {
         0 => Ok(()),

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use aftertrace_core::trace::{Assembler, Batch, Catalog, Ending, Error, Nanos, Reader};
 use anyhow::{Result, bail};
-use long_call_prepass::Scout;
+use long_call_prepass::LongCallPrepass;
 use select::Select;
 use window::Window;
 
@@ -72,11 +72,12 @@ impl Cuts {
         }
         let (open_whole, min_duration) = (whole.open.clone(), self.min_duration);
         let open = move || {
-            let scout = min_duration.map(|least| open_whole().map(|reader| Scout::new(reader, least))).transpose()?;
+            let prepass =
+                min_duration.map(|least| open_whole().map(|reader| LongCallPrepass::new(reader, least))).transpose()?;
             Ok(Box::new(Cut {
                 whole: open_whole()?,
                 input: Batch::new(),
-                select: Select::new(sites.clone(), threads.clone(), scout),
+                select: Select::new(sites.clone(), threads.clone(), prepass),
                 window: Window::new(since, until),
                 assembler: Assembler::new(),
                 finished: false,

@@ -2,20 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 
-use aftertrace_core::trace::{Error, FieldsBuf, Kind, Nanos, Origin, Record, SiteId, SpanId, Start, ThreadId};
+use aftertrace_core::trace::{Error, FieldsBuf, Kind, Nanos, Origin, Record, SiteId, SpanId, Start, ThreadId, Tracker};
 
-use super::long_call_prepass::Scout;
+use super::long_call_prepass::LongCallPrepass;
 
 pub struct Select<'a> {
     /// Empty for all.
     sites: HashSet<SiteId>,
     /// Empty for all.
     threads: HashSet<ThreadId>,
-    scout: Option<Scout<'a>>,
+    prepass: Option<LongCallPrepass<'a>>,
     read: u64,
     now: Nanos,
-    stacks: Vec<Vec<Verdict>>,
-    spans: HashMap<SpanId, Span>,
+    open: Tracker<Verdict, SpanSelection>,
+    /// The thread that made each region that is kept.
     regions: HashMap<(u64, Origin), ThreadId>,
 }
 
@@ -33,7 +33,7 @@ impl Verdict {
     }
 }
 
-struct Span {
+struct SpanSelection {
     verdict: Verdict,
     /// The wanted thread that it was last seen on.
     seen_on: Option<ThreadId>,
@@ -43,9 +43,9 @@ struct Span {
 }
 
 impl<'a> Select<'a> {
-    pub fn new(sites: HashSet<SiteId>, threads: HashSet<ThreadId>, scout: Option<Scout<'a>>) -> Select<'a> {
-        let (stacks, spans, regions) = Default::default();
-        Select { sites, threads, scout, read: 0, now: Nanos(0), stacks, spans, regions }
+    pub fn new(sites: HashSet<SiteId>, threads: HashSet<ThreadId>, prepass: Option<LongCallPrepass<'a>>) -> Select<'a> {
+        let (open, regions) = Default::default();
+        Select { sites, threads, prepass, read: 0, now: Nanos(0), open, regions }
     }
 
     /// The time of the last record, kept or not.
@@ -55,35 +55,35 @@ impl<'a> Select<'a> {
 
     pub fn push(&mut self, mut record: Record<'_>, mut emit: impl FnMut(Record<'_>)) -> Result<(), Error> {
         (self.read, self.now) = (self.read + 1, record.time);
-        if self.sites.is_empty() && self.threads.is_empty() && self.scout.is_none() {
+        if self.sites.is_empty() && self.threads.is_empty() && self.prepass.is_none() {
             emit(record);
             return Ok(());
         }
         let here = self.threads.is_empty() || self.threads.contains(&record.thread);
         let outside = Verdict { named: self.sites.is_empty(), long: true };
-        let around = record.thread.entry(&mut self.stacks).last().copied().unwrap_or(outside);
+        let around = self.open.stack(record.thread).last().copied().unwrap_or(outside);
         let named = around.named || record.kind.site().is_some_and(|site| self.sites.contains(&site));
         let kept = match record.kind {
             Kind::Enter { .. } => {
                 let verdict = Verdict { named, long: self.is_long(record)? };
-                record.thread.entry(&mut self.stacks).push(verdict);
+                self.open.push(record.thread, verdict);
                 here && verdict.kept()
             }
             Kind::Exit { ref mut above, .. } | Kind::Suspend { ref mut above, .. } => {
-                let stack = record.thread.entry(&mut self.stacks);
-                let Some(at) = stack.len().checked_sub(*above as usize + 1) else { return Ok(()) };
-                let verdict = stack.remove(at);
-                *above = stack[at..].iter().filter(|frame| frame.kept()).count() as u32;
+                let Some(verdict) = self.open.pop(record.thread, *above) else { return Ok(()) };
+                let frames_above = self.open.stack(record.thread).iter().rev().take(*above as usize);
+                *above = frames_above.filter(|frame| frame.kept()).count() as u32;
                 here && verdict.kept()
             }
             Kind::Begin { span, parent, .. } => {
                 let verdict = Verdict { named: named || self.is_named(parent), long: self.is_long(record)? };
                 let fields = if here { FieldsBuf::new() } else { record.fields.into() };
-                self.spans.insert(span, Span { verdict, seen_on: here.then_some(record.thread), parent, fields });
+                self.open
+                    .begin(span, SpanSelection { verdict, seen_on: here.then_some(record.thread), parent, fields });
                 here && verdict.kept()
             }
             Kind::Resume { .. } | Kind::Update { .. } | Kind::Follows { .. } | Kind::End { .. } => {
-                self.push_of_span(record, here, emit);
+                self.push_span_record(record, here, emit);
                 return Ok(());
             }
             Kind::Event { parent, .. } => here && around.long && (named || self.is_named(parent)),
@@ -97,7 +97,8 @@ impl<'a> Select<'a> {
                 true
             }),
             Kind::Lost { .. } => here,
-            _ => here && around.long && named,
+            Kind::Annotate(_) | Kind::Read(_) | Kind::Write(_) | Kind::Cpu { .. } => here && around.long && named,
+            Kind::Reserved(never) => never.unreachable(),
         };
         if kept {
             emit(record);
@@ -106,14 +107,14 @@ impl<'a> Select<'a> {
     }
 
     /// A span that also runs on unwanted threads begins where it is first seen, and ends where it was last seen.
-    fn push_of_span(&mut self, record: Record<'_>, here: bool, mut emit: impl FnMut(Record<'_>)) {
+    fn push_span_record(&mut self, record: Record<'_>, here: bool, mut emit: impl FnMut(Record<'_>)) {
         let (Some(site), Some(id)) = (record.kind.site(), record.kind.span()) else { return };
         let resumes = matches!(record.kind, Kind::Resume { .. });
         if resumes {
-            let verdict = self.spans.get(&id).map_or(Verdict { named: false, long: false }, |span| span.verdict);
-            record.thread.entry(&mut self.stacks).push(verdict);
+            let verdict = self.open.span(id).map_or(Verdict { named: false, long: false }, |span| span.verdict);
+            self.open.push(record.thread, verdict);
         }
-        if let Some(span) = self.spans.get_mut(&id).filter(|span| span.verdict.kept()) {
+        if let Some(span) = self.open.span_mut(id).filter(|span| span.verdict.kept()) {
             if here && span.seen_on.replace(record.thread).is_none() {
                 let kind = Kind::Begin { site, span: id, parent: span.parent, start: Start::Unknown };
                 emit(Record { kind, fields: span.fields.as_fields(), ..record });
@@ -125,15 +126,15 @@ impl<'a> Select<'a> {
             }
         }
         if matches!(record.kind, Kind::End { .. }) {
-            self.spans.remove(&id);
+            self.open.end(id);
         }
     }
 
     fn is_named(&self, span: Option<SpanId>) -> bool {
-        span.and_then(|span| self.spans.get(&span)).is_some_and(|span| span.verdict.named)
+        span.and_then(|span| self.open.span(span)).is_some_and(|span| span.verdict.named)
     }
 
     fn is_long(&mut self, opening: Record<'_>) -> Result<bool, Error> {
-        self.scout.as_mut().map_or(Ok(true), |scout| scout.is_long(self.read, opening))
+        self.prepass.as_mut().map_or(Ok(true), |prepass| prepass.is_long(self.read, opening))
     }
 }

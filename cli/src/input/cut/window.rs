@@ -78,7 +78,16 @@ impl Before {
             }
             Kind::Release { address, origin } => drop(self.regions.remove(&(address, origin))),
             Kind::Cpu { cpu } => drop(self.cpus.insert(record.thread, cpu)),
-            _ => drop(self.open.push(record)),
+            Kind::Enter { .. }
+            | Kind::Exit { .. }
+            | Kind::Begin { .. }
+            | Kind::Resume { .. }
+            | Kind::Suspend { .. }
+            | Kind::End { .. }
+            | Kind::Update { .. } => drop(self.open.push(record)),
+            // These kinds leave no state behind to restore.
+            Kind::Follows { .. } | Kind::Event { .. } | Kind::Read(_) | Kind::Write(_) | Kind::Lost { .. } => {}
+            Kind::Reserved(never) => never.unreachable(),
         }
     }
 }

@@ -101,9 +101,26 @@ fn copy_with(
     while reader.read(&mut input)? {
         output.clear();
         for mut record in input.iter() {
-            if let Kind::Enter { site, .. } | Kind::Exit { site, .. } = &mut record.kind {
-                let Some(replacement) = sites.get(site.index()).copied().unwrap_or(Some(*site)) else { continue };
-                *site = replacement;
+            match &mut record.kind {
+                Kind::Enter { site, .. } | Kind::Exit { site, .. } => {
+                    let Some(replacement) = sites.get(site.index()).copied().unwrap_or(Some(*site)) else { continue };
+                    *site = replacement;
+                }
+                // These kinds never refer to an instrumented function.
+                Kind::Begin { .. }
+                | Kind::Resume { .. }
+                | Kind::Suspend { .. }
+                | Kind::End { .. }
+                | Kind::Update { .. }
+                | Kind::Follows { .. }
+                | Kind::Event { .. }
+                | Kind::Read(_)
+                | Kind::Write(_)
+                | Kind::Annotate(_)
+                | Kind::Release { .. }
+                | Kind::Lost { .. }
+                | Kind::Cpu { .. } => {}
+                Kind::Reserved(never) => never.unreachable(),
             }
             assembler.push(&mut output, record);
         }

@@ -6,13 +6,11 @@ use std::process::Command;
 use std::{env, fs};
 
 use aftertrace_core::store::{Places, Stem, dumps_in};
-use aftertrace_core::trace::Printable;
 use aftertrace_formats::{Destination, Format, Output};
 use anyhow::{Context, Result, ensure};
 
 use super::naming::{Named, name_recording};
 use super::{What, build};
-use crate::print::json::Object;
 use crate::print::path_text;
 
 const NO_HOOKS: &str = "nothing was instrumented: enable the feature, as in `aftertrace = { version = \"0.1\", features \
@@ -55,20 +53,11 @@ impl Instrumented {
         Ok(Instrumented { root, streams, is_told: told.is_some(), notes, has_hooks: None })
     }
 
-    /// Names the recordings of the processes that have ended, each of which comes with the dump of its ending. Gives
-    /// the lines that the user should then see.
-    pub fn finish<'a>(mut self, ended: impl Iterator<Item = (&'a Stem, Option<&'a Path>)>, json: bool) -> String {
+    /// Writes names into the recordings of the processes that have `ended`, each given with the dump of its ending.
+    /// Returns notes for the user.
+    pub fn finish<'a>(mut self, ended: impl Iterator<Item = (&'a Stem, Option<&'a Path>)>) -> Vec<String> {
         ended.for_each(|(stem, ending)| self.finish_process(stem, ending));
-        let line = |note: &str| match json {
-            true => format!("{}\n", Object::new().text("kind", "note").text("text", note)),
-            false => format!("aftertrace: {}\n", Printable(note)),
-        };
-        self.notes
-            .iter()
-            .map(String::as_str)
-            .chain((self.has_hooks == Some(false)).then_some(NO_HOOKS))
-            .map(line)
-            .collect()
+        self.notes.into_iter().chain((self.has_hooks == Some(false)).then(|| NO_HOOKS.to_owned())).collect()
     }
 
     /// Our stream takes the place of the dump of the `ending`, of which it is the longer version, unless it stops

@@ -1,6 +1,6 @@
 //! Running touches of lines through the levels, and counting how far each gets.
 
-use super::level::Level;
+use super::level::CacheLevel;
 use crate::analysis::memory::geometry::Geometry;
 
 pub const MAX_LEVELS: usize = 4;
@@ -33,7 +33,7 @@ pub struct Touch {
 }
 
 pub struct Hierarchy {
-    levels: Vec<Level>,
+    levels: Vec<CacheLevel>,
     pub by_part: Vec<Counts>,
     pub by_function: Vec<Counts>,
 }
@@ -42,7 +42,7 @@ impl Hierarchy {
     /// There are from one to [`MAX_LEVELS`] levels.
     pub fn new(levels: &[Geometry]) -> Hierarchy {
         Hierarchy {
-            levels: levels.iter().copied().map(Level::new).collect(),
+            levels: levels.iter().copied().map(CacheLevel::new).collect(),
             by_part: Vec::new(),
             by_function: Vec::new(),
         }

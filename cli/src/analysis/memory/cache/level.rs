@@ -2,7 +2,7 @@
 
 use crate::analysis::memory::geometry::Geometry;
 
-pub struct Level {
+pub struct CacheLevel {
     /// Each set's lines as a ring, from the most to the least recently used, so that a miss moves none of them. A line
     /// is its number plus one; 0 is an empty way.
     tags: Vec<u64>,
@@ -12,10 +12,10 @@ pub struct Level {
     line_bits: u32,
 }
 
-impl Level {
-    pub fn new(geometry: Geometry) -> Level {
+impl CacheLevel {
+    pub fn new(geometry: Geometry) -> CacheLevel {
         let (sets, ways) = (geometry.sets() as usize, geometry.ways as usize);
-        Level { tags: vec![0; sets * ways], starts: vec![0; sets], ways, line_bits: geometry.line.ilog2() }
+        CacheLevel { tags: vec![0; sets * ways], starts: vec![0; sets], ways, line_bits: geometry.line.ilog2() }
     }
 
     /// Says whether the line of `address` was there. It is afterwards.
@@ -51,7 +51,7 @@ mod tests {
 
     #[test]
     fn a_set_agrees_with_a_plain_list() {
-        let (mut level, mut list, mut state) = (Level::new("320,5".parse().unwrap()), Vec::new(), 1u32);
+        let (mut level, mut list, mut state) = (CacheLevel::new("320,5".parse().unwrap()), Vec::new(), 1u32);
         for _ in 0..5_000 {
             state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
             let line = u64::from(state >> 29);

@@ -3,33 +3,41 @@
 use std::collections::HashMap;
 
 use aftertrace_core::trace::Nanos;
+use serde::Serialize;
 
-use super::paths::Path;
+use crate::analysis::memory::call_paths::PathId;
 
 /// Bytes are wide enough that no trace can overflow them.
-#[derive(Clone, Copy, Default)]
-pub struct Figures {
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct HeapFigures {
     pub allocations: u64,
     pub reallocations: u64,
-    pub allocated: u128,
+    pub allocated_bytes: u128,
     /// The most that was live at once.
-    pub peak: u128,
+    pub peak_bytes: u128,
     /// What was live when the whole heap had its peak.
-    pub at_peak: u128,
-    pub live: u128,
+    #[serde(skip)]
+    pub at_peak_bytes: u128,
+    pub live_bytes: u128,
     pub live_blocks: u64,
-    /// What was never seen to be freed, but may have been among lost records. It is not in `live`.
-    pub unknown: u128,
+    /// What was never seen to be freed, but may have been among lost records. It is not in `live_bytes`.
+    pub unknown_bytes: u128,
     pub unknown_blocks: u64,
-    /// The serial number of the whole heap's peak that `at_peak` is for.
+    /// The serial number of the whole heap's peak that `at_peak_bytes` is for.
+    #[serde(skip)]
     peak_serial: u64,
 }
 
-impl Figures {
-    /// Brings `at_peak` up to date. It comes before each change, which spares a new peak a visit to every path.
-    fn settle(&mut self, peak_serial: u64) -> &mut Figures {
+impl HeapFigures {
+    /// The allocations and reallocations together.
+    pub fn count(&self) -> u64 {
+        self.allocations + self.reallocations
+    }
+
+    /// Brings `at_peak_bytes` up to date. It comes before each change, which spares a new peak a visit to every path.
+    fn settle(&mut self, peak_serial: u64) -> &mut HeapFigures {
         if std::mem::replace(&mut self.peak_serial, peak_serial) != peak_serial {
-            self.at_peak = self.live;
+            self.at_peak_bytes = self.live_bytes;
         }
         self
     }
@@ -37,39 +45,40 @@ impl Figures {
 
 /// A block as it is handed out.
 #[derive(Clone, Copy)]
-pub struct Block {
+pub struct HeapBlock {
     pub size: u64,
-    pub path: Path,
+    pub path: PathId,
     /// The place of its record in the trace.
     pub serial: u64,
     pub is_reallocation: bool,
 }
 
 #[derive(Default)]
-pub struct Ledger {
-    pub total: Figures,
+pub struct HeapAccounting {
+    pub total: HeapFigures,
     pub peak_time: Nanos,
     pub frees: u64,
     /// Frees of blocks whose allocation the trace does not have.
     pub unmatched_frees: u64,
-    by_path: Vec<(Path, Figures)>,
-    blocks: HashMap<u64, Block>,
+    by_path: Vec<HeapFigures>,
+    blocks: HashMap<u64, HeapBlock>,
     peak_serial: u64,
 }
 
-impl Ledger {
-    pub fn allocate(&mut self, time: Nanos, address: u64, block: Block) {
+impl HeapAccounting {
+    pub fn allocate(&mut self, time: Nanos, address: u64, block: HeapBlock) {
         // An address that is handed out again was freed, whether or not the trace says so.
         if let Some(old) = self.blocks.insert(address, block) {
-            self.take_off(old);
+            self.subtract(old);
         }
-        let (size, old_peak) = (u128::from(block.size), self.total.peak);
-        for figures in self.accounts(block.path) {
+        let (size, old_peak) = (u128::from(block.size), self.total.peak_bytes);
+        for figures in self.figures_of(block.path) {
             *(if block.is_reallocation { &mut figures.reallocations } else { &mut figures.allocations }) += 1;
-            (figures.allocated, figures.live) = (figures.allocated + size, figures.live + size);
-            (figures.live_blocks, figures.peak) = (figures.live_blocks + 1, figures.peak.max(figures.live));
+            (figures.allocated_bytes, figures.live_bytes) = (figures.allocated_bytes + size, figures.live_bytes + size);
+            (figures.live_blocks, figures.peak_bytes) =
+                (figures.live_blocks + 1, figures.peak_bytes.max(figures.live_bytes));
         }
-        if self.total.peak > old_peak {
+        if self.total.peak_bytes > old_peak {
             (self.peak_time, self.peak_serial) = (time, self.peak_serial + 1);
         }
     }
@@ -77,36 +86,35 @@ impl Ledger {
     pub fn free(&mut self, address: u64) {
         self.frees += 1;
         match self.blocks.remove(&address) {
-            Some(block) => self.take_off(block),
+            Some(block) => self.subtract(block),
             None => self.unmatched_frees += 1,
         }
     }
 
-    fn take_off(&mut self, block: Block) {
-        for figures in self.accounts(block.path) {
-            (figures.live, figures.live_blocks) = (figures.live - u128::from(block.size), figures.live_blocks - 1);
+    fn subtract(&mut self, block: HeapBlock) {
+        for figures in self.figures_of(block.path) {
+            (figures.live_bytes, figures.live_blocks) =
+                (figures.live_bytes - u128::from(block.size), figures.live_blocks - 1);
         }
     }
 
-    fn accounts(&mut self, path: Path) -> [&mut Figures; 2] {
-        if path.index() >= self.by_path.len() {
-            self.by_path.resize(path.index() + 1, Default::default());
+    fn figures_of(&mut self, path: PathId) -> [&mut HeapFigures; 2] {
+        if path.0 >= self.by_path.len() {
+            self.by_path.resize(path.0 + 1, Default::default());
         }
-        let (name, figures) = &mut self.by_path[path.index()];
-        *name = path;
-        [self.total.settle(self.peak_serial), figures.settle(self.peak_serial)]
+        [self.total.settle(self.peak_serial), self.by_path[path.0].settle(self.peak_serial)]
     }
 
-    /// Gives each path that allocated. Blocks from before the record `sound_from` are not known to be live.
-    pub fn close(&mut self, sound_from: u64) -> Vec<(Path, Figures)> {
-        for block in std::mem::take(&mut self.blocks).into_values().filter(|block| block.serial < sound_from) {
-            self.take_off(block);
-            for figures in self.accounts(block.path) {
-                figures.unknown += u128::from(block.size);
+    /// Gives each path that allocated. Blocks from before the record `reliable_from` are not known to be live.
+    pub fn close(&mut self, reliable_from: u64) -> Vec<(PathId, HeapFigures)> {
+        for block in std::mem::take(&mut self.blocks).into_values().filter(|block| block.serial < reliable_from) {
+            self.subtract(block);
+            for figures in self.figures_of(block.path) {
+                figures.unknown_bytes += u128::from(block.size);
                 figures.unknown_blocks += 1;
             }
         }
-        let used = self.by_path.iter_mut().filter(|(_, figures)| figures.allocations + figures.reallocations > 0);
-        used.map(|(path, figures)| (*path, *figures.settle(self.peak_serial))).collect()
+        let used = self.by_path.iter_mut().enumerate().filter(|(_, figures)| figures.count() > 0);
+        used.map(|(path, figures)| (PathId(path), *figures.settle(self.peak_serial))).collect()
     }
 }

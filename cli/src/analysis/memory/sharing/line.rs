@@ -1,6 +1,7 @@
 //! One cache line, as it moves between the threads that use it.
 
 use aftertrace_core::trace::{SiteId, ThreadId};
+use serde::Serialize;
 
 use crate::analysis::memory::parts::Part;
 
@@ -9,76 +10,77 @@ const MAX_USERS: usize = 256;
 const MAX_USES: usize = 32;
 
 /// A bit for each byte of a line.
-pub type Mask = u128;
+pub type ByteMask = u128;
 
 /// One access, as far as it is in one line.
 #[derive(Clone, Copy)]
-pub struct Touch {
+pub struct LineAccess {
     pub thread: ThreadId,
-    pub bytes: Mask,
+    pub bytes: ByteMask,
     pub writes: bool,
     pub part: Part,
     pub function: Option<SiteId>,
 }
 
 /// What one thread did to one part of a line.
-pub struct Use {
+pub struct PartUse {
     pub part: Part,
     /// The function of the latest access.
     pub function: Option<SiteId>,
-    pub bytes: Mask,
+    pub bytes: ByteMask,
     pub reads: u64,
     pub writes: u64,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Touched {
-    any: Mask,
-    written: Mask,
+struct TouchedBytes {
+    any: ByteMask,
+    written: ByteMask,
 }
 
-impl Touched {
-    fn add(&mut self, other: Touched) {
+impl TouchedBytes {
+    fn add(&mut self, other: TouchedBytes) {
         (self.any, self.written) = (self.any | other.any, self.written | other.written);
     }
 
     /// Whether one wrote a byte that the other touched.
-    fn conflicts_with(self, other: Touched) -> bool {
+    fn conflicts_with(self, other: TouchedBytes) -> bool {
         self.written & other.any | self.any & other.written != 0
     }
 }
 
-pub struct User {
+pub struct LineUser {
     pub thread: ThreadId,
-    pub uses: Vec<Use>,
+    pub uses: Vec<PartUse>,
     accesses: u64,
-    ever: Touched,
+    ever: TouchedBytes,
     /// What the others have touched since it last took the line.
-    meanwhile: Touched,
+    meanwhile: TouchedBytes,
     /// What they had touched when it last took the line, while that transfer still counts as false.
-    suspect: Option<Touched>,
+    suspect: Option<TouchedBytes>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Sharing {
     False,
     True,
 }
 
 #[derive(Default)]
-pub struct Line {
-    pub users: Vec<User>,
+pub struct CacheLine {
+    pub users: Vec<LineUser>,
     /// The last thread to use it, and what that has touched since another did.
-    last: Option<(ThreadId, Touched)>,
+    last: Option<(ThreadId, TouchedBytes)>,
     pub false_transfers: u64,
     pub true_transfers: u64,
 }
 
-impl Line {
+impl CacheLine {
     /// A thread takes the line when it reads after another's write, or writes after another's access. That is true
     /// sharing if, before it loses the line again, it touches a byte that the others wrote or writes one that they read.
-    pub fn touch(&mut self, touch: Touch) {
-        let touched = Touched { any: touch.bytes, written: if touch.writes { touch.bytes } else { 0 } };
+    pub fn touch(&mut self, touch: LineAccess) {
+        let touched = TouchedBytes { any: touch.bytes, written: if touch.writes { touch.bytes } else { 0 } };
         let at = self.place_of(touch.thread);
         let run = self.last.filter(|&(thread, _)| thread == touch.thread).map(|(_, run)| run);
         let user = &mut self.users[at];
@@ -102,8 +104,8 @@ impl Line {
     /// A newcomer has missed only what the last user did.
     fn place_of(&mut self, thread: ThreadId) -> usize {
         self.users.iter().position(|user| user.thread == thread).unwrap_or_else(|| {
-            let (uses, ever, meanwhile) = (Vec::new(), Touched::default(), self.last.unwrap_or_default().1);
-            let user = User { thread, uses, accesses: 0, ever, meanwhile, suspect: None };
+            let (uses, ever, meanwhile) = (Vec::new(), TouchedBytes::default(), self.last.unwrap_or_default().1);
+            let user = LineUser { thread, uses, accesses: 0, ever, meanwhile, suspect: None };
             add_within(&mut self.users, MAX_USERS, user, |user| user.accesses)
         })
     }
@@ -121,7 +123,7 @@ impl Line {
     /// The verdict on the threads that each used annotated parts at least `least` times, whether or not they happened
     /// to run at the same time. It needs two of them, one of which wrote.
     pub fn by_use(&self, least: u64) -> Option<Sharing> {
-        let is_busy = |user: &&User| {
+        let is_busy = |user: &&LineUser| {
             let annotated = user.uses.iter().filter(|it| it.part != Part::UNANNOTATED);
             annotated.map(|it| it.reads + it.writes).sum::<u64>() >= least
         };
@@ -132,12 +134,12 @@ impl Line {
     }
 }
 
-impl User {
-    fn note(&mut self, Touch { part, function, bytes, writes, .. }: Touch, touched: Touched) {
+impl LineUser {
+    fn note(&mut self, LineAccess { part, function, bytes, writes, .. }: LineAccess, touched: TouchedBytes) {
         self.accesses += 1;
         self.ever.add(touched);
         let at = self.uses.iter().position(|known| known.part == part).unwrap_or_else(|| {
-            let new = Use { part, function, bytes, reads: 0, writes: 0 };
+            let new = PartUse { part, function, bytes, reads: 0, writes: 0 };
             add_within(&mut self.uses, MAX_USES, new, |known| known.reads + known.writes)
         });
         let known = &mut self.uses[at];

@@ -2,25 +2,26 @@
 
 use std::collections::HashMap;
 
-use aftertrace_core::trace::{Kind, Open, ThreadId};
+use aftertrace_core::trace::{Access, ThreadId};
 use anyhow::Result;
 
-use super::line::{Line, Mask, Touch};
-use crate::analysis::memory::bytes_of;
+use super::line::{ByteMask, CacheLine, LineAccess};
+use crate::analysis::memory::call_paths::CallPaths;
+use crate::analysis::memory::effect::{MemoryEffect, bytes_of};
 use crate::analysis::memory::parts::Parts;
 use crate::input::source::Source;
 use crate::input::summary::Summary;
 
 /// The lines that more than one thread touched and some thread wrote.
-pub struct Followed {
+pub struct SharedLines {
     pub summary: Summary,
     pub accesses: u64,
     /// By address.
-    pub lines: HashMap<u64, Line>,
+    pub lines: HashMap<u64, CacheLine>,
 }
 
 /// The first pass keeps only this of each line, since there can be many millions.
-struct Seen {
+struct LineFlags {
     thread: ThreadId,
     is_shared: bool,
     is_written: bool,
@@ -28,45 +29,44 @@ struct Seen {
 
 /// Gives `visit` each line of an access: its address, the first byte there, and which bytes.
 #[inline(always)]
-fn each_line(kind: Kind, size: u64, mut visit: impl FnMut(u64, u64, Mask)) {
-    let (Kind::Read(access) | Kind::Write(access)) = kind else { return };
+fn each_line(access: Access, size: u64, mut visit: impl FnMut(u64, u64, ByteMask)) {
     let Some((first, last)) = bytes_of(access) else { return };
     for line in (first & !(size - 1)..=last).step_by(size as usize) {
         let (from, to) = (first.max(line) - line, (last - line).min(size - 1));
-        visit(line, line + from, Mask::MAX << from & Mask::MAX >> (u64::from(Mask::BITS) - 1 - to));
+        visit(line, line + from, ByteMask::MAX << from & ByteMask::MAX >> (u64::from(ByteMask::BITS) - 1 - to));
     }
 }
 
-/// `size` is a power of two, and no more than a [`Mask`] has bits.
-pub fn follow(source: &Source<'_>, parts: &mut Parts, size: u64) -> Result<Followed> {
+/// `size` is a power of two, and no more than a [`ByteMask`] has bits.
+pub fn find_shared_lines(source: &Source<'_>, parts: &mut Parts, size: u64) -> Result<SharedLines> {
     let (mut seen, mut accesses, mut latest) = (HashMap::new(), 0, None);
     let summary = source.scan(|_, record| {
-        let (thread, writes) = (record.thread, matches!(record.kind, Kind::Write(_)));
-        accesses += u64::from(writes || matches!(record.kind, Kind::Read(_)));
-        each_line(record.kind, size, |address, _, _| {
+        let MemoryEffect::Access { access, writes } = MemoryEffect::of(record.kind) else { return };
+        let thread = record.thread;
+        accesses += 1;
+        each_line(access, size, |address, _, _| {
             if latest.replace((address, thread, writes)) != Some((address, thread, writes)) {
-                let line = seen.entry(address).or_insert(Seen { thread, is_shared: false, is_written: false });
+                let line = seen.entry(address).or_insert(LineFlags { thread, is_shared: false, is_written: false });
                 line.is_shared |= line.thread != thread;
                 line.is_written |= writes;
             }
         });
     })?;
     let shared = seen.into_iter().filter(|(_, line)| line.is_shared && line.is_written);
-    let mut lines: HashMap<_, _> = shared.map(|(address, _)| (address, Line::default())).collect();
+    let mut lines: HashMap<_, _> = shared.map(|(address, _)| (address, CacheLine::default())).collect();
     if lines.is_empty() {
-        return Ok(Followed { summary, accesses, lines });
+        return Ok(SharedLines { summary, accesses, lines });
     }
-    let mut open = Open::new();
+    let mut calls = CallPaths::default();
     let summary = source.scan(|catalog, record| {
         parts.push(catalog, &record);
-        open.push(record);
-        each_line(record.kind, size, |address, first, bytes| {
+        let MemoryEffect::Access { access, writes } = MemoryEffect::of(record.kind) else { return calls.push(record) };
+        each_line(access, size, |address, first, bytes| {
             if let Some(line) = lines.get_mut(&address) {
-                let (thread, writes) = (record.thread, matches!(record.kind, Kind::Write(_)));
-                let function = open.stack(thread).last().map(|frame| frame.site);
-                line.touch(Touch { thread, bytes, writes, part: parts.at(first), function });
+                let (thread, function) = (record.thread, calls.innermost(record.thread));
+                line.touch(LineAccess { thread, bytes, writes, part: parts.at(first), function });
             }
         });
     })?;
-    Ok(Followed { summary, accesses, lines })
+    Ok(SharedLines { summary, accesses, lines })
 }

@@ -1,32 +1,32 @@
-//! `show --follow`: a running process's records, as it makes them.
+//! A source that follows a running process, for `show --follow`.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::io::Write;
 use std::rc::Rc;
 
 use aftertrace_core::store::{Follower, LiveReader};
 use aftertrace_core::trace::Reader;
 use anyhow::{Result, ensure};
 
-use super::{TreePrinter, record_json};
+use super::locate::SourceArgs;
+use super::recordings::running_at;
+use super::source::Source;
+use super::summary::Summary;
 use crate::failure::Failure;
-use crate::input::locate::SourceArgs;
-use crate::input::recordings::running_at;
-use crate::input::source::Source;
-use crate::print::{Screen, path_text};
+use crate::print::path_text;
 
 /// How many of the records so far it starts with, unless a cut says where.
 const RECENT: usize = 10;
 
-pub fn follow(arguments: &SourceArgs, json: bool, screen: Screen, out: &mut dyn Write) -> Result<()> {
+/// Returns the summary of the records so far, and a source whose one pass lasts until the process ends.
+pub fn follow(arguments: &SourceArgs) -> Result<(Summary, Source<'static>)> {
     let mut cuts = arguments.cuts.clone();
     let looks_ahead = "--min-duration has to look ahead, which --follow cannot";
     ensure!(cuts.min_duration.is_none(), Failure::Usage(looks_ahead.into()));
     let path = arguments.choose(true)?;
-    let at_rest =
+    let not_running =
         || Failure::NotFound(format!("--follow needs a running process, and {} is not one", path_text(&path)));
-    running_at(&path).ok_or_else(at_rest)?;
+    running_at(&path).ok_or_else(not_running)?;
 
     let so_far = arguments.at(path.clone())?;
     let mut times = VecDeque::new();
@@ -48,18 +48,5 @@ pub fn follow(arguments: &SourceArgs, json: bool, screen: Screen, out: &mut dyn 
     };
     let source = cuts.apply(Source { open: Rc::new(open), ..so_far })?;
     follows.set(true);
-
-    if json { writeln!(out, "{}", summary.json()) } else { summary.write_text(out, screen) }?;
-    out.flush()?;
-    let mut printer = TreePrinter::new(screen);
-    source.pass()?.without_progress().batches(|catalog, batch| {
-        if json {
-            batch.iter().try_for_each(|record| writeln!(out, "{}", record_json(catalog, record)))?;
-        } else {
-            printer.write(catalog, batch, out)?;
-            printer.flush(catalog, out)?;
-        }
-        Ok(out.flush()?)
-    })?;
-    Ok(())
+    Ok((summary, source))
 }

@@ -1,0 +1,51 @@
+//! Writing a source in another format.
+
+use std::fs;
+use std::path::Path;
+
+use aftertrace_core::trace::{Error, Omissions, Printable};
+use aftertrace_formats::xray::names_path;
+use aftertrace_formats::{Destination, Format, Output};
+use anyhow::{Context, Result, bail};
+
+use crate::failure::Failure;
+use crate::input::output_guard::refuse_source;
+use crate::input::source::Source;
+use crate::input::summary::Summary;
+
+pub struct Conversion {
+    pub summary: Summary,
+    pub format: Format,
+    pub omissions: Omissions,
+    /// The size of the output, if that is a file or folder.
+    pub bytes: Option<u64>,
+}
+
+pub fn convert(source: &Source<'_>, output: &Output) -> Result<Conversion> {
+    let path = if let Destination::Path(path) = &output.destination { Some(path.as_path()) } else { None };
+    if let Some(path) = path {
+        if path == Path::new("-") {
+            bail!(Failure::Usage("a trace cannot go to standard output; give -o a file".into()));
+        }
+        refuse_source(source, path, output.format == Format::Ctf)?;
+        if matches!(output.format, Format::XRay | Format::XRayV1) {
+            refuse_source(source, &names_path(path), false)?;
+        }
+    }
+    // The source is opened first, so that a bad one leaves the destination as it was.
+    let pass = source.pass()?;
+    let unwritable = || format!("cannot write {}", Printable(&output.destination.to_string()));
+    let mut writer = output.create().map_err(Error::Io).with_context(unwritable)?;
+    let summary =
+        pass.batches(|catalog, batch| writer.write(catalog, batch).map_err(Error::Io).with_context(unwritable))?;
+    let omissions = writer.finish(&summary.catalog).map_err(Error::Io).with_context(unwritable)?;
+    drop(writer);
+    Ok(Conversion { summary, format: output.format, omissions, bytes: path.and_then(size) })
+}
+
+fn size(path: &Path) -> Option<u64> {
+    match fs::read_dir(path) {
+        Ok(entries) => Some(entries.flatten().filter_map(|entry| size(&entry.path())).sum()),
+        Err(_) => fs::metadata(path).ok().map(|metadata| metadata.len()),
+    }
+}

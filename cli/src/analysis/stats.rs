@@ -1,0 +1,103 @@
+//! A profile's rows in order, and the comparison of two profiles.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::profile::{Grouping, Profile, Row};
+use crate::input::source::Source;
+use crate::input::summary::Summary;
+
+/// The figures of one function or span. A time is `None` where the row has no such time.
+#[derive(Clone, Copy, Serialize)]
+pub struct RowFigures {
+    pub count: u64,
+    pub total_ns: Option<u64>,
+    pub self_ns: Option<u64>,
+    pub p50_ns: Option<u64>,
+    pub p99_ns: Option<u64>,
+    pub p999_ns: Option<u64>,
+    pub max_ns: Option<u64>,
+    pub busy_ns: Option<u64>,
+    pub waiting_ns: Option<u64>,
+    pub errors: u64,
+    pub panics: u64,
+    pub cancelled: u64,
+    pub cut_off: u64,
+}
+
+impl RowFigures {
+    pub fn of(row: &Row) -> RowFigures {
+        let timed = |nanos: u64| (row.durations.count() > 0).then_some(nanos);
+        let percentile = |thousandths| row.durations.permille(thousandths).map(|nanos| nanos.0);
+        let busy_ns = timed(row.busy).filter(|_| row.is_span);
+        RowFigures {
+            count: row.calls(),
+            total_ns: timed(row.total),
+            self_ns: timed(row.own),
+            p50_ns: percentile(500),
+            p99_ns: percentile(990),
+            p999_ns: percentile(999),
+            max_ns: row.durations.max().map(|nanos| nanos.0),
+            busy_ns,
+            waiting_ns: busy_ns.map(|busy| row.total.saturating_sub(busy)),
+            errors: row.errors,
+            panics: row.panics,
+            cancelled: row.cancelled,
+            cut_off: row.cut_off,
+        }
+    }
+}
+
+/// Each row before its children. Siblings are sorted by thread, then by the largest `key`, then by name.
+pub fn sorted_rows(profile: &Profile, key: impl Fn(RowFigures) -> Option<u64>) -> Vec<&Row> {
+    let mut sorted: Vec<_> = profile.rows.iter().enumerate().collect();
+    sorted.sort_by_cached_key(|&(_, row)| {
+        let thread = row.thread.map(|thread| profile.summary.catalog.thread(thread).number);
+        Reverse((thread, Reverse(key(RowFigures::of(row))), profile.name(row)))
+    });
+    let (mut pending, mut children) = (Vec::new(), vec![Vec::new(); sorted.len()]);
+    for (index, row) in sorted {
+        row.parent.map_or(&mut pending, |parent| &mut children[parent]).push(index);
+    }
+    let next = || pending.pop().inspect(|&index| pending.append(&mut children[index]));
+    std::iter::from_fn(next).map(|index| &profile.rows[index]).collect()
+}
+
+pub struct Comparison {
+    pub before: Summary,
+    pub after: Summary,
+    /// The largest change in self time comes first.
+    pub rows: Vec<ComparedRow>,
+}
+
+/// One function, in each of the two traces that has it.
+#[derive(Serialize)]
+pub struct ComparedRow {
+    pub name: String,
+    pub before: Option<RowFigures>,
+    pub after: Option<RowFigures>,
+}
+
+/// Pairs functions by name. Several functions of one name are paired in the order of their files and lines.
+pub fn compare(after: &Source<'_>, before: &Source<'_>) -> Result<Comparison> {
+    let (after, before) = (Profile::read(after, Grouping::default())?, Profile::read(before, Grouping::default())?);
+    let mut by_name: BTreeMap<&str, [Vec<&Row>; 2]> = BTreeMap::new();
+    for (side, profile) in [&before, &after].into_iter().enumerate() {
+        let mut rows: Vec<_> = profile.rows.iter().map(|row| (profile.summary.catalog.site(row.site), row)).collect();
+        rows.sort_by_key(|(site, _)| (&site.file, site.line));
+        rows.into_iter().for_each(|(site, row)| by_name.entry(&site.name).or_default()[side].push(row));
+    }
+    let mut rows = Vec::new();
+    for (name, sides) in by_name {
+        for index in 0..sides[0].len().max(sides[1].len()) {
+            let [before, after] = sides.each_ref().map(|side| side.get(index).copied().map(RowFigures::of));
+            rows.push(ComparedRow { name: name.to_owned(), before, after });
+        }
+    }
+    let self_ns = |side: Option<RowFigures>| side.and_then(|figures| figures.self_ns).unwrap_or(0);
+    rows.sort_by_key(|row| Reverse(self_ns(row.before).abs_diff(self_ns(row.after))));
+    Ok(Comparison { before: before.summary, after: after.summary, rows })
+}

@@ -1,0 +1,110 @@
+//! The views of a trace's [`Summary`], with which every report begins.
+
+use std::io;
+
+use aftertrace_core::trace::Printable;
+use serde::Serialize;
+
+use crate::input::summary::Summary;
+use crate::print::json::{ThreadJson, thread_json};
+use crate::print::{Lasting, Printer, Style, Timestamp, plural};
+
+pub fn write_header(summary: &Summary, out: &mut Printer<'_>) -> io::Result<()> {
+    let Summary { file, is_cut, catalog, tally } = summary;
+    writeln!(out, "{} in {}", out.screen.paint(Style::Strong, summary.process()), Printable(file))?;
+    let (from, to) = tally.covered();
+    let mut line = plural(tally.records, "record");
+    if tally.records > 0 {
+        line += &format!(" over {} ({}s to {}s)", Lasting(to.since(from)), Timestamp(from), Timestamp(to));
+    }
+    line += &format!("{}; lost: {}", if *is_cut { ", cut" } else { "" }, tally.lost().text());
+    if catalog.damage_count() > 0 {
+        line += &format!("; the file is damaged in {}", plural(catalog.damage_count(), "place"));
+    }
+    out.paragraph(0, &line)?;
+    summary.why_empty().map_or(Ok(()), |reason| out.paragraph(0, &format!("The trace is empty, because {reason}.")))
+}
+
+/// Writes a report as one object: the keys `kind` and `trace`, and then the keys of `body`.
+pub fn write_json_report(kind: &str, summary: &Summary, body: impl Serialize, out: &mut Printer<'_>) -> io::Result<()> {
+    out.json(ReportJson { kind, trace: trace_json(summary), body })
+}
+
+#[derive(Serialize)]
+struct ReportJson<'a, T> {
+    kind: &'a str,
+    trace: TraceJson<'a>,
+    #[serde(flatten)]
+    body: T,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename = "trace")]
+pub struct TraceJson<'a> {
+    program: &'a str,
+    pid: u32,
+    file: &'a str,
+    started_unix_ns: u64,
+    from_ns: u64,
+    to_ns: u64,
+    records: u64,
+    cut: bool,
+    lost: u64,
+    losses: Vec<LossJson>,
+    damaged: u64,
+    damage: Vec<DamageJson<'a>>,
+    untracked: u64,
+    cause: &'a str,
+    threads: Vec<NamedThreadJson<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    empty: Option<String>,
+}
+
+#[derive(Serialize)]
+struct LossJson {
+    #[serde(flatten)]
+    thread: ThreadJson,
+    cause: &'static str,
+    count: u64,
+    uncounted_gaps: u64,
+}
+
+#[derive(Serialize)]
+struct DamageJson<'a> {
+    offset: u64,
+    problem: &'a str,
+}
+
+#[derive(Serialize)]
+struct NamedThreadJson<'a> {
+    thread: u64,
+    tid: u64,
+    name: &'a str,
+}
+
+pub fn trace_json(summary: &Summary) -> TraceJson<'_> {
+    let Summary { file, is_cut, catalog, tally } = summary;
+    let losses = tally.losses.iter().map(|(&(thread, cause), loss)| {
+        let thread = thread_json(catalog, thread);
+        LossJson { thread, cause: cause.name(), count: loss.records, uncounted_gaps: loss.uncounted }
+    });
+    let threads = catalog.threads().map(|(_, it)| NamedThreadJson { thread: it.number, tid: it.tid, name: &it.name });
+    TraceJson {
+        program: &catalog.process.program,
+        pid: catalog.process.pid,
+        file,
+        started_unix_ns: catalog.process.started_unix_ns,
+        from_ns: tally.covered().0.0,
+        to_ns: tally.covered().1.0,
+        records: tally.records,
+        cut: *is_cut,
+        lost: tally.lost().records,
+        losses: losses.collect(),
+        damaged: catalog.damage_count(),
+        damage: catalog.damage().iter().map(|at| DamageJson { offset: at.offset, problem: &at.problem }).collect(),
+        untracked: catalog.untracked,
+        cause: catalog.ending.cause.name(),
+        threads: threads.collect(),
+        empty: summary.why_empty(),
+    }
+}
