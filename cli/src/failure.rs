@@ -28,7 +28,8 @@ pub fn exit_status(error: &anyhow::Error) -> u8 {
     }
 }
 
-/// Whether whoever read the report has stopped, as `head` does. A trace's own I/O fails with another type.
+/// Whether the reader of standard output has closed the pipe, as `head` does. I/O errors on a trace have another type,
+/// so they never match.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use aftertrace_core::trace::Printable;
 use clap::Parser;
 use commands::Arguments;
-use print::{Printer, Screen, Style};
+use print::{Printer, Screen, TextStyle};
 
 fn main() -> ExitCode {
     if let Some(status) = launch::instrument::as_compiler() {
@@ -31,8 +31,8 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if failure::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            let label = Screen::of(&io::stderr()).paint(Style::Alarm, "error:");
-            // With stderr closed too, the exit status is all that can be said.
+            let label = Screen::of(&io::stderr()).paint(TextStyle::Alarm, "error:");
+            // If stderr is closed too, only the exit status can report the error.
             let _ = writeln!(io::stderr(), "{label} {}", Printable(&format!("{error:#}")));
             ExitCode::from(failure::exit_status(&error))
         }

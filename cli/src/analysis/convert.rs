@@ -9,8 +9,8 @@ use aftertrace_formats::{Destination, Format, Output};
 use anyhow::{Context, Result, bail};
 
 use crate::failure::Failure;
-use crate::input::output_guard::refuse_source;
-use crate::input::source::Source;
+use crate::input::output_guard::check_not_source;
+use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
 pub struct Conversion {
@@ -21,15 +21,15 @@ pub struct Conversion {
     pub bytes: Option<u64>,
 }
 
-pub fn convert(source: &Source<'_>, output: &Output) -> Result<Conversion> {
+pub fn convert(source: &TraceSource<'_>, output: &Output) -> Result<Conversion> {
     let path = if let Destination::Path(path) = &output.destination { Some(path.as_path()) } else { None };
     if let Some(path) = path {
         if path == Path::new("-") {
             bail!(Failure::Usage("a trace cannot go to standard output; give -o a file".into()));
         }
-        refuse_source(source, path, output.format == Format::Ctf)?;
+        check_not_source(source, path, output.format == Format::Ctf)?;
         if matches!(output.format, Format::XRay | Format::XRayV1) {
-            refuse_source(source, &names_path(path), false)?;
+            check_not_source(source, &names_path(path), false)?;
         }
     }
     // The source is opened first, so that a bad one leaves the destination as it was.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::profile::{Grouping, Profile};
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 use crate::print::thread_text;
 
@@ -23,7 +23,7 @@ pub struct FlameStack {
     pub self_ns: u64,
 }
 
-pub fn analyse(source: &Source<'_>, by_thread: bool) -> Result<(Summary, Flame)> {
+pub fn analyse(source: &TraceSource<'_>, by_thread: bool) -> Result<(Summary, Flame)> {
     let profile = Profile::read(source, Grouping { by_thread, by_path: true })?;
     let mut sums = BTreeMap::<Vec<String>, u64>::new();
     for row in profile.rows.iter().filter(|row| row.own > 0 || row.cut_off_own > 0) {

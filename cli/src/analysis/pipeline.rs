@@ -1,18 +1,19 @@
-//! Reading on one thread while adding up on another. The two take about as long.
+//! Reading a trace on one thread while another thread adds it up. The two jobs take about equally long.
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 
 use anyhow::{Context, Result};
 
-/// How many parcels the reader can be ahead.
-const PARCELS: usize = 16;
+/// How many messages the reading thread may be ahead.
+const MESSAGES_AHEAD: usize = 16;
 const STOPPED: &str = "the thread that adds up has stopped";
 
-/// The reader's end.
+/// The reading thread's end of the pipeline.
 pub struct Pipe<P> {
-    /// What goes next. After `send` it is one that has come back, as the other thread left it.
-    pub parcel: P,
+    /// The next message to send. Messages are reused: after `send`, this is an earlier one, as the other thread left
+    /// it.
+    pub message: P,
     full: Sender<P>,
     used: Receiver<P>,
 }
@@ -20,11 +21,11 @@ pub struct Pipe<P> {
 impl<P> Pipe<P> {
     pub fn send(&mut self) -> Result<()> {
         let next = self.used.recv().context(STOPPED)?;
-        self.full.send(std::mem::replace(&mut self.parcel, next)).ok().context(STOPPED)
+        self.full.send(std::mem::replace(&mut self.message, next)).ok().context(STOPPED)
     }
 }
 
-/// Runs `read` here, and `add_up` on another thread for each parcel that it sends.
+/// Runs `read` on this thread, and `add_up` on another thread for each message that `read` sends.
 pub fn run<P: Default + Send, R>(
     mut add_up: impl FnMut(&mut P) + Send,
     read: impl FnOnce(&mut Pipe<P>) -> Result<R>,
@@ -32,13 +33,13 @@ pub fn run<P: Default + Send, R>(
     thread::scope(|scope| {
         let ((full, arriving), (returning, used)) = (channel(), channel());
         thread::Builder::new().spawn_scoped(scope, move || {
-            // Sending fails only when the reader is done, and needs no more.
-            (0..PARCELS).for_each(|_| drop(returning.send(P::default())));
-            for mut parcel in arriving {
-                add_up(&mut parcel);
-                drop(returning.send(parcel));
+            // Returning a message fails only when the reading thread is done and needs no more of them.
+            (0..MESSAGES_AHEAD).for_each(|_| drop(returning.send(P::default())));
+            for mut message in arriving {
+                add_up(&mut message);
+                drop(returning.send(message));
             }
         })?;
-        read(&mut Pipe { parcel: P::default(), full, used })
+        read(&mut Pipe { message: P::default(), full, used })
     })
 }

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::profile::{Grouping, Profile, Row};
-use crate::input::source::Source;
+use super::profile::{Grouping, Profile, ProfileRow};
+use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
 /// The figures of one function or span. A time is `None` where the row has no such time.
@@ -29,7 +29,7 @@ pub struct RowFigures {
 }
 
 impl RowFigures {
-    pub fn of(row: &Row) -> RowFigures {
+    pub fn of(row: &ProfileRow) -> RowFigures {
         let timed = |nanos: u64| (row.durations.count() > 0).then_some(nanos);
         let percentile = |thousandths| row.durations.permille(thousandths).map(|nanos| nanos.0);
         let busy_ns = timed(row.busy).filter(|_| row.is_span);
@@ -52,7 +52,7 @@ impl RowFigures {
 }
 
 /// Each row before its children. Siblings are sorted by thread, then by the largest `key`, then by name.
-pub fn sorted_rows(profile: &Profile, key: impl Fn(RowFigures) -> Option<u64>) -> Vec<&Row> {
+pub fn sorted_rows(profile: &Profile, key: impl Fn(RowFigures) -> Option<u64>) -> Vec<&ProfileRow> {
     let mut sorted: Vec<_> = profile.rows.iter().enumerate().collect();
     sorted.sort_by_cached_key(|&(_, row)| {
         let thread = row.thread.map(|thread| profile.summary.catalog.thread(thread).number);
@@ -82,9 +82,9 @@ pub struct ComparedRow {
 }
 
 /// Pairs functions by name. Several functions of one name are paired in the order of their files and lines.
-pub fn compare(after: &Source<'_>, before: &Source<'_>) -> Result<Comparison> {
+pub fn compare(after: &TraceSource<'_>, before: &TraceSource<'_>) -> Result<Comparison> {
     let (after, before) = (Profile::read(after, Grouping::default())?, Profile::read(before, Grouping::default())?);
-    let mut by_name: BTreeMap<&str, [Vec<&Row>; 2]> = BTreeMap::new();
+    let mut by_name: BTreeMap<&str, [Vec<&ProfileRow>; 2]> = BTreeMap::new();
     for (side, profile) in [&before, &after].into_iter().enumerate() {
         let mut rows: Vec<_> = profile.rows.iter().map(|row| (profile.summary.catalog.site(row.site), row)).collect();
         rows.sort_by_key(|(site, _)| (&site.file, site.line));

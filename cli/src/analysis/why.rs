@@ -7,7 +7,7 @@ use aftertrace_core::trace::{
 };
 use anyhow::Result;
 
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
 pub struct EndState {
@@ -28,9 +28,10 @@ pub struct RecentEvent {
 }
 
 impl EndState {
-    /// Keeps the last `events` events, and however busy other threads were, some of the thread that ended it all.
-    pub fn read(source: &Source<'_>, events: usize) -> Result<EndState> {
-        let summary = source.survey()?;
+    /// Keeps the last `events` events. It also keeps half as many from the thread that ended the recording, however
+    /// busy other threads were.
+    pub fn read(source: &TraceSource<'_>, events: usize) -> Result<EndState> {
+        let summary = source.summarise()?;
         let ending = &summary.catalog.ending;
         let (mut open, mut number, mut reached) = (Open::new(), 0, false);
         let mut time = ending.time.unwrap_or_default();
@@ -80,7 +81,8 @@ impl EndState {
     }
 }
 
-/// A program runs on between a trigger or a panic and its dump, and by then the calls of interest have ended.
+/// Whether the record came after the ending. A program runs on between a trigger or panic and its dump, and by the time
+/// of the dump the calls of interest have ended.
 fn is_after_ending(ending: &Ending, record: Record<'_>) -> bool {
     let Some(time) = ending.time else { return false };
     let closes = |slow| matches!(record.kind, Kind::Exit { site, .. } | Kind::End { site, .. } if site == slow);

@@ -11,11 +11,11 @@ use crate::analysis::memory::cache::{
     CacheMisses, GeometrySource, LevelMisses, MAX_LEVELS, MissRow, analyse, can_simulate,
 };
 use crate::analysis::memory::geometry::Geometry;
-use crate::analysis::memory::parts::Parts;
+use crate::analysis::memory::parts::FieldMap;
 use crate::failure::Failure;
 use crate::input::locate::SourceArgs;
 use crate::input::summary::Summary;
-use crate::print::{Bytes, Count, Printer, Table, plural};
+use crate::print::{Bytes, Count, Printer, TextTable, plural};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "cache")]
@@ -31,7 +31,7 @@ pub struct Options {
 pub fn report(source: &SourceArgs, options: Options, out: &mut Printer<'_>) -> Result<()> {
     let problem = format!("give at most {MAX_LEVELS} levels, none with a shorter line than the one before");
     ensure!(can_simulate(&options.levels), Failure::Usage(problem));
-    let (summary, mut result) = analyse(Parts::new(source.whole_if_selecting()?)?, &source.open()?, options.levels)?;
+    let (summary, mut result) = analyse(FieldMap::new(source.whole_if_selecting()?)?, &source.open()?, options.levels)?;
     if !out.wants_json {
         return Ok(write_text(&summary, &result, options.top.unwrap_or(15), out)?);
     }
@@ -64,7 +64,7 @@ fn write_text(summary: &Summary, result: &CacheMisses, top: usize, out: &mut Pri
         text += " Records were lost, so the counts are of a part of the run.";
     }
     out.paragraph(0, &text)?;
-    let mut table = Table::new(0, &["level", "size", "ways", "line", "accesses", "misses", "miss %"]);
+    let mut table = TextTable::new(0, &["level", "size", "ways", "line", "accesses", "misses", "miss %"]);
     for &LevelMisses { level, geometry, accesses, misses } in &result.levels {
         let mut row = vec![format!("L{level}"), Bytes(geometry.size).to_string()];
         row.extend([geometry.ways, geometry.line, accesses, misses].map(|number| Count(number).to_string()));
@@ -75,7 +75,7 @@ fn write_text(summary: &Summary, result: &CacheMisses, top: usize, out: &mut Pri
     table.write(out)?;
     for (noun, rows) in [("field", &result.fields), ("function", &result.functions)] {
         let titles = [noun, "accesses", "L1 miss %", "L1 misses", "L2 misses", "L3 misses", "L4 misses"];
-        let mut table = Table::new(0, &titles[..3 + result.levels.len()]);
+        let mut table = TextTable::new(0, &titles[..3 + result.levels.len()]);
         for MissRow { name, accesses, misses } in rows.iter().take(top) {
             let cells = [Printable(name).to_string(), Count(*accesses).to_string(), percent(misses[0], *accesses)];
             table.push(cells.into_iter().chain(misses.iter().map(|&count| Count(count).to_string())).collect());

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::header::{write_header, write_json_report};
 use crate::analysis::convert::{Conversion, convert};
 use crate::failure::Failure;
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 use crate::print::{Bytes, Count, Printer};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -37,7 +37,7 @@ impl Options {
     }
 }
 
-pub fn report(source: &Source<'_>, options: &Options, out: &mut Printer<'_>) -> Result<()> {
+pub fn report(source: &TraceSource<'_>, options: &Options, out: &mut Printer<'_>) -> Result<()> {
     let output = options.output()?;
     let (conversion, destination) = (convert(source, &output)?, output.destination.to_string());
     if out.wants_json {
@@ -49,7 +49,8 @@ pub fn report(source: &Source<'_>, options: &Options, out: &mut Printer<'_>) -> 
     Ok(write_caveats(&conversion, out)?)
 }
 
-/// These viewers hold the whole trace in memory, at several times its size on disk. The limits are rules of thumb.
+/// Warns of an output that is too big for its viewer. These viewers hold the whole trace in memory, at several times
+/// its size on disk. The limits are rules of thumb.
 fn size_warning(format: Format, bytes: u64) -> Option<String> {
     let (limit, viewer) = match format {
         Format::Chrome => (256 << 20, "a trace viewer in a browser"),

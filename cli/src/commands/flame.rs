@@ -11,10 +11,10 @@ use inferno::flamegraph;
 use super::header::{write_header, write_json_report};
 use crate::analysis::flame::{FlameStack, analyse};
 use crate::failure::Failure;
-use crate::input::output_guard::refuse_source;
-use crate::input::source::Source;
+use crate::input::output_guard::check_not_source;
+use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
-use crate::print::{Lasting, Printer, path_text};
+use crate::print::{DurationText, Printer, path_text};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "flame")]
@@ -30,10 +30,10 @@ pub struct Options {
     pub by_thread: bool,
 }
 
-pub fn report(source: &Source<'_>, options: &Options, out: &mut Printer<'_>) -> Result<()> {
+pub fn report(source: &TraceSource<'_>, options: &Options, out: &mut Printer<'_>) -> Result<()> {
     let default = (out.screen.is_terminal && !out.wants_json && !options.folded).then_some(Path::new("flame.svg"));
     let path = options.output.as_deref().or(default).filter(|&path| path != Path::new("-"));
-    path.map(|path| refuse_source(source, path, false)).transpose()?;
+    path.map(|path| check_not_source(source, path, false)).transpose()?;
     let ((summary, flame), mut graph) = (analyse(source, options.by_thread)?, Vec::new());
     if out.wants_json {
         write_json_report("flame", &summary, &flame, &mut Printer { stream: &mut graph, ..*out })?;
@@ -60,7 +60,8 @@ fn folded(stacks: &[FlameStack]) -> String {
     stacks.iter().map(line).collect()
 }
 
-/// In folded stacks `;` separates frames, `# ` starts a comment, and a number after a space is a second count.
+/// Makes a name safe in folded stacks, where `;` separates frames, `# ` starts a comment, and a number after a space is
+/// a second count.
 fn frame_name(name: &str) -> String {
     let mut name = xml_safe(name.trim()).replace(';', ",").replace("# ", "#_");
     let is_number = |word: &str| word.chars().all(|c| c.is_ascii_digit() || c == '.');
@@ -70,7 +71,7 @@ fn frame_name(name: &str) -> String {
     if name.is_empty() || name == "#" { format!("({name})") } else { name }
 }
 
-/// Without the characters that XML cannot hold even when escaped.
+/// Replaces the characters that XML cannot hold even when escaped.
 fn xml_safe(text: &str) -> String {
     Printable(text).to_string().replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
@@ -88,7 +89,7 @@ fn svg(summary: &Summary, stacks: &[FlameStack]) -> Result<Vec<u8>> {
     options.title = xml_safe(&format!("{} in {}", summary.process(), summary.file));
     options.subtitle = Some(format!(
         "Time on a thread's stack, over {}; records lost: {}",
-        Lasting(to.since(from)),
+        DurationText(to.since(from)),
         summary.tally.lost().text()
     ));
     (options.count_name, options.deterministic) = ("ns".to_owned(), true);

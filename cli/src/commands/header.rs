@@ -7,15 +7,15 @@ use serde::Serialize;
 
 use crate::input::summary::Summary;
 use crate::print::json::{ThreadJson, thread_json};
-use crate::print::{Lasting, Printer, Style, Timestamp, plural};
+use crate::print::{DurationText, Printer, TextStyle, Timestamp, plural};
 
 pub fn write_header(summary: &Summary, out: &mut Printer<'_>) -> io::Result<()> {
     let Summary { file, is_cut, catalog, tally } = summary;
-    writeln!(out, "{} in {}", out.screen.paint(Style::Strong, summary.process()), Printable(file))?;
+    writeln!(out, "{} in {}", out.screen.paint(TextStyle::Strong, summary.process()), Printable(file))?;
     let (from, to) = tally.covered();
     let mut line = plural(tally.records, "record");
     if tally.records > 0 {
-        line += &format!(" over {} ({}s to {}s)", Lasting(to.since(from)), Timestamp(from), Timestamp(to));
+        line += &format!(" over {} ({}s to {}s)", DurationText(to.since(from)), Timestamp(from), Timestamp(to));
     }
     line += &format!("{}; lost: {}", if *is_cut { ", cut" } else { "" }, tally.lost().text());
     if catalog.damage_count() > 0 {

@@ -9,10 +9,10 @@ use super::header::{write_header, write_json_report};
 use super::memory::write_not_shown;
 use crate::analysis::memory::NO_FUNCTION;
 use crate::analysis::memory::heap::{BlockSource, HeapFigures, HeapUse, PathUse, analyse};
-use crate::input::source::Source;
-use crate::print::{Bytes, Count, Printer, Table, Timestamp, plural};
+use crate::input::source::TraceSource;
+use crate::print::{Bytes, Count, Printer, TextTable, Timestamp, plural};
 
-/// How many callers the text, and the JSON, give for a path.
+/// How many callers the text shows for a path, and how many frames the JSON lists.
 const CALLERS_SHOWN: usize = 3;
 const FRAMES_LISTED: usize = 256;
 const NO_BLOCKS: &str =
@@ -38,7 +38,7 @@ enum HeapColumn {
     Count,
 }
 
-pub fn report(source: &Source<'_>, options: &Options, out: &mut Printer<'_>) -> Result<()> {
+pub fn report(source: &TraceSource<'_>, options: &Options, out: &mut Printer<'_>) -> Result<()> {
     let key = |figures: &HeapFigures| match options.sort {
         HeapColumn::Peak => figures.peak_bytes,
         HeapColumn::Live => figures.live_bytes,
@@ -64,7 +64,7 @@ fn write_text(result: &HeapUse, out: &mut Printer<'_>) -> io::Result<()> {
         return out.paragraph(0, NO_BLOCKS);
     }
     out.paragraph(0, &totals(result))?;
-    let mut table = Table::new(0, &["allocated in", "count", "bytes", "peak", "at peak", "live", "unknown"]);
+    let mut table = TextTable::new(0, &["allocated in", "count", "bytes", "peak", "at peak", "live", "unknown"]);
     for PathUse { path, figures, at_peak_bytes } in &result.paths {
         let name = path.last().map_or(NO_FUNCTION, String::as_str);
         let mut row = vec![Printable(name).to_string(), Count(figures.count()).to_string()];

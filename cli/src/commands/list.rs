@@ -8,8 +8,8 @@ use aftertrace_core::trace::Nanos;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::input::recordings::{Recording, Recordings, State};
-use crate::print::{Bytes, Lasting, Printer, Style, path_text};
+use crate::input::recordings::{RecordingState, Recordings, StoredRecording};
+use crate::print::{Bytes, DurationText, Printer, TextStyle, path_text};
 
 pub fn report(out: &mut Printer<'_>) -> Result<()> {
     let Recordings { places, all } = Recordings::find(|_| true)?;
@@ -23,15 +23,15 @@ pub fn report(out: &mut Printer<'_>) -> Result<()> {
     }
     let row = |[state, pid, age, size, file]: [&str; 5]| format!("{state:<9} {pid:>7} {age:>7} {size:>8}  {file}");
     writeln!(out, "Dumps are in {}\n", path_text(&places.dumps))?;
-    writeln!(out, "{}", out.screen.paint(Style::Faint, row(["state", "pid", "age", "size", "file"])))?;
-    for Recording { path, stem, state, time } in &all {
+    writeln!(out, "{}", out.screen.paint(TextStyle::Faint, row(["state", "pid", "age", "size", "file"])))?;
+    for StoredRecording { path, stem, state, time } in &all {
         let age =
             Nanos(SystemTime::now().duration_since(*time).unwrap_or_default().as_secs().saturating_mul(1_000_000_000));
-        let age = if age.0 == 0 { "now".to_owned() } else { Lasting(age).to_string() };
+        let age = if age.0 == 0 { "now".to_owned() } else { DurationText(age).to_string() };
         let (word, size) = match *state {
-            State::Running => ("running", String::new()),
-            State::Dead => ("killed", String::new()),
-            State::Dumped { kind, bytes } => (kind.name(), Bytes(bytes).to_string()),
+            RecordingState::Running => ("running", String::new()),
+            RecordingState::Dead => ("killed", String::new()),
+            RecordingState::Dumped { kind, bytes } => (kind.name(), Bytes(bytes).to_string()),
         };
         let file = path_text(path.strip_prefix(&places.dumps).unwrap_or(path));
         writeln!(out, "{}", row([word, &stem.pid.to_string(), &age, &size, &file]))?;
@@ -58,12 +58,12 @@ struct RecordingJson<'a> {
     time_unix_ns: u128,
 }
 
-fn recording_json(Recording { path, stem, state, time }: &Recording) -> RecordingJson<'_> {
+fn recording_json(StoredRecording { path, stem, state, time }: &StoredRecording) -> RecordingJson<'_> {
     let (state, dump) = match *state {
-        State::Running => ("running", None),
-        State::Dead => ("killed", None),
-        State::Dumped { kind: kind @ DumpKind::Killed, bytes } => ("killed", Some((kind, bytes))),
-        State::Dumped { kind, bytes } => ("dumped", Some((kind, bytes))),
+        RecordingState::Running => ("running", None),
+        RecordingState::Dead => ("killed", None),
+        RecordingState::Dumped { kind: kind @ DumpKind::Killed, bytes } => ("killed", Some((kind, bytes))),
+        RecordingState::Dumped { kind, bytes } => ("dumped", Some((kind, bytes))),
     };
     let (reason, bytes) = dump.map(|(kind, bytes)| (kind.name(), bytes)).unzip();
     let (file, time_unix_ns) = (path.to_string_lossy(), time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos());

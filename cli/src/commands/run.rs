@@ -12,13 +12,13 @@ use serde::Serialize;
 use super::why;
 use crate::input::locate::SourceArgs;
 use crate::input::recordings::NO_RECORDING;
-use crate::launch::instrument::What;
+use crate::launch::instrument::HookKind;
 use crate::launch::outcome::ProcessOutcome;
 use crate::launch::signal_forwarding::{exit_as, fatal_signal};
 use crate::launch::{self, RunOutcome};
 use crate::print::{Printer, Screen, path_text, plural};
 
-/// How many recordings are named; a test suite may start thousands.
+/// How many recordings are listed, since a test suite may start thousands.
 const LISTED: usize = 10;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -26,7 +26,7 @@ const LISTED: usize = 10;
 pub struct Options {
     /// Build the Cargo workspace with the compiler's hooks; the program needs the `hooks` feature
     #[arg(long, value_name = "WHAT", value_enum, value_delimiter = ',', ignore_case = true)]
-    pub instrument: Vec<What>,
+    pub instrument: Vec<HookKind>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     pub command: Vec<OsString>,
@@ -86,7 +86,7 @@ fn report(RunOutcome { status, processes, .. }: &RunOutcome, out: &mut Printer<'
     if processes.is_empty() {
         writeln!(out, "aftertrace: {NO_RECORDING}")?;
     }
-    // A process that saved its own dump has said where.
+    // A process that saved its own dump has already printed the path.
     let unannounced: Vec<_> = processes.iter().filter(|it| !it.was_announced).collect();
     for ProcessOutcome { stem, path, is_running, .. } in unannounced.iter().rev().take(LISTED).rev() {
         let (program, pid) = (&stem.program, stem.pid);

@@ -7,10 +7,10 @@ use anyhow::{Result, ensure};
 
 use super::header::{write_header, write_json_report};
 use super::memory::{NO_ACCESSES, write_not_shown};
-use crate::analysis::memory::parts::Parts;
+use crate::analysis::memory::parts::FieldMap;
 use crate::analysis::memory::sharing::{ContendedLine, Contention, Sharing, analyse};
 use crate::input::locate::SourceArgs;
-use crate::print::{Count, Printer, Table, plural, thread_label};
+use crate::print::{Count, Printer, TextTable, plural, thread_label};
 
 const USES_SHOWN: usize = 8;
 
@@ -36,7 +36,7 @@ fn line_size(text: &str) -> Result<u64, &'static str> {
 }
 
 pub fn report(source: &SourceArgs, options: &Options, out: &mut Printer<'_>) -> Result<()> {
-    let parts = Parts::new(source.whole_if_selecting()?)?;
+    let parts = FieldMap::new(source.whole_if_selecting()?)?;
     let top = options.top.unwrap_or(if out.wants_json { usize::MAX } else { 10 });
     let (summary, result) = analyse(parts, &source.open()?, options.line, options.min_transfers, top)?;
     let written = match out.wants_json {
@@ -76,7 +76,7 @@ fn write_line(line: &ContendedLine, out: &mut Printer<'_>) -> io::Result<()> {
         text += " The threads seldom ran at once; when they do, it moves far more often.";
     }
     out.paragraph(2, &text)?;
-    let mut table = Table::new(2, &["field", "bytes", "thread", "reads", "writes", "last in"]).with_notes();
+    let mut table = TextTable::new(2, &["field", "bytes", "thread", "reads", "writes", "last in"]).with_notes();
     for it in line.uses.iter().take(USES_SHOWN) {
         table.push(vec![
             Printable(&it.field).to_string(),

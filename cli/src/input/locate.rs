@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use crate::failure::Failure;
 use crate::input::cut::Cuts;
 use crate::input::recordings::{self, NO_RECORDING, Recordings};
-use crate::input::source::{Opened, Source};
+use crate::input::source::{Opened, TraceSource};
 use crate::print::{path_text, shell_word};
 
 /// The arguments that say what to read.
@@ -34,29 +34,29 @@ pub struct SourceArgs {
 }
 
 impl SourceArgs {
-    /// Just this path.
+    /// The arguments that name `path`, with no cuts.
     pub fn of(path: PathBuf) -> SourceArgs {
         SourceArgs { source: Some(path), ..SourceArgs::default() }
     }
 
     /// The recording, with the cuts applied.
-    pub fn open(&self) -> Result<Source<'static>> {
+    pub fn open(&self) -> Result<TraceSource<'static>> {
         self.cuts.apply(self.whole()?)
     }
 
     /// The recording, uncut.
-    pub fn whole(&self) -> Result<Source<'static>> {
+    pub fn whole(&self) -> Result<TraceSource<'static>> {
         self.at(self.choose(false)?)
     }
 
     /// The uncut recording, if a cut by thread, name or duration applies.
-    pub fn whole_if_selecting(&self) -> Result<Option<Source<'static>>> {
+    pub fn whole_if_selecting(&self) -> Result<Option<TraceSource<'static>>> {
         let Cuts { threads, name, min_duration, .. } = &self.cuts;
         (!threads.is_empty() || !name.is_empty() || min_duration.is_some()).then(|| self.whole()).transpose()
     }
 
     /// The recording that [`choose`](Self::choose) gave, uncut.
-    pub fn at(&self, path: PathBuf) -> Result<Source<'static>> {
+    pub fn at(&self, path: PathBuf) -> Result<TraceSource<'static>> {
         let mut input = Input::new(path);
         (input.format, input.names) = (self.from, self.names.clone());
         let mut arguments = shell_word(&input.path.to_string_lossy());
@@ -69,20 +69,22 @@ impl SourceArgs {
         let files = vec![input.path.clone(), input.names.clone().unwrap_or_else(|| names_path(&input.path))];
         let label = input.path.to_string_lossy().into_owned();
         let mut source = match recordings::running_at(&input.path) {
-            None => Source::new(label, move || open(&input)),
+            None => TraceSource::new(label, move || open(&input)),
             Some(file) => {
-                // Every pass must give the same records, and the rings move on.
+                // Every pass must give the same records, but the process keeps writing, so all passes read one
+                // snapshot.
                 let mut bytes = Vec::new();
                 file.snapshot(&mut bytes).with_context(|| format!("cannot read {}", path_text(file.path())))?;
                 let bytes: Rc<[u8]> = bytes.into();
-                Source::new(label, move || Ok(Box::new(native::Reader::new(io::Cursor::new(bytes.clone()))?)))
+                TraceSource::new(label, move || Ok(Box::new(native::Reader::new(io::Cursor::new(bytes.clone()))?)))
             }
         };
         (source.arguments, source.files) = (arguments, files);
         Ok(source)
     }
 
-    /// The file or folder to read. With nothing named, `running` says which kind of recording is preferred.
+    /// The file or folder to read. If the user named none, `running` says whether to prefer a running process to a
+    /// dump.
     pub fn choose(&self, running: bool) -> Result<PathBuf> {
         match (&self.source, self.pid) {
             (Some(path), _) => self.choose_at(path),
@@ -116,7 +118,8 @@ impl SourceArgs {
     }
 }
 
-/// Endings mislead: Cacheray's own files end in `.trace`, as apitrace's do.
+/// Opens a trace, and suggests `--from` if its first bytes are wrong. A file's extension can mislead: both Cacheray and
+/// apitrace use `.trace`.
 fn open(input: &Input) -> Opened<'static> {
     input.open().map_err(|error| match error {
         Error::Invalid { format, offset: 0, problem } if input.format.is_none() => {

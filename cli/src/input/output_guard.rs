@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use crate::failure::Failure;
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 use crate::print::path_text;
 
 /// Fails if writing `destination` would change `source`, under whatever name or link either goes by.
-pub fn refuse_source(source: &Source<'_>, destination: &Path, is_folder: bool) -> Result<(), Failure> {
+pub fn check_not_source(source: &TraceSource<'_>, destination: &Path, is_folder: bool) -> Result<(), Failure> {
     let clashes = |file: &Path| {
         let among_streams = file.join("metadata").is_file() && is_inside(destination, file);
         same_file::is_same_file(file, destination).unwrap_or(false)
@@ -27,7 +27,7 @@ pub fn refuse_source(source: &Source<'_>, destination: &Path, is_folder: bool) -
     }
 }
 
-/// `path` need not exist yet.
+/// Whether `path`, which need not exist yet, lies inside `folder`.
 fn is_inside(path: &Path, folder: &Path) -> bool {
     let path = std::path::absolute(path).unwrap_or_default();
     let existing = path.ancestors().find_map(|ancestor| ancestor.canonicalize().ok());

@@ -13,16 +13,16 @@ use crate::print::path_text;
 pub const NO_RECORDING: &str =
     "no recording found: perhaps the program ran with AFTERTRACE=off, or never called aftertrace::init()";
 
-pub struct Recording {
+pub struct StoredRecording {
     pub path: PathBuf,
     pub stem: Stem,
-    pub state: State,
+    pub state: RecordingState,
     /// When it was saved, or its process was last alive.
     pub time: SystemTime,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum State {
+pub enum RecordingState {
     Running,
     /// A dead process's live file that could not be turned into a dump.
     Dead,
@@ -32,11 +32,11 @@ pub enum State {
     },
 }
 
-/// What is in the folders that the environment names.
+/// The recordings in the folders that the environment variables name.
 pub struct Recordings {
     pub places: Places,
     /// The newest first.
-    pub all: Vec<Recording>,
+    pub all: Vec<StoredRecording>,
 }
 
 pub fn places() -> Result<Places> {
@@ -44,21 +44,21 @@ pub fn places() -> Result<Places> {
 }
 
 impl Recordings {
-    /// Looks. The live files of dead processes that are `wanted` become dumps on the way.
+    /// Lists the `wanted` recordings, and first turns the live files of those whose processes are dead into dumps.
     pub fn find(wanted: impl Fn(&Stem) -> bool) -> Result<Recordings> {
         let (places, mut all) = (places()?, Vec::new());
         for (path, stem) in places.live.iter().flat_map(|folder| live_files_in(folder)).filter(|(_, it)| wanted(it)) {
             let Ok(file) = LiveReader::open(&path) else { continue };
-            let state = if file.is_running() { State::Running } else { State::Dead };
-            if state == State::Running || file.reap(&places.dumps, None).is_err() {
-                all.push(Recording { path, stem, state, time: file.last_alive() });
+            let state = if file.is_running() { RecordingState::Running } else { RecordingState::Dead };
+            if state == RecordingState::Running || file.reap(&places.dumps, None).is_err() {
+                all.push(StoredRecording { path, stem, state, time: file.last_alive() });
             }
         }
         all.extend(dumps_in(&places.dumps).into_iter().filter(|dump| wanted(&dump.stem)).map(|dump| {
-            let state = State::Dumped { kind: dump.kind, bytes: dump.bytes };
-            Recording { path: dump.path, stem: dump.stem, state, time: dump.time }
+            let state = RecordingState::Dumped { kind: dump.kind, bytes: dump.bytes };
+            StoredRecording { path: dump.path, stem: dump.stem, state, time: dump.time }
         }));
-        // A process's ending comes after its other dumps, though its last heartbeat may not.
+        // Sort a process's ending after its other dumps, even if its last heartbeat is older than they are.
         let latest = |stem: &Stem| all.iter().filter(|it| it.stem == *stem).map(|it| it.time).max();
         let times: Vec<_> = all.iter().map(|it| if it.is_ending() { latest(&it.stem) } else { None }).collect();
         all.iter_mut().zip(times).for_each(|(it, time)| it.time = time.unwrap_or(it.time));
@@ -66,20 +66,20 @@ impl Recordings {
         Ok(Recordings { places, all })
     }
 
-    /// The newest, of those that are `running` or not if there is such a one.
+    /// The newest running process if `running`, or else the newest ended one; failing that, the newest of any kind.
     pub fn newest(&self, running: bool) -> Result<PathBuf, Failure> {
-        let found = self.all.iter().find(|it| (it.state == State::Running) == running).or(self.all.first());
+        let found = self.all.iter().find(|it| (it.state == RecordingState::Running) == running).or(self.all.first());
         let nothing = || Failure::NotFound(format!("{} holds no trace; {NO_RECORDING}", path_text(&self.places.dumps)));
         found.map(|it| it.path.clone()).ok_or_else(nothing)
     }
 }
 
-impl Recording {
+impl StoredRecording {
     fn is_ending(&self) -> bool {
         match self.state {
-            State::Running => false,
-            State::Dead => true,
-            State::Dumped { kind, .. } => kind.is_ending(),
+            RecordingState::Running => false,
+            RecordingState::Dead => true,
+            RecordingState::Dumped { kind, .. } => kind.is_ending(),
         }
     }
 }
@@ -94,7 +94,7 @@ pub fn of_pid(pid: u32) -> Result<PathBuf> {
     Ok(Recordings::find(|stem| stem.pid == pid)?.newest(true).map_err(missing)?)
 }
 
-/// The process's own map finds the file whatever its settings are, and in another container too.
+/// Finds the live file in the process's memory map, which works whatever its settings are, and across containers.
 fn mapped_by(pid: u32) -> Option<PathBuf> {
     let maps = std::fs::read(format!("/proc/{pid}/maps")).ok()?;
     let maps = String::from_utf8_lossy(&maps);

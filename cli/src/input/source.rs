@@ -7,31 +7,31 @@ use aftertrace_core::trace::{Batch, Catalog, Error, Nanos, Printable, Reader, Re
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 
-use crate::input::summary::{Summary, Tally};
+use crate::input::summary::{RecordTally, Summary};
 use crate::print::{Count, shell_word};
 
 pub type Opened<'a> = Result<Box<dyn Reader + 'a>, Error>;
 
 /// What every report reads. Each pass must give the same records, though a later one may give more.
 #[derive(Clone)]
-pub struct Source<'a> {
+pub struct TraceSource<'a> {
     /// The file, as reports name it.
     pub label: String,
-    /// The words that name it on a command line.
+    /// The arguments that name this source on a command line.
     pub arguments: String,
     /// The files and folders that it reads, which no command may overwrite.
     pub files: Vec<PathBuf>,
     /// Whether a cut applies.
     pub is_cut: bool,
-    /// Where a cut ends it.
+    /// The time of `--until`, if that was given.
     pub until: Option<Nanos>,
     pub open: Rc<dyn Fn() -> Opened<'a> + 'a>,
 }
 
-impl<'a> Source<'a> {
-    pub fn new(label: String, open: impl Fn() -> Opened<'a> + 'a) -> Source<'a> {
+impl<'a> TraceSource<'a> {
+    pub fn new(label: String, open: impl Fn() -> Opened<'a> + 'a) -> TraceSource<'a> {
         let arguments = shell_word(&label);
-        Source { label, arguments, files: Vec::new(), is_cut: false, until: None, open: Rc::new(open) }
+        TraceSource { label, arguments, files: Vec::new(), is_cut: false, until: None, open: Rc::new(open) }
     }
 
     /// Starts a pass.
@@ -39,8 +39,8 @@ impl<'a> Source<'a> {
         Ok(Pass { source: self, reader: (self.open)().with_context(|| self.unreadable())?, progress: true })
     }
 
-    /// Reads it all for its summary.
-    pub fn survey(&self) -> Result<Summary> {
+    /// Reads the whole source, only for its summary.
+    pub fn summarise(&self) -> Result<Summary> {
         self.pass()?.batches(|_, _| Ok(()))
     }
 
@@ -60,23 +60,23 @@ impl<'a> Source<'a> {
 
 /// One reading of a source.
 pub struct Pass<'s, 'a> {
-    source: &'s Source<'a>,
+    source: &'s TraceSource<'a>,
     reader: Box<dyn Reader + 'a>,
     progress: bool,
 }
 
 impl Pass<'_, '_> {
-    /// For a pass that prints as it goes.
+    /// Hides the progress line, for a pass that prints as it reads.
     pub fn without_progress(self) -> Self {
         Pass { progress: false, ..self }
     }
 
-    /// Gives `visit` every batch, which it may keep in exchange for another.
-    /// A long pass shows its progress if stderr is a terminal.
+    /// Calls `visit` with every batch; it may take the batch by swapping another in. A long pass shows its progress if
+    /// stderr is a terminal.
     pub fn batches(mut self, mut visit: impl FnMut(&Catalog, &mut Batch) -> Result<()>) -> Result<Summary> {
         const RECORDS_PER_UPDATE: u64 = 1 << 20;
-        let (mut batch, mut tally, mut shown) = (Batch::new(), Tally::default(), 0);
-        // It draws nothing until it has a message, and clears its line when dropped.
+        let (mut batch, mut tally, mut shown) = (Batch::new(), RecordTally::default(), 0);
+        // The spinner draws nothing until it has a message, and clears its line when dropped.
         let spinner = if self.progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
         while self.reader.read(&mut batch).with_context(|| self.source.unreadable())? {
             tally.add(&batch);

@@ -11,15 +11,15 @@ pub struct Summary {
     pub file: String,
     pub is_cut: bool,
     pub catalog: Catalog,
-    pub tally: Tally,
+    pub tally: RecordTally,
 }
 
-/// What the records add up to.
+/// The number, time span and losses of a trace's records.
 #[derive(Default)]
-pub struct Tally {
-    /// How many there are, not counting notes of loss and of processors.
+pub struct RecordTally {
+    /// How many records there are, not counting those of the kinds `Lost` and `Cpu`.
     pub records: u64,
-    /// The first one's time. Restored records do not count: they may be hours older than the rest.
+    /// The time of the first record. Restored records do not count, since they may be hours older than the rest.
     first: Option<Nanos>,
     last: Nanos,
     pub losses: BTreeMap<(ThreadId, LossCause), Loss>,
@@ -28,7 +28,7 @@ pub struct Tally {
 #[derive(Clone, Copy, Default)]
 pub struct Loss {
     pub records: u64,
-    /// Gaps whose size nobody knows.
+    /// How many gaps of unknown size there are.
     pub uncounted: u64,
 }
 
@@ -49,7 +49,7 @@ impl Loss {
     }
 }
 
-impl Tally {
+impl RecordTally {
     pub fn add(&mut self, batch: &Batch) {
         let mut notes = 0;
         for record in batch.iter() {

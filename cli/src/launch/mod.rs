@@ -10,7 +10,7 @@ use std::process::{Command, ExitStatus};
 use aftertrace_core::store::{JOURNAL_VARIABLE, JournalEntry};
 use aftertrace_core::trace::Printable;
 use anyhow::{Context, Result};
-use instrument::{Instrumented, What};
+use instrument::{HookKind, Instrumented};
 use outcome::ProcessOutcome;
 
 pub struct RunOutcome {
@@ -22,7 +22,7 @@ pub struct RunOutcome {
 }
 
 /// Runs the program and arguments in `words` to their end.
-pub fn run(words: &[OsString], hooks: &[What]) -> Result<RunOutcome> {
+pub fn run(words: &[OsString], hooks: &[HookKind]) -> Result<RunOutcome> {
     const AT_EXIT: &str = "AFTERTRACE_DUMP_AT_EXIT";
     let (program, arguments) = words.split_first().context("there is no command to run")?;
     let mut command = Command::new(program);

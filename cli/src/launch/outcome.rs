@@ -10,7 +10,7 @@ use super::signal_forwarding::fatal_signal;
 
 pub struct ProcessOutcome {
     pub stem: Stem,
-    /// The dump of its ending, or failing that its live file.
+    /// The dump of the process's ending, or failing that its live file.
     pub path: Option<PathBuf>,
     pub is_running: bool,
     /// The process printed the path itself.
@@ -19,7 +19,7 @@ pub struct ProcessOutcome {
 }
 
 impl ProcessOutcome {
-    /// How likely it is to be what made the command fail; 0 for not at all.
+    /// Ranks how likely this process is to have made the command fail. It is 0 for one with no ending.
     pub fn severity(&self) -> u8 {
         match self.kind {
             Some(DumpKind::Panic | DumpKind::Crash) => 3,
@@ -30,7 +30,8 @@ impl ProcessOutcome {
     }
 }
 
-/// Turns the live files of the dead into dumps. `pid` and `status` are the command's.
+/// Finds what became of each process, and turns the live files of dead ones into dumps. `pid` and `status` are those of
+/// the command that `run` started.
 pub fn collect(entries: Vec<JournalEntry>, pid: u32, status: ExitStatus) -> Vec<ProcessOutcome> {
     let is_dead = |entry: &JournalEntry| LiveReader::open(&entry.live_file).is_ok_and(|file| !file.is_running());
     let dead: Vec<_> = (0..entries.len()).filter(|&index| is_dead(&entries[index])).collect();

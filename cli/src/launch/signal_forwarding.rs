@@ -4,8 +4,8 @@
 use std::io;
 use std::process::{Command, ExitStatus};
 
-/// Runs `command` to its end, and gives its pid and status. Meanwhile the signals that ask this process to end are
-/// the command's to act on.
+/// Runs `command` to its end, and returns its pid and status. Meanwhile, signals that ask this process to end are
+/// forwarded to the command.
 ///
 /// # Errors
 /// When it cannot be started.
@@ -48,7 +48,8 @@ mod linux {
 
     const FORWARDED: [c_int; 6] =
         [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
-    /// The child's pid; before there is one, minus the last signal that came. Its operations pair with each other.
+    /// The child's pid or, before the child exists, the negated number of the last signal received. Its operations pair
+    /// only with each other.
     static TARGET: AtomicI32 = AtomicI32::new(0);
 
     /// Passes signals on until it is dropped.
@@ -60,7 +61,7 @@ mod linux {
             let mut ours = disposition::default_action();
             (ours.sa_sigaction, ours.sa_flags) = (pass_on as *const () as usize, libc::SA_SIGINFO | libc::SA_RESTART);
             let earlier = FORWARDED.map(disposition::get);
-            // The child inherits what is ignored, as under `nohup`; a handler it does not.
+            // Leave ignored signals ignored, so that the child inherits that, as it would under `nohup`.
             for signal in FORWARDED.into_iter().filter(|&signal| disposition::handler(signal) != libc::SIG_IGN) {
                 // SAFETY: `pass_on` takes the three arguments that SA_SIGINFO promises.
                 unsafe { disposition::set(signal, &ours) };
@@ -87,14 +88,14 @@ mod linux {
         // SAFETY: the kernel's pointer is valid until the handler returns.
         let from_terminal = unsafe { (*info).si_code } == libc::SI_KERNEL && signal != libc::SIGHUP;
         let noted = TARGET.fetch_update(SeqCst, SeqCst, |target| (target <= 0).then_some(-signal));
-        // A terminal's keys signal the whole group, so the child has had that one.
+        // A terminal's keys signal the whole process group, so the child has already received such a signal.
         if let (Err(pid), false) = (noted, from_terminal) {
             keeping_errno(|| send(pid, signal));
         }
     }
 
     fn send(pid: i32, signal: c_int) {
-        // SAFETY: it has no preconditions.
+        // SAFETY: `kill` has no preconditions.
         unsafe { libc::kill(pid, signal) };
     }
 }

@@ -9,6 +9,6 @@ mod units;
 
 pub use names::{call_text, location, path_text, shell_word, thread_label, thread_text};
 pub use printer::Printer;
-pub use screen::{Screen, Style};
-pub use table::Table;
-pub use units::{Bytes, Count, Lasting, Timestamp, plural};
+pub use screen::{Screen, TextStyle};
+pub use table::TextTable;
+pub use units::{Bytes, Count, DurationText, Timestamp, plural};

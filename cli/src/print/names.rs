@@ -32,7 +32,7 @@ pub fn path_text(path: &Path) -> String {
     Printable(&path.to_string_lossy()).to_string()
 }
 
-/// `word` as a POSIX shell takes it, for a command that is printed to be pasted.
+/// Quotes `word` for a POSIX shell, so that a printed command can be pasted.
 pub fn shell_word(word: &str) -> String {
     let word = Printable(word).to_string();
     let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "/._-:+,@".contains(c));

@@ -7,7 +7,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::json::SafeEscapes;
-use super::screen::{Screen, Style};
+use super::screen::{Screen, TextStyle};
 
 /// A stream, with what is known of its reader. `write!` works on it too.
 pub struct Printer<'a> {
@@ -30,7 +30,7 @@ impl Printer<'_> {
 
     /// Starts a section.
     pub fn heading(&mut self, text: impl Display) -> io::Result<()> {
-        writeln!(self.stream, "\n{}", self.screen.paint(Style::Strong, text))
+        writeln!(self.stream, "\n{}", self.screen.paint(TextStyle::Strong, text))
     }
 
     /// Writes indented text, wrapped at spaces to fit the screen.

@@ -13,7 +13,7 @@ pub struct Screen {
 }
 
 #[derive(Clone, Copy)]
-pub enum Style {
+pub enum TextStyle {
     Strong,
     Faint,
     Alarm,
@@ -30,12 +30,12 @@ impl Screen {
         Screen { width: width.unwrap_or(usize::MAX).max(40), colour: is_terminal && !refused, is_terminal }
     }
 
-    pub fn paint(self, style: Style, text: impl Display) -> String {
+    pub fn paint(self, style: TextStyle, text: impl Display) -> String {
         let code = match style {
             _ if !self.colour => return text.to_string(),
-            Style::Strong => "1",
-            Style::Faint => "2",
-            Style::Alarm => "1;31",
+            TextStyle::Strong => "1",
+            TextStyle::Faint => "2",
+            TextStyle::Alarm => "1;31",
         };
         format!("\x1b[{code}m{text}\x1b[0m")
     }

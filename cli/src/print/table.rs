@@ -6,23 +6,23 @@ use unicode_width::UnicodeWidthStr;
 
 use super::names::fit_name;
 use super::printer::Printer;
-use super::screen::Style;
+use super::screen::TextStyle;
 
 /// A column of names, then columns of figures, then perhaps a column of notes. Cells must be printable.
-pub struct Table {
+pub struct TextTable {
     rows: Vec<Vec<String>>,
     has_notes: bool,
     indent: usize,
 }
 
-impl Table {
-    pub fn new(indent: usize, titles: &[&str]) -> Table {
-        Table { rows: vec![titles.iter().map(|&title| title.to_owned()).collect()], has_notes: false, indent }
+impl TextTable {
+    pub fn new(indent: usize, titles: &[&str]) -> TextTable {
+        TextTable { rows: vec![titles.iter().map(|&title| title.to_owned()).collect()], has_notes: false, indent }
     }
 
-    /// Makes the last column text, which is left out where it would squeeze the names.
-    pub fn with_notes(self) -> Table {
-        Table { has_notes: true, ..self }
+    /// Makes the last column one of notes, which is left out on a screen too narrow for both it and the names.
+    pub fn with_notes(self) -> TextTable {
+        TextTable { has_notes: true, ..self }
     }
 
     pub fn push(&mut self, row: Vec<String>) {
@@ -56,7 +56,7 @@ impl Table {
             writeln!(
                 out.stream,
                 "{}",
-                if number == 0 { out.screen.paint(Style::Faint, line) } else { line.to_owned() }
+                if number == 0 { out.screen.paint(TextStyle::Faint, line) } else { line.to_owned() }
             )?;
         }
         Ok(())

@@ -4,11 +4,11 @@ use std::fmt::{self, Display, Formatter};
 
 use aftertrace_core::trace::Nanos;
 
-/// A length of time, to three digits.
+/// A length of time, to three significant digits.
 #[derive(Clone, Copy)]
-pub struct Lasting(pub Nanos);
+pub struct DurationText(pub Nanos);
 
-impl Display for Lasting {
+impl Display for DurationText {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (nanos, seconds) = (self.0.0, self.0.0 / 1_000_000_000);
         f.pad(&match nanos {
@@ -37,7 +37,7 @@ impl Display for Timestamp {
     }
 }
 
-/// An exact count, with its thousands set apart.
+/// An exact count, with commas between thousands.
 #[derive(Clone, Copy)]
 pub struct Count(pub u64);
 
@@ -76,7 +76,7 @@ mod tests {
     fn rounding_carries_into_the_next_unit() {
         let shown = [999, 1_000, 9_996, 999_499, 999_500, 119_000_000_000, 3_599_000_000_000, u64::MAX];
         let expected = ["999ns", "1.00µs", "10.0µs", "999µs", "1.00ms", "119s", "59m59s", "5124095h34m"];
-        assert_eq!(shown.map(|nanos| Lasting(Nanos(nanos)).to_string()), expected);
+        assert_eq!(shown.map(|nanos| DurationText(Nanos(nanos)).to_string()), expected);
         assert_eq!([0, 999, 1_000, 12_345_678].map(|n| Count(n).to_string()), ["0", "999", "1,000", "12,345,678"]);
         assert_eq!([1_023, 1_536, 300 << 20].map(|n| Bytes(n).to_string()), ["1023 B", "1.50 KiB", "300 MiB"]);
     }

@@ -1,4 +1,4 @@
-//! The shape of a cache: given, or this machine's.
+//! The geometry of a cache: the user's, or this machine's.
 
 use std::fs;
 use std::path::Path;
@@ -7,7 +7,7 @@ use std::str::FromStr;
 use aftertrace_core::units::parse_size;
 use serde::Serialize;
 
-/// A simulation keeps eight bytes for each line, and searches a set's ways one by one.
+/// These limits bound a simulation, which keeps eight bytes for each line and searches a set's ways one by one.
 const MAX_LINES: u64 = 1 << 26;
 const MAX_WAYS: u64 = 1 << 12;
 
@@ -20,7 +20,7 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// For a machine that does not say.
+    /// The levels to simulate on a machine that does not describe its caches.
     pub const TYPICAL: [Geometry; 3] = [
         Geometry { size: 32 << 10, ways: 8, line: 64 },
         Geometry { size: 1 << 20, ways: 16, line: 64 },

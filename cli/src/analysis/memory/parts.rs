@@ -7,50 +7,51 @@ use anyhow::Result;
 
 use super::effect::MemoryEffect;
 use super::regions::Regions;
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 
 /// A field, a type without fields, a type's padding, or memory with no annotation. Ids are small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Part(u32);
+pub struct PartId(u32);
 
-impl Part {
-    pub const UNANNOTATED: Part = Part(0);
+impl PartId {
+    pub const UNANNOTATED: PartId = PartId(0);
 
     pub fn index(self) -> usize {
         self.0 as usize
     }
 }
 
-/// An annotation.
+/// An annotation that is in force.
 #[derive(Clone, Copy)]
-struct Typed {
+struct Annotation {
     start: u64,
-    /// Its type's place in `Parts::types`.
-    shape: u32,
+    /// The index of its type in `FieldMap::types`.
+    layout: u32,
 }
 
 /// A type's bytes, cut into parts.
-struct Shape {
+struct TypeLayout {
     size: u64,
-    /// Each stretch's end, rising to the size, and its part.
-    stretches: Vec<(u64, Part)>,
+    /// The end offset and the part of each stretch of bytes. The offsets rise to the type's size.
+    stretches: Vec<(u64, PartId)>,
 }
 
-/// Follows a trace's annotations.
-pub struct Parts {
-    regions: Regions<Typed>,
-    types: Vec<Shape>,
+/// Follows a trace's annotations, and maps addresses to the fields that they belong to.
+pub struct FieldMap {
+    regions: Regions<Annotation>,
+    types: Vec<TypeLayout>,
     by_site: HashMap<SiteId, u32>,
     names: Vec<String>,
-    by_name: HashMap<String, Part>,
-    /// The annotations and releases of the uncut trace that are still to come, the latest first.
+    by_name: HashMap<String, PartId>,
+    /// The annotations and releases of the uncut trace that have yet to be applied, the latest first.
     uncut: Option<Vec<(Nanos, MemoryEffect)>>,
 }
 
-impl Parts {
-    /// A cut by thread, name or duration drops the annotations made elsewhere, so they are read beforehand, and put
-    /// back by their times. A trace without times has to do without them.
-    pub fn new(whole: Option<Source<'_>>) -> Result<Parts> {
+impl FieldMap {
+    /// A cut by thread, name or duration drops the annotations made outside it. With such a cut, pass the uncut trace
+    /// as `whole`: its annotations are read first, and applied at their times. That is impossible in a trace without
+    /// times.
+    pub fn new(whole: Option<TraceSource<'_>>) -> Result<FieldMap> {
         let mut uncut = Vec::new();
         if let Some(whole) = whole {
             whole.scan(|_, record| uncut.extend(type_change(record.kind).map(|change| (record.time, change))))?;
@@ -58,10 +59,10 @@ impl Parts {
         uncut.reverse();
         let (types, by_site, by_name) = Default::default();
         let uncut = uncut.first().is_some_and(|&(time, _)| time > Nanos(0)).then_some(uncut);
-        Ok(Parts { regions: Regions::new(), types, by_site, names: vec!["(not annotated)".into()], by_name, uncut })
+        Ok(FieldMap { regions: Regions::new(), types, by_site, names: vec!["(not annotated)".into()], by_name, uncut })
     }
 
-    /// Takes each record, before any question about it.
+    /// Takes the next record. Call this before looking up the record's address.
     #[inline(always)]
     pub fn push(&mut self, catalog: &Catalog, record: &Record<'_>) {
         if self.uncut.is_some() {
@@ -79,15 +80,15 @@ impl Parts {
 
     fn apply(&mut self, catalog: &Catalog, change: MemoryEffect) {
         if let MemoryEffect::Annotate(Region { site, address, count, .. }) = change {
-            let shape = self.by_site.get(&site).copied().unwrap_or_else(|| self.add_type(site, catalog.site(site)));
+            let layout = self.by_site.get(&site).copied().unwrap_or_else(|| self.add_type(site, catalog.site(site)));
             let end = address.saturating_add(catalog.site(site).number.saturating_mul(count));
-            self.regions.add(address..end, Typed { start: address, shape });
+            self.regions.add(address..end, Annotation { start: address, layout });
         } else if let MemoryEffect::Release { address, .. } = change {
             self.regions.remove(address);
         }
     }
 
-    /// Of fields that overlap, as a union's do, the first has the bytes.
+    /// Adds a type, and returns its index. Where fields overlap, as a union's do, the bytes belong to the first.
     fn add_type(&mut self, id: SiteId, site: &Site) -> u32 {
         let (size, name) = (site.number.max(1), without_paths(&site.name));
         let mut fields: Vec<_> = site.fields.iter().filter(|field| field.number < size).collect();
@@ -103,14 +104,14 @@ impl Parts {
                 stretches.push((reached, self.part(site.name.clone() + &suffix, name.clone() + &suffix)));
             }
         }
-        self.types.push(Shape { size, stretches });
+        self.types.push(TypeLayout { size, stretches });
         self.by_site.insert(id, self.types.len() as u32 - 1);
         self.types.len() as u32 - 1
     }
 
-    /// A type that finds its short name taken by another goes by its full one.
-    fn part(&mut self, full: String, short: String) -> Part {
-        let next = Part(self.names.len() as u32);
+    /// Finds or adds a part. It is shown by its short name, unless another part already has that name.
+    fn part(&mut self, full: String, short: String) -> PartId {
+        let next = PartId(self.names.len() as u32);
         let part = *self.by_name.entry(full.clone()).or_insert(next);
         if part == next {
             let is_free = *self.by_name.entry(short.clone()).or_insert(next) == next;
@@ -120,9 +121,9 @@ impl Parts {
     }
 
     #[inline(always)]
-    pub fn at(&mut self, address: u64) -> Part {
-        let Some(Typed { start, shape }) = self.regions.find(address) else { return Part::UNANNOTATED };
-        let Shape { size, stretches } = &self.types[shape as usize];
+    pub fn at(&mut self, address: u64) -> PartId {
+        let Some(Annotation { start, layout }) = self.regions.find(address) else { return PartId::UNANNOTATED };
+        let TypeLayout { size, stretches } = &self.types[layout as usize];
         if let [(_, whole)] = stretches[..] {
             return whole;
         }

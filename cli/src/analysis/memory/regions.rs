@@ -3,21 +3,22 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-/// How many annotations of about one size can start between an address and the one that covers it.
+/// A search looks at no more than this many annotations of similar length that start before an address.
 const MAX_OVERLAP: usize = 64;
 const RECENT: usize = 8;
 
-/// Ends and values, by start and serial number.
-type Class<T> = BTreeMap<(u64, u64), (u64, T)>;
+/// The end and value of each annotation, by its start and serial number.
+type LengthClass<T> = BTreeMap<(u64, u64), (u64, T)>;
 
-/// The annotations that are open, each with a value. Where several cover an address, the smallest and then the latest
-/// counts.
+/// The annotations that are in force, each with a value. Where several cover an address, the smallest counts, and of
+/// equally small ones the latest.
 pub struct Regions<T> {
-    /// By the logarithm of the length, which bounds the search.
-    by_length: BTreeMap<u32, Class<T>>,
-    /// The serial number and end of each that starts at an address, the latest last.
+    /// The annotations, grouped by the logarithm of their length, which bounds how far back a search must look.
+    by_length: BTreeMap<u32, LengthClass<T>>,
+    /// For each start address, the serial numbers and ends of its annotations, the latest last.
     by_start: HashMap<u64, Vec<(u64, u64)>>,
-    /// How many start or end at an address. Between two of these, all addresses have one answer.
+    /// How many annotations start or end at each address. A search gives the same answer for all addresses between two
+    /// edges.
     edges: BTreeMap<u64, u32>,
     serial: u64,
     recent: [(Range<u64>, Option<T>); RECENT],
@@ -39,7 +40,7 @@ impl<T: Copy> Regions<T> {
         self.forget(&range);
     }
 
-    /// Removes the latest that starts at `start`.
+    /// Removes the latest annotation that starts at `start`.
     pub fn remove(&mut self, start: u64) {
         let Some(here) = self.by_start.get_mut(&start) else { return };
         let Some((serial, end)) = here.pop() else { return };
@@ -56,7 +57,7 @@ impl<T: Copy> Regions<T> {
         self.forget(&(start..end));
     }
 
-    fn class(&mut self, range: &Range<u64>) -> &mut Class<T> {
+    fn class(&mut self, range: &Range<u64>) -> &mut LengthClass<T> {
         self.by_length.entry((range.end - range.start).max(1).ilog2()).or_default()
     }
 

@@ -1,19 +1,19 @@
-//! Following the stacks and spans of a trace into a profile's rows. A plain call costs no hashing or allocation.
+//! Adding up a trace's calls and spans into a profile's rows. A plain call costs no hashing or allocation.
 
 use aftertrace_core::trace::{Batch, Datum, Kind, Nanos, Outcome, Record, SiteId, SpanId, Start, Step, Tracker};
 
 use super::durations::whole_duration;
-use super::rows::{Grouping, Row, Rows, Traits};
+use super::rows::{Grouping, ProfileRow, ProfileRows, SiteTraits};
 
-/// As a thread's last time, it makes the stretch up to its next record count for nobody.
+/// As a frame's `innermost_since`, this keeps the time up to the thread's next record out of all self times.
 const GAP: Nanos = Nanos(u64::MAX);
-/// How many ancestors a span looks through for its own recursion.
+/// How many of a span's ancestors are searched for one of the same row, which makes the span a recursion.
 const FARTHEST_ANCESTOR: usize = 32;
 /// How many ended spans are remembered, since a task may begin after the span that spawned it has ended.
 const REMEMBERED: u64 = 1 << 14;
 
-pub struct Builder {
-    rows: Rows,
+pub struct ProfileBuilder {
+    rows: ProfileRows,
     open: Tracker<FrameTimes, SpanTimes>,
     /// The rows of recently ended spans, by id modulo [`REMEMBERED`].
     ended: Box<[Option<(SpanId, u32)>]>,
@@ -28,7 +28,7 @@ struct FrameTimes {
     own: u64,
     /// When the frame last became the innermost one, or [`GAP`].
     innermost_since: Nanos,
-    /// The slot's `counted` at `since`.
+    /// The value that the slot's `counted` had when the frame opened.
     counted: u64,
     /// The innermost span at or under this frame.
     within: Option<SpanId>,
@@ -44,9 +44,9 @@ struct SpanTimes {
     since: Nanos,
     own: u64,
     busy: u64,
-    /// How many stacks it is on, and since when it is on any.
+    /// How many stacks the span is on, and since when it has been on at least one.
     entered: (u32, Nanos),
-    /// The total and busy time of its recursion, which count only if it is cut off itself.
+    /// The total and busy time of the span's recursive descendants. They count only if the span itself is cut off.
     inner: (u64, u64),
 }
 
@@ -70,14 +70,14 @@ fn add(sum: &mut u64, more: u64) {
     *sum = sum.saturating_add(more);
 }
 
-impl Builder {
-    pub fn new(grouping: Grouping) -> Builder {
+impl ProfileBuilder {
+    pub fn new(grouping: Grouping) -> ProfileBuilder {
         let ended = vec![None; REMEMBERED as usize].into();
-        Builder { rows: Rows::new(grouping), open: Tracker::default(), ended }
+        ProfileBuilder { rows: ProfileRows::new(grouping), open: Tracker::default(), ended }
     }
 
-    /// `sites` include those that `batch` is the first to use.
-    pub fn add(&mut self, sites: &[(SiteId, Traits)], batch: &Batch) {
+    /// `sites` must include every site that `batch` is the first to use.
+    pub fn add(&mut self, sites: &[(SiteId, SiteTraits)], batch: &Batch) {
         self.rows.traits.extend(sites.iter().copied());
         for record in batch.iter() {
             // Plain calls take the fast path, and every other kind of record goes to the tracker.
@@ -142,7 +142,7 @@ impl Builder {
             None => cut_off(row, frame.own),
             Some(_) if row.untimed => {
                 row.untimed_calls += 1;
-                // Its records only borrow a time, so whatever passed belongs to its caller.
+                // An untimed call's records repeat an earlier time, so any time that passed belongs to its caller.
                 if let Some(caller) = self.innermost(record) {
                     add(&mut caller.own, frame.own);
                 }
@@ -159,7 +159,8 @@ impl Builder {
     }
 
     fn begin(&mut self, record: Record<'_>, site: SiteId, span: SpanId, parent: Option<SpanId>, start: Start) {
-        // The stack says more than the parent does, but only if it is the parent's own.
+        // The thread's stack gives a more exact path than the parent span does, but only if the parent is running
+        // there.
         let top = self.open.stack(record.thread).last();
         let on_stack = top.filter(|top| top.within == parent && start == Start::Recorded).map(|top| top.row);
         let parent_row = on_stack.or_else(|| self.row_of_span(parent?));
@@ -223,7 +224,7 @@ impl Builder {
     }
 
     /// `end` is the time of the last record.
-    pub fn finish(mut self, end: Nanos) -> Vec<Row> {
+    pub fn finish(mut self, end: Nanos) -> Vec<ProfileRow> {
         let mut rows = self.rows.rows;
         let mut previous_thread = None;
         for (thread, mut frame) in self.open.take_frames() {
@@ -246,13 +247,13 @@ impl Builder {
     }
 }
 
-fn cut_off(row: &mut Row, own: u64) {
+fn cut_off(row: &mut ProfileRow, own: u64) {
     row.cut_off += 1;
     add(&mut row.cut_off_own, own);
 }
 
 #[inline(always)]
-fn count_failure(row: &mut Row, closing: Record<'_>, outcome: Outcome) {
+fn count_failure(row: &mut ProfileRow, closing: Record<'_>, outcome: Outcome) {
     if outcome != Outcome::Returned || !closing.fields.is_empty() {
         let error = row.error_slot.and_then(|slot| closing.fields.get(slot));
         row.errors += u64::from(error.is_some_and(|error| error != Datum::Null));

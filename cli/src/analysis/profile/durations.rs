@@ -3,7 +3,7 @@
 use aftertrace_core::trace::{Nanos, Outcome, Start};
 use hdrhistogram::Histogram;
 
-/// Up to here a list is both exact and smaller than a histogram.
+/// Up to this many durations, a list is both exact and smaller than a histogram.
 const EXACT: usize = 1024;
 
 /// Percentiles are exact for a few durations, and within 0.4% for many.
@@ -11,7 +11,8 @@ const EXACT: usize = 1024;
 pub struct Durations {
     count: u64,
     max: u64,
-    /// Those that are not in `many`. They go there in runs, since many functions' histograms do not fit in the cache.
+    /// The durations that are not yet in `many`. They move there in batches, because the histograms of many functions
+    /// do not fit in the processor's cache together.
     few: Vec<u64>,
     many: Option<Box<Histogram<u64>>>,
 }
@@ -33,7 +34,7 @@ impl Durations {
         self.few.drain(..).for_each(|duration| record(many, duration));
     }
 
-    /// Must come between the last `add` and the first percentile.
+    /// Call this after the last `add` and before asking for a percentile.
     pub fn finish(&mut self) {
         if self.many.is_some() {
             self.move_to_many();
@@ -49,7 +50,7 @@ impl Durations {
         (self.count > 0).then_some(Nanos(self.max))
     }
 
-    /// The duration that `thousandths` of all are shorter than, ranked as `llvm-xray account` does.
+    /// The percentile for `thousandths` / 10, ranked as `llvm-xray account` ranks it.
     pub fn permille(&self, thousandths: u32) -> Option<Nanos> {
         let shorter = (u128::from(self.count) * u128::from(thousandths) / 1000) as u64;
         let Some(many) = &self.many else { return self.few.get(shorter as usize).copied().map(Nanos) };
@@ -60,13 +61,13 @@ impl Durations {
 
 #[inline(always)]
 fn record(histogram: &mut Histogram<u64>, duration: u64) {
-    // It grows to fit, so only a duration of centuries can be refused.
+    // The histogram grows to fit, so it refuses only a duration of centuries.
     if histogram.record(duration).is_err() {
         histogram.saturating_record(duration);
     }
 }
 
-/// How long a call took, if both its ends are in the trace. No other call counts in any duration.
+/// How long a call took, if both its ends are in the trace. Only such calls count in a profile's times.
 #[inline]
 pub fn whole_duration(since: Nanos, start: Start, end: Nanos, outcome: Outcome) -> Option<Nanos> {
     let ended = matches!(outcome, Outcome::Returned | Outcome::TailCall | Outcome::Unwound | Outcome::Cancelled);

@@ -6,34 +6,34 @@ mod reader;
 mod rows;
 
 use anyhow::Result;
-use builder::Builder;
+use builder::ProfileBuilder;
 pub use durations::whole_duration;
-pub use rows::{Grouping, Row};
+pub use rows::{Grouping, ProfileRow};
 
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
 pub struct Profile {
     pub summary: Summary,
     /// A row comes after its parent.
-    pub rows: Vec<Row>,
+    pub rows: Vec<ProfileRow>,
 }
 
 impl Profile {
-    pub fn read(source: &Source<'_>, grouping: Grouping) -> Result<Profile> {
-        let mut builder = Builder::new(grouping);
+    pub fn read(source: &TraceSource<'_>, grouping: Grouping) -> Result<Profile> {
+        let mut builder = ProfileBuilder::new(grouping);
         let summary = reader::read_into(source, &mut builder)?;
         let end = summary.tally.covered().1;
         Ok(Profile { rows: builder.finish(end), summary })
     }
 
     /// The name of a row's function or span, as the trace has it.
-    pub fn name(&self, row: &Row) -> &str {
-        if row.is_rest { "(other calls)" } else { &self.summary.catalog.site(row.site).name }
+    pub fn name(&self, row: &ProfileRow) -> &str {
+        if row.is_other_calls { "(other calls)" } else { &self.summary.catalog.site(row.site).name }
     }
 
     /// The names from the outermost call down to `row`.
-    pub fn path<'a>(&'a self, row: &'a Row) -> Vec<&'a str> {
+    pub fn path<'a>(&'a self, row: &'a ProfileRow) -> Vec<&'a str> {
         let upwards = std::iter::successors(Some(row), |row| Some(&self.rows[row.parent?]));
         let mut names: Vec<_> = upwards.map(|row| self.name(row)).collect();
         names.reverse();

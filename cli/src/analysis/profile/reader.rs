@@ -1,36 +1,36 @@
-//! Handing a trace to the builder, which runs on a thread of its own.
+//! Reading a trace for the profile builder, which runs on a thread of its own.
 
 use aftertrace_core::trace::{Batch, SiteId};
 use anyhow::Result;
 
-use super::builder::Builder;
-use super::rows::Traits;
+use super::builder::ProfileBuilder;
+use super::rows::SiteTraits;
 use crate::analysis::pipeline;
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
-/// Looking through a catalog of up to this many sites is quicker than looking through a batch.
+/// With up to this many sites, searching the catalog for new ones is quicker than searching a batch.
 const FEW_SITES: usize = 256;
 
-/// A batch, and the sites that the builder has yet to be told of. The catalog itself stays with the reader.
+/// A batch, and the sites that the builder does not know yet. The catalog itself stays with the reading thread.
 #[derive(Default)]
-struct Parcel {
+struct BatchMessage {
     batch: Batch,
-    sites: Vec<(SiteId, Traits)>,
+    sites: Vec<(SiteId, SiteTraits)>,
 }
 
 /// Gives `builder` all of `source`.
-pub fn read_into(source: &Source<'_>, builder: &mut Builder) -> Result<Summary> {
-    let (mut is_sent, add_up) = (Vec::new(), |parcel: &mut Parcel| builder.add(&parcel.sites, &parcel.batch));
+pub fn read_into(source: &TraceSource<'_>, builder: &mut ProfileBuilder) -> Result<Summary> {
+    let (mut is_sent, add_up) = (Vec::new(), |message: &mut BatchMessage| builder.add(&message.sites, &message.batch));
     pipeline::run(add_up, |pipe| {
         source.pass()?.batches(|catalog, batch| {
-            let parcel = &mut pipe.parcel;
-            parcel.sites.clear();
+            let message = &mut pipe.message;
+            message.sites.clear();
             let mut tell = |site: SiteId| {
                 if is_sent.get(site.index()) != Some(&true) && catalog.has_site(site) {
                     is_sent.resize(is_sent.len().max(site.index() + 1), false);
                     is_sent[site.index()] = true;
-                    parcel.sites.push((site, Traits::of(catalog.site(site))));
+                    message.sites.push((site, SiteTraits::of(catalog.site(site))));
                 }
             };
             if catalog.sites().size_hint().1.is_some_and(|most| most <= FEW_SITES) {
@@ -38,7 +38,7 @@ pub fn read_into(source: &Source<'_>, builder: &mut Builder) -> Result<Summary> 
             } else {
                 batch.iter().filter_map(|record| record.kind.site()).for_each(tell);
             }
-            std::mem::swap(&mut parcel.batch, batch);
+            std::mem::swap(&mut message.batch, batch);
             pipe.send()
         })
     })

@@ -1,4 +1,4 @@
-//! Taking one call apart: where each moment of it went, and what else was going on.
+//! Breaking one call down: where its time went, and what other threads did meanwhile.
 
 use std::collections::BTreeMap;
 
@@ -12,12 +12,12 @@ use super::selection::WholeCall;
 /// How many overlapping calls are kept for each thread.
 const KEPT_OVERLAPS: usize = 16;
 
-/// What a call was activity at a moment.
+/// What a call was doing at some time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Activity {
     /// This function or span was innermost on its stack.
     Running(SiteId),
-    /// It was on no stack, and this was its newest open span.
+    /// The span was on no stack, and this was the newest open one among it and its descendants.
     Waiting(SiteId),
     /// The records are lost.
     Lost,
@@ -26,26 +26,26 @@ pub enum Activity {
 #[derive(Clone, Default)]
 pub struct ActivityTime {
     pub time: u64,
-    /// How many times it was called.
+    /// How many times the activity's function was called.
     pub calls: u64,
-    /// Its longest unbroken stretch.
+    /// The start and end of the activity's longest unbroken stretch.
     pub longest: (Nanos, Nanos),
 }
 
-/// A call, or one poll of a span, that is no part of the probed call and overlaps it.
+/// A call, or one poll of a span, that ran at the same time as the examined call and is no part of it.
 #[derive(Clone)]
 pub struct Overlap {
     pub thread: ThreadId,
     pub site: SiteId,
     pub fields: FieldsBuf,
     pub since: Nanos,
-    /// `None` if the trace does not have it.
+    /// `None` if the trace does not have its end.
     pub end: Option<Nanos>,
     pub shared: Nanos,
 }
 
 impl Overlap {
-    /// How long it shares with a stretch of time.
+    /// How much of the time from `from` to `to` this call was open.
     pub fn during(&self, (from, to): (Nanos, Nanos)) -> Nanos {
         self.end.map_or(to, |end| end.min(to)).since(self.since.max(from))
     }
@@ -56,15 +56,15 @@ pub struct Breakdown {
     pub parts: BTreeMap<Activity, ActivityTime>,
     /// Inner calls come before those that contain them.
     pub overlaps: BTreeMap<ThreadId, Vec<Overlap>>,
-    /// What it is activity, and since when.
+    /// What the call is doing, and since when.
     activity: Option<(Activity, Nanos)>,
-    /// The time of its last record.
+    /// The time of the call's latest record.
     seen: Nanos,
-    /// Its open spans, itself included, by the numbers of their opening records.
+    /// For a span: the sites of the span and its open descendants, by the numbers of their opening records.
     family: BTreeMap<u64, SiteId>,
     /// The same spans by id, each with the number of its opening record.
     members: Tracker<(), u64>,
-    /// Those of its spans that are on a stack.
+    /// The spans of the family that are on a stack, in the order in which they resumed.
     running: Vec<(ThreadId, SpanId)>,
 }
 
@@ -74,7 +74,7 @@ impl Breakdown {
         Breakdown { seen: call.since, call, parts, overlaps, activity: None, family, members, running }
     }
 
-    /// Takes the trace's `number`-th record, which `open` has already taken and which closed `closed`.
+    /// Takes record `number` of the trace. `open` must already have taken it, and returned `closed`.
     #[inline]
     pub fn push(&mut self, catalog: &Catalog, open: &Open, number: u64, record: Record<'_>, closed: Option<&Closed>) {
         if record.time < self.call.since {
@@ -98,7 +98,7 @@ impl Breakdown {
         }
     }
 
-    /// Says whether the record is the call's own.
+    /// Updates the current activity, and says whether the record belongs to the call.
     fn follow(&mut self, catalog: &Catalog, open: &Open, number: u64, record: Record<'_>) -> bool {
         let (Record { time, thread, .. }, step) = (record, self.members.track(record));
         if let Step::Push { .. } = step {

@@ -1,4 +1,4 @@
-//! Setting a slow call beside a typical one, and naming the cause.
+//! Comparing a slow call with a typical one, and naming the cause.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -8,20 +8,20 @@ use serde::Serialize;
 
 use super::breakdown::{Activity, ActivityTime, Breakdown, Overlap};
 use super::selection::WholeCall;
-use crate::analysis::profile::{Profile, Row};
+use crate::analysis::profile::{Profile, ProfileRow};
 
 pub struct Diagnosis {
     pub call: WholeCall,
-    /// The one with the most extra time first.
+    /// The activity with the most extra time comes first.
     pub parts: Vec<ComparedActivity>,
-    /// For each other thread, the call that best says what it was activity. The longest overlap is first, but calls
+    /// For each other thread, the call that best says what the thread was doing. The longest overlap is first, but calls
     /// that far outlast this one, such as a thread's main loop, are last.
     pub meanwhile: Vec<Overlap>,
-    /// The call elsewhere that it seems to have waited for.
+    /// The call on another thread that this call seems to have waited for.
     pub blocker: Option<Overlap>,
-    /// How much longer it took than the typical call.
+    /// How much longer the call took than the typical one.
     pub extra: Nanos,
-    /// Whether it is the only call, so that all its time counts as extra.
+    /// Whether this is the function's only call, so that all its time counts as extra.
     pub alone: bool,
 }
 
@@ -51,7 +51,7 @@ impl ComparedActivity {
 }
 
 impl Diagnosis {
-    pub fn new(profile: &Profile, target: &Row, slow: Breakdown, typical: &Breakdown) -> Diagnosis {
+    pub fn new(profile: &Profile, target: &ProfileRow, slow: Breakdown, typical: &Breakdown) -> Diagnosis {
         let alone = target.durations.count() == 1 && slow.call.closing == typical.call.closing;
         let part = |breakdown: &Breakdown, activity| breakdown.parts.get(&activity).cloned().unwrap_or_default();
         let usual = |activity| if alone { ActivityTime::default() } else { part(typical, activity) };
@@ -66,11 +66,11 @@ impl Diagnosis {
         let blocker =
             main_stretch.filter(|_| extra > Nanos(0)).and_then(|stretch| blocker(profile, target, &slow, stretch));
         let half = Nanos(slow.call.duration().0 / 2);
-        let telling = slow.overlaps.values().filter_map(|calls| {
+        let representative = slow.overlaps.values().filter_map(|calls| {
             let innermost_long = calls.iter().find(|call| call.shared >= half);
             innermost_long.or_else(|| calls.iter().max_by_key(|call| call.shared)).cloned()
         });
-        let mut meanwhile: Vec<_> = telling.collect();
+        let mut meanwhile: Vec<_> = representative.collect();
         meanwhile.sort_by_key(|call| {
             (call.end.is_none_or(|end| end.since(call.since).0 / 8 > half.0), Reverse(call.shared))
         });
@@ -93,12 +93,12 @@ impl Diagnosis {
 ///
 /// Whoever holds a lock ends before those who wait for it, so the first to end is taken. That also clears a call
 /// that is itself the holder: everything that it held up ends after its stretch.
-fn blocker(profile: &Profile, target: &Row, slow: &Breakdown, stretch: (Nanos, Nanos)) -> Option<Overlap> {
+fn blocker(profile: &Profile, target: &ProfileRow, slow: &Breakdown, stretch: (Nanos, Nanos)) -> Option<Overlap> {
     let length = stretch.1.since(stretch.0).0;
     let is_unusual = |call: &Overlap, duration: Nanos| {
         let durations = profile.rows.iter().find(|row| row.site == call.site).map(|row| &row.durations);
         let is_rare = durations.map_or(0, |all| all.count()) <= target.durations.count() / 20;
-        // A span's own durations include its waits, so they say nothing of one poll.
+        // A span's durations include its waits, so they do not show whether one poll was unusually long.
         let is_poll = profile.rows.iter().any(|row| row.site == call.site && row.is_span);
         is_rare
             || is_poll

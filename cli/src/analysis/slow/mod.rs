@@ -15,7 +15,7 @@ use selection::{Bucket, Selection, WholeCall};
 use target::ChosenFunction;
 
 use super::profile::{Grouping, Profile};
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
 pub struct SlowCalls {
@@ -28,7 +28,7 @@ pub struct SlowCalls {
 
 /// Explains the `top` slowest calls. `name` chooses the function but cuts nothing, since what other threads did is
 /// part of the answer.
-pub fn analyse(source: &Source<'_>, name: Option<&str>, top: usize) -> Result<SlowCalls> {
+pub fn analyse(source: &TraceSource<'_>, name: Option<&str>, top: usize) -> Result<SlowCalls> {
     let profile = Profile::read(source, Grouping::default())?;
     let target = ChosenFunction::choose(&profile, name)?;
     let Selection { histogram, typical, slowest } = selection::select(source, &target, top)?;

@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::target::{ChosenFunction, TriggeringCall};
 use crate::analysis::profile::whole_duration;
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 
-/// One whole call or span.
+/// A call or span whose end is in the trace.
 #[derive(Clone)]
 pub struct WholeCall {
     pub site: SiteId,
@@ -44,12 +44,12 @@ pub struct Selection {
     pub histogram: Vec<Bucket>,
     /// The call nearest to the median.
     pub typical: WholeCall,
-    /// The trigger of the dump first, then the slowest.
+    /// The call that triggered the dump comes first, and then the slowest calls.
     pub slowest: Vec<WholeCall>,
 }
 
-pub fn select(source: &Source<'_>, target: &ChosenFunction, top: usize) -> Result<Selection> {
-    // Just under the half, so that of two calls the faster is the typical one.
+pub fn select(source: &TraceSource<'_>, target: &ChosenFunction, top: usize) -> Result<Selection> {
+    // The rank is just under the median's, so that of two calls the faster is the typical one.
     let (site, median) = (target.row.site, target.row.durations.permille(499).unwrap_or_default());
     let steps = (0..19).flat_map(|power| [1, 2, 5].map(|step| step * 10u64.pow(power)));
     let mut histogram: Vec<_> = [0].into_iter().chain(steps).map(|from_ns| Bucket { from_ns, count: 0 }).collect();
@@ -68,7 +68,7 @@ pub fn select(source: &Source<'_>, target: &ChosenFunction, top: usize) -> Resul
             Step::Pop { .. } | Step::Unmatched | Step::Lost | Step::Other => return,
         };
         let call = WholeCall { site, span, thread, since, end: record.time, closing, fields, triggered: false };
-        // The trigger is explained even if the ring has wrapped since it began.
+        // The triggering call is explained even if its entry record has been overwritten.
         let is_alike = |wanted: &TriggeringCall| {
             let is_as_long = call.duration().0.abs_diff(wanted.duration.0) <= wanted.duration.0 / 8;
             is_as_long && wanted.thread.is_none_or(|on| on == record.thread || span.is_some())

@@ -2,14 +2,14 @@
 
 use aftertrace_core::trace::{Cause, Nanos, Printable, SiteId, ThreadId};
 
-use crate::analysis::profile::{Profile, Row};
+use crate::analysis::profile::{Profile, ProfileRow};
 use crate::failure::Failure;
 use crate::input::pattern;
 use crate::print::location;
 
 pub struct ChosenFunction {
-    pub row: Row,
-    /// Why it was chosen, if nobody named it.
+    pub row: ProfileRow,
+    /// Why the function was chosen, unless the user named it.
     pub reason: Option<&'static str>,
     pub trigger: Option<TriggeringCall>,
 }
@@ -51,11 +51,11 @@ impl ChosenFunction {
                 return Ok(ChosenFunction { row: row.clone(), reason, trigger: None });
             }
         };
-        let name_of = |row: &Row| profile.name(row).to_owned();
+        let name_of = |row: &ProfileRow| profile.name(row).to_owned();
         let mut rows: Vec<_> = timed.filter(|row| sites.contains(&row.site)).collect();
-        // `Cart` also matches `Cart::add`, so a whole name wins, and then the end of one.
+        // `Cart` also matches `Cart::add`, so prefer a name that equals the typed text, and then one that ends with it.
         for closeness in [|full: &str, typed: &str| full == typed, |full: &str, typed: &str| full.ends_with(typed)] {
-            let is_close = |row: &&Row| name.is_some_and(|typed| closeness(&name_of(row), typed.trim()));
+            let is_close = |row: &&ProfileRow| name.is_some_and(|typed| closeness(&name_of(row), typed.trim()));
             if rows.iter().any(is_close) {
                 rows.retain(is_close);
             }
@@ -73,9 +73,9 @@ impl ChosenFunction {
     }
 }
 
-/// Functions whose slowest call is far from many ordinary ones come first. Of those with spikes of about one size,
-/// it is the one with the most calls, which is the one that the rare event held up.
-fn spike(row: &Row) -> (bool, u32, u64, u64) {
+/// A sort key that is largest for a function whose slowest call is far from many ordinary ones. Among functions with
+/// spikes of about one size, the one with the most calls wins, since that is the one that the rare event held up.
+fn spike(row: &ProfileRow) -> (bool, u32, u64, u64) {
     let (max, median) = (row.durations.max().unwrap_or_default(), row.durations.permille(500).unwrap_or_default());
     let stands_out = row.durations.count() >= 10 && max.0 / 4 >= median.0;
     let excess = max.since(median).0;

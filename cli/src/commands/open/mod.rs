@@ -14,7 +14,7 @@ use server::{Server, UI_ORIGIN};
 use crate::analysis::convert::convert;
 use crate::commands::convert::{DestinationJson, write_caveats, write_json};
 use crate::commands::header::write_header;
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 use crate::print::Printer;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -34,7 +34,7 @@ enum Notice {
     NoBrowser,
 }
 
-pub fn report(source: &Source<'_>, options: Options, out: &mut Printer<'_>) -> Result<()> {
+pub fn report(source: &TraceSource<'_>, options: Options, out: &mut Printer<'_>) -> Result<()> {
     let server = Server::bind(options.port).with_context(|| {
         format!(
             "cannot listen on 127.0.0.1:{}; is another `aftertrace open` or a trace processor running?",
@@ -46,7 +46,7 @@ pub fn report(source: &Source<'_>, options: Options, out: &mut Printer<'_>) -> R
     let converted =
         convert(source, &Output { format: Format::Perfetto, destination: Destination::Path(path.clone()) })?;
     let file = File::open(path).context("cannot read the converted trace")?;
-    // The open file outlives its name, so Ctrl-C during the wait leaves nothing behind.
+    // The open file stays readable once its folder is deleted, and Ctrl-C during the wait then leaves nothing behind.
     drop(folder);
     let (port, trace_url) = (server.port, server.url());
     let url = format!("{UI_ORIGIN}/#!/?url={trace_url}");
@@ -61,7 +61,7 @@ pub fn report(source: &Source<'_>, options: Options, out: &mut Printer<'_>) -> R
     let (sender, notices) = mpsc::channel();
     let launcher = sender.clone();
     thread::spawn(move || sender.send(Notice::Served(server.serve_once(&file))));
-    // Some browsers return only when they are closed.
+    // The browser gets a thread of its own, since some browsers' commands return only when the window is closed.
     thread::spawn(move || (options.no_browser || !launch(&url)).then(|| launcher.send(Notice::NoBrowser)));
     for notice in notices {
         match notice {

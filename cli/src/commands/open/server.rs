@@ -9,14 +9,14 @@ use std::time::Duration;
 /// The only web page that may read the file.
 pub const UI_ORIGIN: &str = "https://ui.perfetto.dev";
 const LONGEST_REQUEST: u64 = 16 << 10;
-/// Browsers open spare connections and say nothing on them.
-const REQUEST_PATIENCE: Duration = Duration::from_secs(2);
-const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(120);
+/// Browsers open spare connections and send nothing on them, so the wait for a request is short.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Server {
     listener: TcpListener,
     pub port: u16,
-    /// Random, since other users of the machine can reach loopback too.
+    /// The path is random, since other users of the machine can connect to loopback too.
     path: String,
 }
 
@@ -38,8 +38,8 @@ impl Server {
     }
 
     fn answer(&self, mut stream: &TcpStream, mut file: &File) -> io::Result<bool> {
-        stream.set_read_timeout(Some(REQUEST_PATIENCE))?;
-        stream.set_write_timeout(Some(DOWNLOAD_PATIENCE))?;
+        stream.set_read_timeout(Some(REQUEST_TIMEOUT))?;
+        stream.set_write_timeout(Some(DOWNLOAD_TIMEOUT))?;
         let lines = BufReader::new(stream.take(LONGEST_REQUEST)).lines();
         let lines: Vec<_> =
             lines.take_while(|line| !line.as_ref().is_ok_and(String::is_empty)).collect::<Result<_, _>>()?;

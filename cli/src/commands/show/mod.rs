@@ -15,7 +15,7 @@ use crate::print::Printer;
 pub fn report(arguments: &SourceArgs, follows: bool, out: &mut Printer<'_>) -> Result<()> {
     let (summary, source) = match follows {
         true => follow(arguments)?,
-        false => arguments.open().and_then(|source| Ok((source.survey()?, source)))?,
+        false => arguments.open().and_then(|source| Ok((source.summarise()?, source)))?,
     };
     if out.wants_json { out.json(trace_json(&summary)) } else { write_header(&summary, out) }?;
     if follows {

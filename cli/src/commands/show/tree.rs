@@ -6,9 +6,9 @@ use std::io;
 use aftertrace_core::trace::{Batch, Catalog, Kind, Level, Nanos, Origin, Outcome, Printable, Record, Start, ThreadId};
 
 use crate::analysis::call_tree::{CallTree, Elapsed, TreeEntry};
-use crate::print::{Count, Lasting, Printer, Screen, Style, Timestamp, call_text, plural, thread_text};
+use crate::print::{Count, DurationText, Printer, Screen, TextStyle, Timestamp, call_text, plural, thread_text};
 
-/// ThreadLines are held by thread up to this size, so a long trace is printed in slices of time.
+/// Lines are buffered for each thread up to this total size, so a long trace is printed in slices of time.
 const HELD_BYTES: usize = 8 << 20;
 const DEEPEST_INDENT: usize = 24;
 
@@ -26,7 +26,7 @@ pub struct TreePrinter {
 #[derive(Default)]
 struct ThreadLines {
     text: String,
-    /// An opening line, held back in case the next record closes it and one line will do.
+    /// The line of a frame that just opened. If the thread's next record closes the frame, one line shows both.
     opening: Option<TreeLine>,
 }
 
@@ -66,9 +66,9 @@ impl TreePrinter {
         let TreeEntry { record, depth, elapsed } = self.tree.push(catalog, record);
         let (time, thread, name) = (record.time, record.thread, name(catalog, record));
         let took = elapsed.map_or(String::new(), |elapsed| match elapsed {
-            Elapsed::Exactly(duration) => Lasting(duration).to_string(),
-            Elapsed::AtLeast(duration) => format!(">{}", Lasting(duration)),
-            Elapsed::AtMost(duration) => format!("<{}", Lasting(duration)),
+            Elapsed::Exactly(duration) => DurationText(duration).to_string(),
+            Elapsed::AtLeast(duration) => format!(">{}", DurationText(duration)),
+            Elapsed::AtMost(duration) => format!("<{}", DurationText(duration)),
             Elapsed::Unknown => "?".to_owned(),
         });
         let values = || field_text(catalog, record).map_or(String::new(), |values| format!("({values})"));
@@ -98,7 +98,7 @@ impl TreePrinter {
             Kind::Follows { cause, .. } => format!("{name} follows #{}", cause.get()),
             Kind::Event { site, .. } => {
                 let (level, call) = (catalog.site(site).level, call_text(catalog, site, record.fields));
-                let style = if level <= Level::Warn { Style::Alarm } else { Style::Faint };
+                let style = if level <= Level::Warn { TextStyle::Alarm } else { TextStyle::Faint };
                 format!("{} {call}", self.screen.paint(style, format_args!("[{}]", level.name())))
             }
             Kind::Read(access) | Kind::Write(access) => format!(
@@ -117,7 +117,7 @@ impl TreePrinter {
             Kind::Release { address, .. } => format!("release {address:#x}"),
             Kind::Lost { count, cause } => {
                 let records = if count == 0 { "some records".to_owned() } else { plural(count, "record") };
-                self.screen.paint(Style::Alarm, format_args!("lost {records} ({})", cause.name()))
+                self.screen.paint(TextStyle::Alarm, format_args!("lost {records} ({})", cause.name()))
             }
             Kind::Cpu { .. } => return,
             Kind::Reserved(never) => never.unreachable(),
@@ -136,7 +136,7 @@ impl TreePrinter {
     fn hold(&mut self, thread: ThreadId, line: &TreeLine, suffix: &str) {
         let text = &mut thread.entry(&mut self.threads).text;
         let (before, indent) = (text.len(), 2 * line.depth.min(DEEPEST_INDENT));
-        let time = self.screen.paint(Style::Faint, format_args!("{:>11}", Timestamp(line.time)));
+        let time = self.screen.paint(TextStyle::Faint, format_args!("{:>11}", Timestamp(line.time)));
         let depth = if line.depth > DEEPEST_INDENT { format!("[{}] ", line.depth) } else { String::new() };
         // Writing to a `String` cannot fail.
         let _ = writeln!(text, "{time} {:>7}  {:indent$}{depth}{}{suffix}", line.took, "", line.text);
@@ -148,13 +148,13 @@ impl TreePrinter {
         match outcome {
             Outcome::Returned => values,
             Outcome::Unknown => values + " [ended earlier]",
-            Outcome::Unwound => values + &self.screen.paint(Style::Alarm, " [unwound]"),
+            Outcome::Unwound => values + &self.screen.paint(TextStyle::Alarm, " [unwound]"),
             other => format!("{values} [{}]", other.name()),
         }
     }
 }
 
-/// The record's site, with the number of its span.
+/// The name of the record's site, followed by the number of its span if it has one.
 fn name(catalog: &Catalog, record: Record<'_>) -> String {
     let name = Printable(record.kind.site().map_or("", |site| &catalog.site(site).name));
     record.kind.span().map_or_else(|| name.to_string(), |span| format!("{name}#{}", span.get()))

@@ -5,7 +5,7 @@ use aftertrace_core::trace::{Catalog, Nanos, Printable};
 use crate::analysis::slow::breakdown::{Activity, Overlap};
 use crate::analysis::slow::diagnosis::Diagnosis;
 use crate::analysis::slow::selection::WholeCall;
-use crate::print::{Count, Lasting, Timestamp, call_text, location, thread_text};
+use crate::print::{Count, DurationText, Timestamp, call_text, location, thread_text};
 
 /// The cause in plain words.
 pub fn explain(catalog: &Catalog, diagnosis: &Diagnosis) -> String {
@@ -31,17 +31,17 @@ pub fn explain(catalog: &Catalog, diagnosis: &Diagnosis) -> String {
     let which = if *alone { "whole" } else { "extra" };
     let share = match Nanos(main.this.time.saturating_sub(main.typical.time)) {
         most if most.0 >= extra.0 - extra.0 / 20 => format!("The {which}"),
-        most => format!("{} of the {which}", Lasting(most)),
+        most => format!("{} of the {which}", DurationText(most)),
     };
-    let mut text = format!("{share} {} went to {place}.", Lasting(*extra));
+    let mut text = format!("{share} {} went to {place}.", DurationText(*extra));
     if let Some(Overlap { thread, site, fields, since, end: Some(end), .. }) = blocker {
         text += &format!(
             " It was most likely held up by {}{} on {}, which ran for {} and ended {} before this call went on.",
             call_text(catalog, *site, fields.as_fields()),
             at(*site),
             thread_text(catalog, *thread),
-            Lasting(end.since(*since)),
-            Lasting(main.this.longest.1.since(*end)),
+            DurationText(end.since(*since)),
+            DurationText(main.this.longest.1.since(*end)),
         );
     }
     text

@@ -10,7 +10,7 @@ use crate::analysis::slow::breakdown::Activity;
 use crate::analysis::slow::diagnosis::Diagnosis;
 use crate::analysis::slow::selection::Bucket;
 use crate::commands::header::write_header;
-use crate::print::{Count, Lasting, Printer, Table, Timestamp, call_text, location, plural, thread_text};
+use crate::print::{Count, DurationText, Printer, TextTable, Timestamp, call_text, location, plural, thread_text};
 
 const SHOWN_PARTS: usize = 6;
 const SHOWN_THREADS: usize = 5;
@@ -24,8 +24,8 @@ pub fn write(result: &SlowCalls, source: &str, out: &mut Printer<'_>) -> io::Res
     if let Some(reason) = result.target.reason {
         out.paragraph(0, &format!("Chosen because {reason}."))?;
     }
-    let [p50, p99, p999] = [500, 990, 999].map(|rank| Lasting(row.durations.permille(rank).unwrap_or_default()));
-    let (calls, max) = (plural(row.durations.count(), "call"), Lasting(row.durations.max().unwrap_or_default()));
+    let [p50, p99, p999] = [500, 990, 999].map(|rank| DurationText(row.durations.permille(rank).unwrap_or_default()));
+    let (calls, max) = (plural(row.durations.count(), "call"), DurationText(row.durations.max().unwrap_or_default()));
     out.paragraph(0, &format!("{calls}: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}"))?;
     writeln!(out)?;
     write_histogram(&result.histogram, out)?;
@@ -33,7 +33,9 @@ pub fn write(result: &SlowCalls, source: &str, out: &mut Printer<'_>) -> io::Res
     writeln!(out)?;
     match result.diagnoses.iter().any(|diagnosis| diagnosis.alone) {
         true => writeln!(out, "There is no other call to compare it with.")?,
-        false => out.paragraph(0, &format!("A typical call took {}: {typical}", Lasting(result.typical.duration())))?,
+        false => {
+            out.paragraph(0, &format!("A typical call took {}: {typical}", DurationText(result.typical.duration())))?
+        }
     }
     if result.target.trigger.is_some() && !result.diagnoses.iter().any(|diagnosis| diagnosis.call.triggered) {
         let note = "The call that triggered the dump is not in this part of the trace.";
@@ -42,7 +44,7 @@ pub fn write(result: &SlowCalls, source: &str, out: &mut Printer<'_>) -> io::Res
     for (number, diagnosis) in (1..).zip(&result.diagnoses) {
         let call = &diagnosis.call;
         let (took, thread, since) =
-            (Lasting(call.duration()), thread_text(catalog, call.thread), Timestamp(call.since));
+            (DurationText(call.duration()), thread_text(catalog, call.thread), Timestamp(call.since));
         let trigger = if call.triggered { ", which triggered the dump" } else { "" };
         out.heading(format_args!("{number}. {took} on {thread} at {since}s{trigger}"))?;
         out.paragraph(3, &call_text(catalog, call.site, call.fields.as_fields()))?;
@@ -61,16 +63,17 @@ fn write_histogram(buckets: &[Bucket], out: &mut Printer<'_>) -> io::Result<()> 
     buckets.chunk_by(|a, b| a.count == 0 && b.count == 0).try_for_each(|run| {
         let bucket = &run[0];
         let length = (bucket.count as f64 / most as f64 * longest as f64) as usize;
-        // The rare calls are the point, so they always get a mark.
+        // Rare slow calls matter most, so a bucket that is not empty always gets a mark.
         let bar = if length == 0 && bucket.count > 0 { "▏".to_owned() } else { "█".repeat(length) };
-        let line = format!("  ≥ {:>6}  {:>count_width$}  {bar}", Lasting(Nanos(bucket.from_ns)), Count(bucket.count));
+        let line =
+            format!("  ≥ {:>6}  {:>count_width$}  {bar}", DurationText(Nanos(bucket.from_ns)), Count(bucket.count));
         writeln!(out, "{}", line.trim_end())
     })
 }
 
 fn write_parts(catalog: &Catalog, diagnosis: &Diagnosis, out: &mut Printer<'_>) -> io::Result<()> {
-    let mut table = Table::new(3, &["self time in", "this call", "typical", "extra"]);
-    let time = |nanos: u64| if nanos == 0 { "-".to_owned() } else { Lasting(Nanos(nanos)).to_string() };
+    let mut table = TextTable::new(3, &["self time in", "this call", "typical", "extra"]);
+    let time = |nanos: u64| if nanos == 0 { "-".to_owned() } else { DurationText(Nanos(nanos)).to_string() };
     let mut add = |label: String, this: u64, typical: u64| {
         let sign = if this > typical { "+" } else { "-" };
         let sign = if this == typical { "" } else { sign };
@@ -100,7 +103,7 @@ fn write_meanwhile(catalog: &Catalog, diagnosis: &Diagnosis, out: &mut Printer<'
     for other in diagnosis.meanwhile.iter().take(SHOWN_THREADS) {
         let call = call_text(catalog, other.site, other.fields.as_fields());
         let line = format!("{} in {call}", thread_text(catalog, other.thread));
-        out.hanging(&format!("   {:>7}  ", Lasting(other.shared)), &line)?;
+        out.hanging(&format!("   {:>7}  ", DurationText(other.shared)), &line)?;
     }
     match diagnosis.meanwhile.len().saturating_sub(SHOWN_THREADS) {
         0 => Ok(()),

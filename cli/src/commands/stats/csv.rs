@@ -4,14 +4,14 @@ use std::io;
 
 use aftertrace_core::trace::Printable;
 
-use crate::analysis::profile::{Profile, Row};
+use crate::analysis::profile::{Profile, ProfileRow};
 use crate::analysis::stats::{Comparison, RowFigures};
 use crate::print::Printer;
 
 const FIGURE_TITLES: &str =
     "count,total_ns,self_ns,p50_ns,p99_ns,p999_ns,max_ns,busy_ns,waiting_ns,errors,panics,cancelled,cut_off";
 
-pub fn write(profile: &Profile, rows: &[&Row], tree: bool, out: &mut Printer<'_>) -> io::Result<()> {
+pub fn write(profile: &Profile, rows: &[&ProfileRow], tree: bool, out: &mut Printer<'_>) -> io::Result<()> {
     let catalog = &profile.summary.catalog;
     writeln!(out, "name,path,file,line,thread,{FIGURE_TITLES}")?;
     rows.iter().try_for_each(|row| {

@@ -4,7 +4,7 @@ use std::io;
 
 use serde::Serialize;
 
-use crate::analysis::profile::{Profile, Row};
+use crate::analysis::profile::{Profile, ProfileRow};
 use crate::analysis::stats::{ComparedRow, Comparison, RowFigures};
 use crate::commands::header::{TraceJson, trace_json, write_json_report};
 use crate::print::Printer;
@@ -29,7 +29,7 @@ struct RowJson<'a> {
     figures: RowFigures,
 }
 
-pub fn write(profile: &Profile, rows: &[&Row], tree: bool, out: &mut Printer<'_>) -> io::Result<()> {
+pub fn write(profile: &Profile, rows: &[&ProfileRow], tree: bool, out: &mut Printer<'_>) -> io::Result<()> {
     let catalog = &profile.summary.catalog;
     let rows = rows.iter().map(|row| RowJson {
         site: SiteJson { name: profile.name(row), ..site_json(catalog.site(row.site)) },

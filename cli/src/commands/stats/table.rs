@@ -4,16 +4,16 @@ use std::io;
 
 use aftertrace_core::trace::{Nanos, Printable};
 
-use crate::analysis::profile::{Profile, Row};
+use crate::analysis::profile::{Profile, ProfileRow};
 use crate::analysis::stats::{Comparison, RowFigures};
 use crate::commands::header::write_header;
-use crate::print::{Count, Lasting, Printer, Table, location, plural, thread_text};
+use crate::print::{Count, DurationText, Printer, TextTable, location, plural, thread_text};
 
 fn time_cell(nanos: Option<u64>) -> String {
-    nanos.map_or("-".to_owned(), |nanos| Lasting(Nanos(nanos)).to_string())
+    nanos.map_or("-".to_owned(), |nanos| DurationText(Nanos(nanos)).to_string())
 }
 
-pub fn write(profile: &Profile, rows: &[&Row], out: &mut Printer<'_>) -> io::Result<()> {
+pub fn write(profile: &Profile, rows: &[&ProfileRow], out: &mut Printer<'_>) -> io::Result<()> {
     let summary = &profile.summary;
     write_header(summary, out)?;
     if profile.rows.is_empty() && summary.tally.records > 0 {
@@ -39,9 +39,9 @@ pub fn write(profile: &Profile, rows: &[&Row], out: &mut Printer<'_>) -> io::Res
     }
 }
 
-fn write_times(profile: &Profile, rows: &[&Row], out: &mut Printer<'_>) -> io::Result<()> {
+fn write_times(profile: &Profile, rows: &[&ProfileRow], out: &mut Printer<'_>) -> io::Result<()> {
     let titles = ["name", "count", "total", "self", "p50", "p99", "p99.9", "max", "errors", "panics", "where"];
-    let mut table = Table::new(0, &titles).with_notes();
+    let mut table = TextTable::new(0, &titles).with_notes();
     let if_any = |count| if count == 0 { String::new() } else { Count(count).to_string() };
     for row in rows {
         let RowFigures { count, total_ns, self_ns, p50_ns, p99_ns, p999_ns, max_ns, .. } = RowFigures::of(row);
@@ -55,12 +55,12 @@ fn write_times(profile: &Profile, rows: &[&Row], out: &mut Printer<'_>) -> io::R
     table.write(out)
 }
 
-fn write_spans(profile: &Profile, rows: &[&Row], out: &mut Printer<'_>) -> io::Result<()> {
+fn write_spans(profile: &Profile, rows: &[&ProfileRow], out: &mut Printer<'_>) -> io::Result<()> {
     let mut spans = rows.iter().filter(|row| row.is_span && row.durations.count() > 0).peekable();
     if spans.peek().is_none() {
         return Ok(());
     }
-    let mut table = Table::new(0, &["span or task", "busy", "waiting", "busy %", "cancelled"]);
+    let mut table = TextTable::new(0, &["span or task", "busy", "waiting", "busy %", "cancelled"]);
     for row in spans {
         let figures = RowFigures::of(row);
         table.push(vec![
@@ -80,7 +80,7 @@ pub fn write_comparison(comparison: &Comparison, out: &mut Printer<'_>) -> io::R
     write!(out, "against ")?;
     write_header(&comparison.before, out)?;
     writeln!(out)?;
-    let mut table = Table::new(0, &["name", "count", "±", "self", "±", "p50", "±", "p99", "±"]);
+    let mut table = TextTable::new(0, &["name", "count", "±", "self", "±", "p50", "±", "p99", "±"]);
     let shown =
         |side: Option<RowFigures>| side.map_or([None; 4], |it| [Some(it.count), it.self_ns, it.p50_ns, it.p99_ns]);
     for row in &comparison.rows {

@@ -2,16 +2,16 @@
 
 use aftertrace_core::trace::{Catalog, Cause, Nanos, Printable, SiteId};
 
-use crate::print::{Lasting, Timestamp, thread_text};
+use crate::print::{DurationText, Timestamp, thread_text};
 
-/// `until` is where a cut ends the trace.
+/// Describes the ending. `until` is the time of `--until`, if that was given.
 pub fn explain(catalog: &Catalog, until: Option<Nanos>) -> String {
     let ending = &catalog.ending;
     let at = ending.time.map(|time| format!(" at {}s", Timestamp(time))).unwrap_or_default();
     let on = ending.thread.map(|thread| format!(" on {}", thread_text(catalog, thread))).unwrap_or_default();
     let name = |site: SiteId| Printable(&catalog.site(site).name);
     let limit =
-        |limit: Option<Nanos>| limit.map(|it| format!(", over its limit of {}", Lasting(it))).unwrap_or_default();
+        |limit: Option<Nanos>| limit.map(|it| format!(", over its limit of {}", DurationText(it))).unwrap_or_default();
     match ending.cause {
         Cause::Unrecorded if until.is_some() && until == ending.time => {
             format!("The trace goes on after --until. This is how things stood{at}.")
@@ -33,17 +33,20 @@ pub fn explain(catalog: &Catalog, until: Option<Nanos>) -> String {
         Cause::Requested => format!("A dump was requested{on}{at}."),
         Cause::Slow { site, duration } => {
             let over = limit(catalog.site(site).slow);
-            format!("A slow call triggered this dump{at}: {} took {}{on}{over}.", name(site), Lasting(duration))
+            format!("A slow call triggered this dump{at}: {} took {}{on}{over}.", name(site), DurationText(duration))
         }
         Cause::Stuck { site, duration } => {
             let (name, over) = (name(site), limit(catalog.site(site).stuck));
-            format!("A stuck call triggered this dump{at}: {name} had been open for {}{on}{over}.", Lasting(duration))
+            format!(
+                "A stuck call triggered this dump{at}: {name} had been open for {}{on}{over}.",
+                DurationText(duration)
+            )
         }
         Cause::Reserved(never) => never.unreachable(),
     }
 }
 
-/// By Linux's numbers.
+/// A signal's name and meaning, by its number on Linux.
 pub fn signal_name(signal: i32) -> Option<(&'static str, &'static str)> {
     Some(match signal {
         1 => ("SIGHUP", "its terminal closed"),

@@ -12,9 +12,9 @@ use anyhow::Result;
 
 use crate::analysis::why::EndState;
 use crate::commands::header::{write_header, write_json_report};
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
-use crate::print::{Lasting, Printer, call_text, plural, thread_text};
+use crate::print::{DurationText, Printer, call_text, plural, thread_text};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[group(id = "why")]
@@ -33,7 +33,7 @@ impl Default for Options {
     }
 }
 
-pub fn report(source: &Source<'_>, options: Options, out: &mut Printer<'_>) -> Result<()> {
+pub fn report(source: &TraceSource<'_>, options: Options, out: &mut Printer<'_>) -> Result<()> {
     let state = EndState::read(source, options.events)?;
     let summary = &state.summary;
     let explanation = ending::explain(&summary.catalog, source.until);
@@ -62,7 +62,7 @@ fn write_events(state: &EndState, out: &mut Printer<'_>) -> io::Result<()> {
         out.heading("Last events, by how long before")?;
     }
     state.events.iter().try_for_each(|event| {
-        let (age, thread) = (Lasting(state.time.since(event.time)), catalog.thread(event.thread).number);
+        let (age, thread) = (DurationText(state.time.since(event.time)), catalog.thread(event.thread).number);
         let (level, call) = (catalog.site(event.site).level, call_text(catalog, event.site, event.fields.as_fields()));
         out.hanging(&format!("{age:>9}  thread {thread}  "), &format!("[{}] {call}", level.name()))
     })

@@ -1,4 +1,4 @@
-//! The open spans and tasks, with alike ones grouped.
+//! The open spans and tasks, with similar ones grouped.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -10,7 +10,7 @@ use super::stacks::{age, write_location};
 use crate::analysis::why::EndState;
 use crate::print::{Count, Printer, call_text, plural, thread_text};
 
-/// Also what stops a walk through parents that a damaged file has made a circle of.
+/// How many ancestors of a span are shown. The limit also ends the walk if a damaged file has a cycle of parents.
 const LONGEST_CHAIN: usize = 32;
 const SHOWN_OF_A_GROUP: usize = 3;
 
@@ -65,7 +65,8 @@ fn chain<'a>(state: &'a EndState, span: &'a OpenSpan) -> impl Iterator<Item = &'
     successors(Some(span), |span| state.open.span(span.parent?)).take(LONGEST_CHAIN)
 }
 
-/// The spans without open children, grouped by the sites of their chains. The others show as their ancestors.
+/// The spans that have no open children, grouped by their own and their ancestors' sites. Other spans are shown only as
+/// ancestors.
 fn groups<'a>(state: &EndState, spans: &[&'a OpenSpan]) -> Vec<Vec<&'a OpenSpan>> {
     let parents: HashSet<_> = spans.iter().filter_map(|span| span.parent).collect();
     let mut places: HashMap<Vec<SiteId>, usize> = HashMap::new();

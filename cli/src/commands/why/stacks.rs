@@ -5,7 +5,7 @@ use std::io;
 use aftertrace_core::trace::{Datum, Nanos, OpenFrame, Site, SiteKind, Start};
 
 use crate::analysis::why::EndState;
-use crate::print::{Lasting, Printer, Style, call_text, location, plural, thread_text};
+use crate::print::{DurationText, Printer, TextStyle, call_text, location, plural, thread_text};
 
 const LONGEST_CYCLE: usize = 8;
 const INNERMOST_LINES: usize = 24;
@@ -58,15 +58,16 @@ fn write_frame(state: &EndState, frame: &OpenFrame, out: &mut Printer<'_>) -> io
 
 pub fn write_location(site: &Site, out: &mut Printer<'_>) -> io::Result<()> {
     let Some(place) = location(site) else { return Ok(()) };
-    writeln!(out, "{:13}{}", "", out.screen.paint(Style::Faint, format_args!("at {place}")))
+    writeln!(out, "{:13}{}", "", out.screen.paint(TextStyle::Faint, format_args!("at {place}")))
 }
 
 /// How long a call or span has been open. If its start is unknown, that is a lower bound.
 pub fn age(state: &EndState, since: Nanos, start: Start) -> String {
-    format!("{}{}", if start == Start::Unknown { ">" } else { "" }, Lasting(state.time.since(since)))
+    format!("{}{}", if start == Start::Unknown { ">" } else { "" }, DurationText(state.time.since(since)))
 }
 
-/// Keeps the first two and the last turn of each cycle that repeats five times or more.
+/// Folds recursion. Of each cycle of frames that repeats five times or more, it keeps the first two and the last
+/// repetition.
 fn fold<'a>(mut frames: &[&'a OpenFrame]) -> Vec<StackLine<'a>> {
     let mut lines = Vec::new();
     while let Some(&first) = frames.first() {
@@ -88,7 +89,7 @@ fn fold<'a>(mut frames: &[&'a OpenFrame]) -> Vec<StackLine<'a>> {
     lines
 }
 
-/// Recursion without a fixed cycle, as in a parser, still leaves too many lines.
+/// Leaves out the middle of a long stack. Recursion with no fixed cycle, as in a parser, is still long after folding.
 fn shorten(mut lines: Vec<StackLine<'_>>) -> Vec<StackLine<'_>> {
     if lines.len() > INNERMOST_LINES + OUTERMOST_LINES + 1 {
         let middle = lines.drain(INNERMOST_LINES..lines.len() - OUTERMOST_LINES);

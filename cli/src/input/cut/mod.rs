@@ -1,4 +1,4 @@
-//! Reading a part of a trace, as a stream that keeps a reader's promises.
+//! Reading a part of a trace, as a stream that keeps the promises of a [`Reader`].
 
 mod long_call_prepass;
 mod select;
@@ -10,12 +10,12 @@ use std::rc::Rc;
 use aftertrace_core::trace::{Assembler, Batch, Catalog, Ending, Error, Nanos, Reader};
 use anyhow::{Result, bail};
 use long_call_prepass::LongCallPrepass;
-use select::Select;
-use window::Window;
+use select::RecordFilter;
+use window::TimeWindow;
 
 use crate::failure::Failure;
 use crate::input::pattern;
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Cuts")]
@@ -46,8 +46,8 @@ fn nanos(text: &str) -> Result<Nanos, String> {
 }
 
 impl Cuts {
-    /// The part of `whole` that the cuts leave. Names, threads and `--last` cost one pass to look up.
-    pub fn apply<'a>(&self, whole: Source<'a>) -> Result<Source<'a>> {
+    /// The part of `whole` that the cuts keep. `--name`, `--thread` and `--last` cost one extra pass over the trace.
+    pub fn apply<'a>(&self, whole: TraceSource<'a>) -> Result<TraceSource<'a>> {
         if *self == Cuts::default() {
             return Ok(whole);
         }
@@ -57,9 +57,9 @@ impl Cuts {
         }
         let (mut sites, mut threads) = (HashSet::new(), HashSet::new());
         if self.last.is_some() || !self.name.is_empty() || !self.threads.is_empty() {
-            let summary = whole.survey()?;
+            let summary = whole.summarise()?;
             if summary.tally.records == 0 {
-                // The report then gives the real reason why there is nothing.
+                // Leave an empty trace uncut, so that the report does not blame the cuts for its being empty.
                 return Ok(whole);
             }
             since = self.last.map_or(since, |last| summary.tally.covered().1.since(last));
@@ -77,26 +77,27 @@ impl Cuts {
             Ok(Box::new(Cut {
                 whole: open_whole()?,
                 input: Batch::new(),
-                select: Select::new(sites.clone(), threads.clone(), prepass),
-                window: Window::new(since, until),
+                select: RecordFilter::new(sites.clone(), threads.clone(), prepass),
+                window: TimeWindow::new(since, until),
                 assembler: Assembler::new(),
                 finished: false,
                 shortened: None,
             }) as Box<dyn Reader + 'a>)
         };
-        Ok(Source { is_cut: true, until: self.until, open: Rc::new(open), ..whole })
+        Ok(TraceSource { is_cut: true, until: self.until, open: Rc::new(open), ..whole })
     }
 }
 
-/// Its memory grows with what is open at one time, never with the length of the trace.
+/// A reader of the records that the cuts keep. Its memory grows with what is open at one time, never with the length of
+/// the trace.
 struct Cut<'a> {
     whole: Box<dyn Reader + 'a>,
     input: Batch,
-    select: Select<'a>,
-    window: Window,
+    select: RecordFilter<'a>,
+    window: TimeWindow,
     assembler: Assembler,
     finished: bool,
-    /// The catalog without its ending, when that lies beyond the cut.
+    /// A copy of the catalog without its ending, if the ending lies after `--until`.
     shortened: Option<Catalog>,
 }
 

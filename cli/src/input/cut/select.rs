@@ -6,7 +6,7 @@ use aftertrace_core::trace::{Error, FieldsBuf, Kind, Nanos, Origin, Record, Site
 
 use super::long_call_prepass::LongCallPrepass;
 
-pub struct Select<'a> {
+pub struct RecordFilter<'a> {
     /// Empty for all.
     sites: HashSet<SiteId>,
     /// Empty for all.
@@ -14,38 +14,42 @@ pub struct Select<'a> {
     prepass: Option<LongCallPrepass<'a>>,
     read: u64,
     now: Nanos,
-    open: Tracker<Verdict, SpanSelection>,
+    open: Tracker<FilterMatch, FilteredSpan>,
     /// The thread that made each region that is kept.
     regions: HashMap<(u64, Origin), ThreadId>,
 }
 
-/// How a call or span fares under the cuts by name and duration.
+/// Whether a call or span passes the cuts by name and duration.
 #[derive(Clone, Copy)]
-struct Verdict {
-    /// It has a wanted name, or is inside something that has.
+struct FilterMatch {
+    /// It has a wanted name, or is inside a call or span that has one.
     named: bool,
     long: bool,
 }
 
-impl Verdict {
+impl FilterMatch {
     fn kept(self) -> bool {
         self.named && self.long
     }
 }
 
-struct SpanSelection {
-    verdict: Verdict,
-    /// The wanted thread that it was last seen on.
+struct FilteredSpan {
+    matched: FilterMatch,
+    /// The last wanted thread that the span was seen on.
     seen_on: Option<ThreadId>,
-    /// Until it is seen on one, what its opening record must say.
+    /// The parent and values for the span's opening record, which waits until the span is seen on a wanted thread.
     parent: Option<SpanId>,
     fields: FieldsBuf,
 }
 
-impl<'a> Select<'a> {
-    pub fn new(sites: HashSet<SiteId>, threads: HashSet<ThreadId>, prepass: Option<LongCallPrepass<'a>>) -> Select<'a> {
+impl<'a> RecordFilter<'a> {
+    pub fn new(
+        sites: HashSet<SiteId>,
+        threads: HashSet<ThreadId>,
+        prepass: Option<LongCallPrepass<'a>>,
+    ) -> RecordFilter<'a> {
         let (open, regions) = Default::default();
-        Select { sites, threads, prepass, read: 0, now: Nanos(0), open, regions }
+        RecordFilter { sites, threads, prepass, read: 0, now: Nanos(0), open, regions }
     }
 
     /// The time of the last record, kept or not.
@@ -60,27 +64,26 @@ impl<'a> Select<'a> {
             return Ok(());
         }
         let here = self.threads.is_empty() || self.threads.contains(&record.thread);
-        let outside = Verdict { named: self.sites.is_empty(), long: true };
+        let outside = FilterMatch { named: self.sites.is_empty(), long: true };
         let around = self.open.stack(record.thread).last().copied().unwrap_or(outside);
         let named = around.named || record.kind.site().is_some_and(|site| self.sites.contains(&site));
         let kept = match record.kind {
             Kind::Enter { .. } => {
-                let verdict = Verdict { named, long: self.is_long(record)? };
-                self.open.push(record.thread, verdict);
-                here && verdict.kept()
+                let matched = FilterMatch { named, long: self.is_long(record)? };
+                self.open.push(record.thread, matched);
+                here && matched.kept()
             }
             Kind::Exit { ref mut above, .. } | Kind::Suspend { ref mut above, .. } => {
-                let Some(verdict) = self.open.pop(record.thread, *above) else { return Ok(()) };
+                let Some(matched) = self.open.pop(record.thread, *above) else { return Ok(()) };
                 let frames_above = self.open.stack(record.thread).iter().rev().take(*above as usize);
                 *above = frames_above.filter(|frame| frame.kept()).count() as u32;
-                here && verdict.kept()
+                here && matched.kept()
             }
             Kind::Begin { span, parent, .. } => {
-                let verdict = Verdict { named: named || self.is_named(parent), long: self.is_long(record)? };
+                let matched = FilterMatch { named: named || self.is_named(parent), long: self.is_long(record)? };
                 let fields = if here { FieldsBuf::new() } else { record.fields.into() };
-                self.open
-                    .begin(span, SpanSelection { verdict, seen_on: here.then_some(record.thread), parent, fields });
-                here && verdict.kept()
+                self.open.begin(span, FilteredSpan { matched, seen_on: here.then_some(record.thread), parent, fields });
+                here && matched.kept()
             }
             Kind::Resume { .. } | Kind::Update { .. } | Kind::Follows { .. } | Kind::End { .. } => {
                 self.push_span_record(record, here, emit);
@@ -91,7 +94,7 @@ impl<'a> Select<'a> {
                 self.regions.insert((region.address, region.origin), record.thread);
                 true
             }
-            // Whoever releases a kept region, it must not look like a leak.
+            // Keep the release of a kept region from any thread, or the region would look like a leak.
             Kind::Release { address, origin } => self.regions.remove(&(address, origin)).is_some_and(|owner| {
                 record.thread = if here { record.thread } else { owner };
                 true
@@ -106,15 +109,16 @@ impl<'a> Select<'a> {
         Ok(())
     }
 
-    /// A span that also runs on unwanted threads begins where it is first seen, and ends where it was last seen.
+    /// Takes a record about an open span. A span that also runs on unwanted threads begins on the first wanted thread
+    /// that it is seen on, and ends on the last.
     fn push_span_record(&mut self, record: Record<'_>, here: bool, mut emit: impl FnMut(Record<'_>)) {
         let (Some(site), Some(id)) = (record.kind.site(), record.kind.span()) else { return };
         let resumes = matches!(record.kind, Kind::Resume { .. });
         if resumes {
-            let verdict = self.open.span(id).map_or(Verdict { named: false, long: false }, |span| span.verdict);
-            self.open.push(record.thread, verdict);
+            let matched = self.open.span(id).map_or(FilterMatch { named: false, long: false }, |span| span.matched);
+            self.open.push(record.thread, matched);
         }
-        if let Some(span) = self.open.span_mut(id).filter(|span| span.verdict.kept()) {
+        if let Some(span) = self.open.span_mut(id).filter(|span| span.matched.kept()) {
             if here && span.seen_on.replace(record.thread).is_none() {
                 let kind = Kind::Begin { site, span: id, parent: span.parent, start: Start::Unknown };
                 emit(Record { kind, fields: span.fields.as_fields(), ..record });
@@ -131,7 +135,7 @@ impl<'a> Select<'a> {
     }
 
     fn is_named(&self, span: Option<SpanId>) -> bool {
-        span.and_then(|span| self.open.span(span)).is_some_and(|span| span.verdict.named)
+        span.and_then(|span| self.open.span(span)).is_some_and(|span| span.matched.named)
     }
 
     fn is_long(&mut self, opening: Record<'_>) -> Result<bool, Error> {

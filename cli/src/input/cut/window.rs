@@ -4,24 +4,24 @@ use std::collections::{BTreeMap, HashMap};
 
 use aftertrace_core::trace::{FieldsBuf, Kind, Nanos, Open, Origin, Record, Region, Start, ThreadId};
 
-/// Drops the records before a time, and restores what is open then.
-pub struct Window {
+/// Drops the records before `since`, and restores the calls, spans and regions that are open at that time.
+pub struct TimeWindow {
     since: Nanos,
     pub until: Nanos,
     /// `None` once the window has been reached.
-    before: Option<Before>,
+    before: Option<EarlierState>,
 }
 
 #[derive(Default)]
-struct Before {
+struct EarlierState {
     open: Open,
     regions: HashMap<(u64, Origin), (Nanos, ThreadId, Region, FieldsBuf)>,
     cpus: BTreeMap<ThreadId, u32>,
 }
 
-impl Window {
-    pub fn new(since: Nanos, until: Nanos) -> Window {
-        Window { since, until, before: Some(Before::default()) }
+impl TimeWindow {
+    pub fn new(since: Nanos, until: Nanos) -> TimeWindow {
+        TimeWindow { since, until, before: Some(EarlierState::default()) }
     }
 
     pub fn reaches(&self, time: Nanos) -> bool {
@@ -39,7 +39,7 @@ impl Window {
         }
     }
 
-    /// Gives the opening records of all that is open, with their own times, unless that has been done.
+    /// Emits the opening record of everything that is open, each with its original time. Later calls do nothing.
     pub fn restore(&mut self, emit: &mut impl FnMut(Record<'_>)) {
         let Some(before) = self.before.take() else { return };
         let restored = |start| if start == Start::Recorded { Start::Restored } else { start };
@@ -63,13 +63,13 @@ impl Window {
             Record { time, thread, kind, fields: fields.as_fields() }
         }));
         records.extend(before.cpus.iter().map(|(&thread, &cpu)| Record::new(self.since, thread, Kind::Cpu { cpu })));
-        // Stable, so that a span begins before it resumes, and a stack keeps its order.
+        // The sort is stable, so a span still begins before it resumes, and each stack keeps its order.
         records.sort_by_key(|record| record.time);
         records.into_iter().for_each(emit);
     }
 }
 
-impl Before {
+impl EarlierState {
     fn push(&mut self, record: Record<'_>) {
         match record.kind {
             Kind::Annotate(region) => {

@@ -1,4 +1,4 @@
-//! Setting a command up so that the Cargo in it builds with the hooks.
+//! Setting a command's environment, so that any Cargo build that it starts adds the hooks.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -8,21 +8,22 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::{INNER_WRAPPER, Wanted, What, toolchain};
+use super::{HookKind, HookSet, INNER_WRAPPER, toolchain};
 use crate::failure::Failure;
 use crate::print::path_text;
 
 /// Makes `command` build with instrumentation, in a target folder of its own, and gives the workspace's folder.
-pub fn instrument(command: &mut Command, what: &[What]) -> Result<PathBuf> {
+pub fn instrument(command: &mut Command, what: &[HookKind]) -> Result<PathBuf> {
     let supported = cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")));
     ensure!(supported, Failure::Usage("--instrument works on Linux, on x86-64 and AArch64".into()));
-    let wanted = Wanted { calls: what.contains(&What::Calls), memory: what.contains(&What::Memory) };
+    let wanted = HookSet { calls: what.contains(&HookKind::Calls), memory: what.contains(&HookKind::Memory) };
     let (root, target) = workspace(command)?;
     let folder = target.join("aftertrace").join(wanted.name());
     let wrapper = folder.join(wanted.wrapper_name());
     link_wrapper(&folder, &wrapper).with_context(|| format!("cannot create {}", path_text(&wrapper)))?;
-    // Under another `run --instrument`, the user's wrapper has been handed on already.
-    let is_ours = |path: &OsString| Path::new(path).file_name().and_then(OsStr::to_str).and_then(Wanted::of_wrapper);
+    // Inside another `run --instrument` the variable names our own wrapper, and the user's is already in
+    // `INNER_WRAPPER`.
+    let is_ours = |path: &OsString| Path::new(path).file_name().and_then(OsStr::to_str).and_then(HookSet::of_wrapper);
     if let Some(inner) = env::var_os("RUSTC_WORKSPACE_WRAPPER").filter(|inner| is_ours(inner).is_none()) {
         command.env(INNER_WRAPPER, inner);
     }
@@ -31,7 +32,7 @@ pub fn instrument(command: &mut Command, what: &[What]) -> Result<PathBuf> {
     Ok(root)
 }
 
-/// The folders of the workspace and of its ordinary builds.
+/// Asks Cargo for the workspace's root and its ordinary target folder.
 fn workspace(command: &Command) -> Result<(PathBuf, PathBuf)> {
     let is_cargo = Path::new(command.get_program()).file_stem().is_some_and(|name| name == "cargo");
     let own: Vec<_> = command.get_args().take_while(|&word| is_cargo && word != "--").collect();
@@ -51,7 +52,7 @@ fn workspace(command: &Command) -> Result<(PathBuf, PathBuf)> {
     Ok((root.into(), target.into()))
 }
 
-/// Makes `wrapper` another name of this program. It replaces the last one at once, since a build may be using that.
+/// Makes `wrapper` a link to this program. An existing link is replaced atomically, since a build may be using it.
 fn link_wrapper(folder: &Path, wrapper: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     let (scratch, program) = (tempfile::tempdir_in(folder)?, env::current_exe()?);
@@ -63,8 +64,9 @@ fn link_wrapper(folder: &Path, wrapper: &Path) -> io::Result<()> {
     fs::rename(link, wrapper)
 }
 
-/// Documentation tests link instrumented libraries, but are not compiled through the wrapper. Of the places where Cargo
-/// looks for their flags, this adds to the first that is in use; the last is merged with Cargo's own settings.
+/// Passes `flag` to rustdoc, because documentation tests link instrumented libraries but are not compiled through the
+/// wrapper. Cargo takes rustdoc's flags from the first of three variables that is set, so the flag is added to that
+/// one. Cargo merges the third with its own settings.
 fn add_rustdoc_flag(command: &mut Command, flag: OsString) {
     const ENCODED: &str = "CARGO_ENCODED_RUSTDOCFLAGS";
     let words = |name| env::var(name).ok().map(|flags| flags.split_whitespace().collect::<Vec<_>>().join("\x1f"));

@@ -14,7 +14,7 @@ pub use wrapper::as_compiler;
 const INNER_WRAPPER: &str = "AFTERTRACE_INNER_WRAPPER";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum What {
+pub enum HookKind {
     /// Entries and exits of functions
     Calls,
     /// Reads and writes
@@ -23,12 +23,12 @@ pub enum What {
 
 /// Which hooks the compiler adds: at least one kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Wanted {
+struct HookSet {
     calls: bool,
     memory: bool,
 }
 
-impl Wanted {
+impl HookSet {
     fn name(self) -> &'static str {
         match (self.calls, self.memory) {
             (true, true) => "calls-memory",
@@ -37,13 +37,14 @@ impl Wanted {
         }
     }
 
-    /// The wrapper's name says what it adds, since Cargo rebuilds when that changes, but not when a variable does.
+    /// The wrapper's name encodes which hooks it adds, because Cargo rebuilds when the name changes, but not when an
+    /// environment variable does.
     fn wrapper_name(self) -> String {
         format!("aftertrace-{}-rustc-{}", env!("CARGO_PKG_VERSION"), self.name())
     }
 
-    fn of_wrapper(name: &str) -> Option<Wanted> {
-        let all = [(true, true), (true, false), (false, true)].map(|(calls, memory)| Wanted { calls, memory });
+    fn of_wrapper(name: &str) -> Option<HookSet> {
+        let all = [(true, true), (true, false), (false, true)].map(|(calls, memory)| HookSet { calls, memory });
         all.into_iter().find(|wanted| wanted.wrapper_name() == name)
     }
 
@@ -53,7 +54,7 @@ impl Wanted {
             (true, "-Cpasses=forceattrs tsan-module function(tsan)"),
             (true, "-Cllvm-args=-force-attribute=sanitize_thread"),
             (!self.calls, "-Cllvm-args=-tsan-instrument-func-entry-exit=false"),
-            // A race detector can skip the read in `x += 1`; a count cannot.
+            // A race detector may skip the read in `x += 1`, but a count of accesses needs it.
             (self.memory, "-Cllvm-args=-tsan-instrument-read-before-write"),
             (!self.memory, "-Cllvm-args=-tsan-instrument-memory-accesses=false"),
             (!self.memory, "-Cllvm-args=-tsan-instrument-atomics=false"),

@@ -10,8 +10,8 @@ use anyhow::Result;
 
 use super::symbols::Symbols;
 
-/// What naming a recording came to.
-pub struct Named {
+/// The result of writing names into a recording.
+pub struct NamedRecording {
     /// Whether instrumented code had the recorder's hooks.
     pub has_hooks: bool,
     pub cause: Cause,
@@ -20,8 +20,8 @@ pub struct Named {
 }
 
 /// Replaces the recording at `path` with one that has names. `root` is the workspace's folder.
-pub fn name_recording(path: &Path, root: &Path) -> Result<Named> {
-    // Whether a function is also traced is known only once all sites are.
+pub fn name_recording(path: &Path, root: &Path) -> Result<NamedRecording> {
+    // Read the whole recording first: only the complete catalog shows which functions also have `#[traced]`.
     let (mut reader, mut batch) = (aftertrace_formats::open(path)?, Batch::new());
     while reader.read(&mut batch)? {}
     let mut catalog = reader.catalog().clone();
@@ -33,14 +33,14 @@ pub fn name_recording(path: &Path, root: &Path) -> Result<Named> {
         drop(writer);
         copy.persist(path)?;
     }
-    Ok(Named { has_hooks: !catalog.process.modules.is_empty(), cause: catalog.ending.cause, problems })
+    Ok(NamedRecording { has_hooks: !catalog.process.modules.is_empty(), cause: catalog.ending.cause, problems })
 }
 
 fn is_hooked(site: &Site) -> bool {
     site.kind == SiteKind::Function && site.number != 0
 }
 
-/// Gives the sites that got names, and why others did not.
+/// Returns the sites that got names, and the reasons why others did not.
 fn name_sites(catalog: &mut Catalog, root: &Path) -> (Vec<SiteId>, Vec<String>) {
     let (mut named, mut problems) = (Vec::new(), Vec::new());
     for module in catalog.process.modules.clone() {
@@ -65,8 +65,9 @@ fn name_sites(catalog: &mut Catalog, root: &Path) -> (Vec<SiteId>, Vec<String>) 
     (named, problems)
 }
 
-/// For each site's id, the site that its calls are given under, or `None` if they are left out: those of the recorder's
-/// generic code, and those that `#[traced]` has recorded too. The copies of a generic function become one.
+/// Maps each site to the site that its calls are written under, or to `None` to drop them. Calls of the recorder's own
+/// generic code are dropped, as are those that `#[traced]` has also recorded. All instances of a generic function share
+/// one site.
 fn replacements(catalog: &Catalog, named: &[SiteId]) -> Vec<Option<SiteId>> {
     let is_traced = |site: &&Site| matches!(site.kind, SiteKind::Function | SiteKind::Async) && !is_hooked(site);
     let traced = || catalog.sites().map(|(_, site)| site).filter(is_traced);
@@ -84,7 +85,8 @@ fn replacements(catalog: &Catalog, named: &[SiteId]) -> Vec<Option<SiteId>> {
     replacements
 }
 
-/// The allocator's shims count too: they hold nothing but [`Alloc`](aftertrace::memory::Alloc), or some other's work.
+/// Whether a function belongs to the recorder. The compiler's allocator shims count too, since they only forward to the
+/// global allocator.
 fn is_ours(function: &str) -> bool {
     let starts_path = |at: usize| !function[..at].ends_with(|c: char| c.is_alphanumeric() || "_:".contains(c));
     function.starts_with("__rustc::") || function.match_indices("aftertrace::").any(|(at, _)| starts_path(at))
@@ -96,7 +98,7 @@ fn copy_with(
     sites: &[Option<SiteId>],
     writer: &mut dyn Writer,
 ) -> Result<()> {
-    // The assembler counts anew how many frames are above each one that closes.
+    // Dropping calls changes how many frames are above each one that closes, so the assembler counts them again.
     let (mut input, mut output, mut assembler) = (Batch::new(), Batch::new(), Assembler::new());
     while reader.read(&mut input)? {
         output.clear();

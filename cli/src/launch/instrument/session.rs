@@ -9,8 +9,8 @@ use aftertrace_core::store::{Places, Stem, dumps_in};
 use aftertrace_formats::{Destination, Format, Output};
 use anyhow::{Context, Result, ensure};
 
-use super::naming::{Named, name_recording};
-use super::{What, build};
+use super::naming::{NamedRecording, name_recording};
+use super::{HookKind, build};
 use crate::print::path_text;
 
 const NO_HOOKS: &str = "nothing was instrumented: enable the feature, as in `aftertrace = { version = \"0.1\", features \
@@ -23,34 +23,35 @@ pub struct Instrumented {
     /// The native streams, with `%p` for the pid.
     streams: Vec<PathBuf>,
     /// Whether the user chose the outputs.
-    is_told: bool,
+    user_chose_outputs: bool,
     notes: BTreeSet<String>,
     has_hooks: Option<bool>,
 }
 
 impl Instrumented {
-    /// Sets `command` up. The rings hold only milliseconds of hooks, so it streams, and waits for the stream.
-    pub fn prepare(command: &mut Command, what: &[What]) -> Result<Instrumented> {
-        let (root, told) = (build::instrument(command, what)?, env::var_os("AFTERTRACE_OUT"));
+    /// Sets `command` up for instrumentation. The rings hold only milliseconds of hook records, so the program streams
+    /// them, and waits whenever the stream falls behind.
+    pub fn prepare(command: &mut Command, what: &[HookKind]) -> Result<Instrumented> {
+        let (root, chosen_outputs) = (build::instrument(command, what)?, env::var_os("AFTERTRACE_OUT"));
         if env::var_os("AFTERTRACE_WHEN_FULL").is_none_or(|value| value.is_empty()) {
             command.env("AFTERTRACE_WHEN_FULL", "wait");
         }
         let (mut streams, mut notes) = (Vec::new(), BTreeSet::new());
-        for output in told.iter().flat_map(|list| list.to_str()).flat_map(|list| list.split(',')) {
+        for output in chosen_outputs.iter().flat_map(|list| list.to_str()).flat_map(|list| list.split(',')) {
             match output.trim().parse() {
                 Ok(Output { format: Format::Native, destination: Destination::Path(path) }) => streams.push(path),
-                Ok(Output { format, .. }) if format != Format::Cacheray && what.contains(&What::Calls) => {
+                Ok(Output { format, .. }) if format != Format::Cacheray && what.contains(&HookKind::Calls) => {
                     notes.insert(FOREIGN.to_owned());
                 }
                 _ => {}
             }
         }
-        if told.is_none() {
+        if chosen_outputs.is_none() {
             let stream = own_stream()?;
             command.env("AFTERTRACE_OUT", &stream);
             streams.push(stream);
         }
-        Ok(Instrumented { root, streams, is_told: told.is_some(), notes, has_hooks: None })
+        Ok(Instrumented { root, streams, user_chose_outputs: chosen_outputs.is_some(), notes, has_hooks: None })
     }
 
     /// Writes names into the recordings of the processes that have `ended`, each given with the dump of its ending.
@@ -60,8 +61,8 @@ impl Instrumented {
         self.notes.into_iter().chain((self.has_hooks == Some(false)).then(|| NO_HOOKS.to_owned())).collect()
     }
 
-    /// Our stream takes the place of the dump of the `ending`, of which it is the longer version, unless it stops
-    /// short of that ending.
+    /// Writes names into one process's dumps and streams. The stream that `run` asked for is a longer version of the
+    /// `ending` dump, so it replaces that dump, unless it stops before the ending.
     fn finish_process(&mut self, stem: &Stem, ending: Option<&Path>) {
         let dumps = ending.and_then(Path::parent).map(dumps_in).unwrap_or_default();
         let earlier = dumps.into_iter().filter(|dump| dump.stem == *stem && Some(&*dump.path) != ending);
@@ -72,14 +73,14 @@ impl Instrumented {
             let with_pid = stream.to_str().map(|path| path.replace("%p", &stem.pid.to_string()).into());
             let stream = with_pid.unwrap_or(stream);
             let Some(named) = stream.is_file().then(|| self.name(&stream)).flatten() else { continue };
-            let replaced = ending.filter(|_| !self.is_told && cause == Some(named.cause));
+            let replaced = ending.filter(|_| !self.user_chose_outputs && cause == Some(named.cause));
             if replaced.is_none_or(|dump| fs::rename(&stream, dump).is_err()) {
                 self.notes.insert(format!("the stream of {} is in {}", stem.program, path_text(&stream)));
             }
         }
     }
 
-    fn name(&mut self, path: &Path) -> Option<Named> {
+    fn name(&mut self, path: &Path) -> Option<NamedRecording> {
         let failed = |error| self.notes.insert(format!("cannot write names into {}: {error:#}", path_text(path)));
         let mut named = name_recording(path, &self.root).map_err(failed).ok()?;
         self.notes.extend(named.problems.drain(..));
@@ -88,7 +89,7 @@ impl Instrumented {
     }
 }
 
-/// A path among the dumps, so that the stream can be renamed to one.
+/// A path for the stream in the dumps' folder, so that the stream can later be renamed to a dump.
 fn own_stream() -> Result<PathBuf> {
     let folder = Places::from_environment().context("there is no folder for the recording")?.dumps;
     let has_comma = folder.as_os_str().as_encoded_bytes().contains(&b',');

@@ -9,7 +9,7 @@ use addr2line::Loader;
 use aftertrace_core::trace::{Module, Site};
 use anyhow::{Result, anyhow, ensure};
 
-/// Linkers put the build id among the first things in a file.
+/// How much of a file is searched for its build id, which linkers put near the start.
 const HEAD_BYTES: u64 = 1 << 20;
 
 /// One module's symbols and line tables.
@@ -32,7 +32,8 @@ impl Symbols {
         let Some(symbol) = self.loader.find_symbol_info(site.number.wrapping_sub(self.bias)) else { return false };
         site.name = addr2line::demangle_auto(Cow::Borrowed(symbol.name()), None).into_owned();
         site.target = site.name.trim_start_matches('<').split("::").next().unwrap_or_default().to_owned();
-        // Its first instruction is on the line of its signature. The last frame there is the one that was not inlined.
+        // A function's first instruction is on the line of its signature. Of the frames at that address, the last is
+        // the function itself and the others are inlined into it.
         let Ok(mut frames) = self.loader.find_frames(symbol.address()) else { return true };
         if let Some(place) = std::iter::from_fn(|| frames.next().ok()?).last().and_then(|frame| frame.location) {
             let file = Path::new(place.file.unwrap_or_default());

@@ -1,4 +1,4 @@
-//! What is asked of a compiler once: whether it can instrument, and hooks for programs that have none.
+//! Two jobs that are done once for each compiler: checking that it can instrument, and building empty hooks.
 
 use std::ffi::OsString;
 use std::fs;
@@ -8,11 +8,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Wanted;
+use super::HookSet;
 
 /// The source of every symbol that instrumented code can call. The file is a link to the library's own.
 const HOOKS_SOURCE: &str = include_str!("hooks_abi.rs.txt");
-/// Around the library's hooks, this makes a set that does the program's work and records nothing.
+/// Compiled together with [`HOOKS_SOURCE`], this gives hooks that perform the program's operations and record nothing.
 const EMPTY_SINK: &str = "#![no_std]
 mod sink {
     pub fn instrumented() {}
@@ -22,11 +22,11 @@ mod sink {
     pub fn atomic(_: bool, _: usize, _: u32) {}
     pub fn range(_: bool, _: usize, _: usize) {}
 }";
-const PROBE: &str = "#![no_std]
+const TEST_SOURCE: &str = "#![no_std]
 #[unsafe(no_mangle)]
 pub fn probe(place: &mut u64, call: fn()) { *place = 1; call() }";
 
-/// The compiler that Cargo chose, and the folder that keeps its answers.
+/// The compiler that Cargo chose, and the folder that caches the results of both jobs.
 pub struct Toolchain {
     pub rustc: OsString,
     pub folder: PathBuf,
@@ -38,7 +38,8 @@ fn digest(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// The flag that links the empty hooks. They come last and are an archive, so real ones win.
+/// The flag that links the empty hooks. They are an archive at the end of the command line, so the linker prefers real
+/// ones.
 pub fn fallback_flag(folder: &Path, target: Option<&str>) -> OsString {
     let mut flag = OsString::from("-Clink-arg=");
     flag.push(fallback_path(folder, target));
@@ -50,7 +51,8 @@ fn fallback_path(folder: &Path, target: Option<&str>) -> PathBuf {
 }
 
 impl Toolchain {
-    /// Builds the empty hooks for `target` if need be, and for the host, since documentation tests are told of those.
+    /// Builds the empty hooks for `target` if they are missing, and for the host too, since documentation tests link
+    /// those.
     pub fn fallback_flag(&self, target: Option<&str>) -> Result<OsString> {
         for target in [None, target] {
             let path = fallback_path(&self.folder, target);
@@ -65,8 +67,9 @@ impl Toolchain {
         Ok(fallback_flag(&self.folder, target))
     }
 
-    /// The flags are LLVM's rather than Rust's, so any release may refuse them, or take them and do nothing.
-    pub fn check(&self, wanted: Wanted) -> Result<()> {
+    /// Checks that the compiler adds the hooks. The flags belong to LLVM and are not stable, so any release may refuse
+    /// or ignore them.
+    pub fn check(&self, wanted: HookSet) -> Result<()> {
         let version = Command::new(&self.rustc).arg("-vV").output().context("cannot run the compiler")?.stdout;
         let passed = self.folder.join(format!("checked-{:016x}", digest((&version, wanted))));
         if passed.exists() {
@@ -80,7 +83,7 @@ impl Toolchain {
             Ok(())
         };
         let version = String::from_utf8_lossy(&version);
-        self.compile(PROBE, wanted.flags().chain(["--emit=llvm-ir"]), has_hooks).with_context(|| {
+        self.compile(TEST_SOURCE, wanted.flags().chain(["--emit=llvm-ir"]), has_hooks).with_context(|| {
             format!(
                 "{} cannot run LLVM's ThreadSanitizer pass, which --instrument needs. Use one that can, as in `cargo \
                  +1.95.0 run`, or drop --instrument and mark the program with #[traced] and aftertrace::memory",
@@ -90,7 +93,8 @@ impl Toolchain {
         Ok(fs::write(passed, "")?)
     }
 
-    /// Compiles a library in a folder of its own, since several jobs may be here at once, and gives `take` the file.
+    /// Compiles a library and calls `take` with its file. It uses a scratch folder, since Cargo may run several
+    /// wrappers at once.
     fn compile<'a>(
         &self,
         source: &str,

@@ -10,13 +10,13 @@ use aftertrace_core::trace::Printable;
 use anyhow::{Context, Result};
 
 use super::toolchain::Toolchain;
-use super::{INNER_WRAPPER, Wanted};
+use super::{HookSet, INNER_WRAPPER};
 
-/// Does the compiler's work, if this program was started under a wrapper's name.
+/// Runs the compiler and returns its status, if this program was started under a wrapper's name.
 pub fn as_compiler() -> Option<ExitCode> {
     let mut arguments = env::args_os();
     let name = PathBuf::from(arguments.next()?);
-    let wanted = Wanted::of_wrapper(name.file_name()?.to_str()?)?;
+    let wanted = HookSet::of_wrapper(name.file_name()?.to_str()?)?;
     let toolchain = Toolchain { rustc: arguments.next()?, folder: name.parent()?.to_owned() };
     Some(compile(wanted, &toolchain, arguments.collect()).unwrap_or_else(|error| {
         let _may_be_closed = writeln!(io::stderr(), "error: aftertrace: {}", Printable(&format!("{error:#}")));
@@ -24,8 +24,8 @@ pub fn as_compiler() -> Option<ExitCode> {
     }))
 }
 
-fn compile(wanted: Wanted, toolchain: &Toolchain, arguments: Vec<OsString>) -> Result<ExitCode> {
-    let (job, mut added) = (Job(&arguments), Vec::<OsString>::new());
+fn compile(wanted: HookSet, toolchain: &Toolchain, arguments: Vec<OsString>) -> Result<ExitCode> {
+    let (job, mut added) = (RustcArguments(&arguments), Vec::<OsString>::new());
     if job.makes_code() {
         // Even a build script may link an instrumented library.
         added.push(toolchain.fallback_flag(job.value("--target"))?);
@@ -42,9 +42,9 @@ fn compile(wanted: Wanted, toolchain: &Toolchain, arguments: Vec<OsString>) -> R
 }
 
 /// The compiler's arguments.
-struct Job<'a>(&'a [OsString]);
+struct RustcArguments<'a>(&'a [OsString]);
 
-impl Job<'_> {
+impl RustcArguments<'_> {
     /// The values of an option, whether they follow it as a word, after `=`, or directly.
     fn values(&self, option: &str) -> impl Iterator<Item = &str> {
         let next = self.0.iter().skip(1).map(OsString::as_os_str).chain([OsStr::new("")]);
@@ -64,24 +64,25 @@ impl Job<'_> {
         settings.filter(|&(known, _)| known == name).last().map(|(_, value)| value)
     }
 
-    /// Cargo also asks the compiler questions, and has it only check a crate.
+    /// Whether this run generates code. Cargo also runs the compiler to query it, or only to check a crate.
     fn makes_code(&self) -> bool {
         self.values("--emit").flat_map(|kinds| kinds.split(',')).any(|kind| kind == "link")
     }
 
-    /// Hooks in the recorder would call themselves, and code that runs in the build is not the program.
+    /// The recorder is left out because its hooks would call themselves. Build scripts and macros are no part of the
+    /// program.
     fn is_instrumented(&self) -> bool {
         let name = self.value("--crate-name").unwrap_or_default();
         let runs_in_build = name.starts_with("build_script_") || self.value("--crate-type") == Some("proc-macro");
         !runs_in_build && !["aftertrace", "aftertrace_macros"].contains(&name)
     }
 
-    /// What it takes to find a function's name, file and line from an address in it.
+    /// The flags that are needed to find a function's name, file and line from an address in it.
     fn flags_for_names(&self) -> impl Iterator<Item = &'static str> {
         let has_lines = self.codegen("debuginfo").is_some_and(|level| !["0", "none"].contains(&level));
         let is_optimised = self.codegen("opt-level").is_some_and(|level| level != "0");
-        // By default the compiler inlines across a crate's units after the hooks are in, which would leave one
-        // function's hook in another. With one unit, it has done that inlining before.
+        // By default the compiler inlines across codegen units after the hooks are added, which would leave one
+        // function's hook inside another. With a single unit, all inlining happens before the hooks are added.
         let has_default_lto = self.codegen("lto").or(self.codegen("linker-plugin-lto")).is_none();
         let flags = [
             (true, "-Cstrip=none"),
@@ -101,7 +102,7 @@ mod tests {
     fn the_users_own_settings_stay() {
         let added = |line: &str| {
             let arguments: Vec<_> = line.split(' ').map(OsString::from).collect();
-            Job(&arguments).flags_for_names().collect::<Vec<_>>().join(" ")
+            RustcArguments(&arguments).flags_for_names().collect::<Vec<_>>().join(" ")
         };
         assert_eq!(added("-C opt-level=3 -C lto -Cdebuginfo=2 -C codegen-units=4"), "-Cstrip=none");
         assert_eq!(added("-C debuginfo=2 --cfg lto"), "-Cstrip=none -Clto=off");

@@ -1,4 +1,4 @@
-//! Turning a trace's accesses into touches of lines, each by a field and a function.
+//! Splitting a trace's accesses by cache line, and attributing each piece to a field and a function.
 
 use aftertrace_core::trace::{Batch, Catalog, SiteId, ThreadId};
 use anyhow::Result;
@@ -6,15 +6,15 @@ use anyhow::Result;
 use super::hierarchy::Touch;
 use crate::analysis::memory::call_paths::CallPaths;
 use crate::analysis::memory::effect::{MemoryEffect, bytes_of};
-use crate::analysis::memory::parts::Parts;
+use crate::analysis::memory::parts::FieldMap;
 use crate::analysis::pipeline::Pipe;
 
 /// How many touches go to the hierarchy at a time.
-const PARCEL: usize = 4096;
+const TOUCHES_PER_MESSAGE: usize = 4096;
 
-/// What is known of the accesses, apart from the caches.
+/// The state of the reading thread, which needs no simulated cache.
 pub struct Accesses {
-    pub parts: Parts,
+    pub parts: FieldMap,
     calls: CallPaths,
     /// The bits of an address within a line of the first level.
     in_line: u64,
@@ -25,13 +25,13 @@ pub struct Accesses {
 }
 
 impl Accesses {
-    pub fn new(parts: Parts, line_size: u64) -> Accesses {
+    pub fn new(parts: FieldMap, line_size: u64) -> Accesses {
         let (calls, in_line) = (CallPaths::default(), line_size - 1);
         Accesses { parts, calls, in_line, reads: 0, writes: 0, first_thread: None, has_several_threads: false }
     }
 
     pub fn push(&mut self, catalog: &Catalog, batch: &Batch, pipe: &mut Pipe<Vec<Touch>>) -> Result<()> {
-        // The last access's thread and function, until a record may have changed that.
+        // The thread and function of the previous access. Any other kind of record may change them, and clears this.
         let mut last: Option<(ThreadId, u32)> = None;
         for record in batch.iter() {
             self.parts.push(catalog, &record);
@@ -46,8 +46,8 @@ impl Accesses {
             let Some((mut address, last_byte)) = bytes_of(access) else { continue };
             // Each line counts once, for the field of the access's first byte there.
             loop {
-                pipe.parcel.push(Touch { address, part: self.parts.at(address).index() as u32, function });
-                if pipe.parcel.len() == PARCEL {
+                pipe.message.push(Touch { address, part: self.parts.at(address).index() as u32, function });
+                if pipe.message.len() == TOUCHES_PER_MESSAGE {
                     pipe.send()?;
                 }
                 if address | self.in_line >= last_byte {
@@ -59,7 +59,7 @@ impl Accesses {
         Ok(())
     }
 
-    /// A function's row is the innermost frame's site plus one; 0 is for none.
+    /// Finds the row of the thread's current function: its site plus one, or 0 if no frame is open.
     fn switch_to(&mut self, catalog: &Catalog, thread: ThreadId) -> (ThreadId, u32) {
         self.has_several_threads |= *self.first_thread.get_or_insert(thread) != thread;
         let known = |site| if catalog.has_site(site) { site } else { SiteId::UNKNOWN };

@@ -1,16 +1,16 @@
-//! Running touches of lines through the levels, and counting how far each gets.
+//! Running accesses through the levels of a cache, and counting in how many levels each one misses.
 
 use super::level::CacheLevel;
 use crate::analysis::memory::geometry::Geometry;
 
 pub const MAX_LEVELS: usize = 4;
 
-/// How many touches of a line missed in exactly no level, one level, and so on.
+/// At index N, the number of accesses that missed in exactly N levels.
 #[derive(Clone, Copy, Default)]
 pub struct Counts([u64; MAX_LEVELS + 1]);
 
 impl Counts {
-    /// How many got as far as `level`, from 0: those that missed in all before it.
+    /// How many accesses reached `level`, counting from 0: those that missed in every level before it.
     pub fn reaching(&self, level: usize) -> u64 {
         self.0[level..].iter().sum()
     }
@@ -48,7 +48,8 @@ impl Hierarchy {
         }
     }
 
-    /// Takes all of `touches`. No level depends on a later one, so each does them all in a loop of its own.
+    /// Simulates and removes all of `touches`. No level depends on a later one, so each level takes the whole list in
+    /// one loop.
     pub fn run(&mut self, touches: &mut Vec<Touch>) {
         let Hierarchy { levels, by_part, by_function } = self;
         let mut count = |touch: Touch, missed: usize| {
@@ -56,17 +57,17 @@ impl Hierarchy {
             row(by_function, touch.function).0[missed] += 1;
         };
         for (missed, level) in levels.iter_mut().enumerate() {
-            let mut going_on = 0;
+            let mut passed_on = 0;
             for at in 0..touches.len() {
                 let touch = touches[at];
                 if level.touch(touch.address) {
                     count(touch, missed);
                 } else {
-                    touches[going_on] = touch;
-                    going_on += 1;
+                    touches[passed_on] = touch;
+                    passed_on += 1;
                 }
             }
-            touches.truncate(going_on);
+            touches.truncate(passed_on);
         }
         touches.drain(..).for_each(|touch| count(touch, levels.len()));
     }

@@ -3,10 +3,10 @@
 use crate::analysis::memory::geometry::Geometry;
 
 pub struct CacheLevel {
-    /// Each set's lines as a ring, from the most to the least recently used, so that a miss moves none of them. A line
-    /// is its number plus one; 0 is an empty way.
+    /// Each set's lines, from the most to the least recently used. A set is a circular buffer, so a miss moves no
+    /// lines. A tag is a line's number plus one, and 0 marks an empty way.
     tags: Vec<u64>,
-    /// Where each set's ring starts.
+    /// For each set, the way that holds its most recently used line.
     starts: Vec<u16>,
     ways: usize,
     line_bits: u32,
@@ -18,7 +18,7 @@ impl CacheLevel {
         CacheLevel { tags: vec![0; sets * ways], starts: vec![0; sets], ways, line_bits: geometry.line.ilog2() }
     }
 
-    /// Says whether the line of `address` was there. It is afterwards.
+    /// Accesses the line of `address`, and says whether that was a hit.
     #[inline(always)]
     pub fn touch(&mut self, address: u64) -> bool {
         let (line, sets) = (address >> self.line_bits, self.starts.len() as u64);
@@ -28,10 +28,10 @@ impl CacheLevel {
         if ring[start] == tag {
             return true;
         }
-        // With no early exit, this compares several ways at a time.
+        // Without an early exit, the compiler can compare several ways at once.
         let is_there = ring.iter().fold(false, |found, &way| found | (way == tag));
         if is_there {
-            // Each line moves back one way, up to where the wanted one was.
+            // Move the accessed line to the front, and each more recent line back by one way.
             let ((older, newer), mut moving) = (ring.split_at_mut(start), tag);
             newer.iter_mut().chain(older).any(|way| {
                 moving = std::mem::replace(way, moving);

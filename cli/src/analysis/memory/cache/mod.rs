@@ -16,9 +16,9 @@ use serde::Serialize;
 
 use super::NO_FUNCTION;
 use super::geometry::Geometry;
-use super::parts::Parts;
+use super::parts::FieldMap;
 use crate::analysis::pipeline;
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
 #[derive(Serialize)]
@@ -66,7 +66,7 @@ pub fn can_simulate(levels: &[Geometry]) -> bool {
 }
 
 /// Simulates the `given` levels, which must pass [`can_simulate`]. With none given, it simulates this machine's.
-pub fn analyse(parts: Parts, source: &Source<'_>, given: Vec<Geometry>) -> Result<(Summary, CacheMisses)> {
+pub fn analyse(parts: FieldMap, source: &TraceSource<'_>, given: Vec<Geometry>) -> Result<(Summary, CacheMisses)> {
     let (levels, geometry) = match Geometry::of_this_machine().filter(|levels| can_simulate(levels)) {
         _ if !given.is_empty() => (given, GeometrySource::Given),
         Some(levels) => (levels, GeometrySource::Machine),

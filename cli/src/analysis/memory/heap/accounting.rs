@@ -7,20 +7,20 @@ use serde::Serialize;
 
 use crate::analysis::memory::call_paths::PathId;
 
-/// Bytes are wide enough that no trace can overflow them.
+/// Byte counts are 128 bits wide, so that no trace can overflow them.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct HeapFigures {
     pub allocations: u64,
     pub reallocations: u64,
     pub allocated_bytes: u128,
-    /// The most that was live at once.
+    /// The most bytes that were live at once.
     pub peak_bytes: u128,
-    /// What was live when the whole heap had its peak.
+    /// The bytes that were live when the whole heap had its peak.
     #[serde(skip)]
     pub at_peak_bytes: u128,
     pub live_bytes: u128,
     pub live_blocks: u64,
-    /// What was never seen to be freed, but may have been among lost records. It is not in `live_bytes`.
+    /// Bytes that were never seen to be freed, but whose frees may be among lost records. They are not in `live_bytes`.
     pub unknown_bytes: u128,
     pub unknown_blocks: u64,
     /// The serial number of the whole heap's peak that `at_peak_bytes` is for.
@@ -34,7 +34,8 @@ impl HeapFigures {
         self.allocations + self.reallocations
     }
 
-    /// Brings `at_peak_bytes` up to date. It comes before each change, which spares a new peak a visit to every path.
+    /// Brings `at_peak_bytes` up to date. Doing that before each change means that a new peak need not visit every
+    /// path.
     fn settle(&mut self, peak_serial: u64) -> &mut HeapFigures {
         if std::mem::replace(&mut self.peak_serial, peak_serial) != peak_serial {
             self.at_peak_bytes = self.live_bytes;
@@ -43,12 +44,12 @@ impl HeapFigures {
     }
 }
 
-/// A block as it is handed out.
+/// A block of memory, as it was allocated.
 #[derive(Clone, Copy)]
 pub struct HeapBlock {
     pub size: u64,
     pub path: PathId,
-    /// The place of its record in the trace.
+    /// The number of its record in the trace.
     pub serial: u64,
     pub is_reallocation: bool,
 }
@@ -105,7 +106,7 @@ impl HeapAccounting {
         [self.total.settle(self.peak_serial), self.by_path[path.0].settle(self.peak_serial)]
     }
 
-    /// Gives each path that allocated. Blocks from before the record `reliable_from` are not known to be live.
+    /// Returns each path that allocated. Blocks from before record `reliable_from` count as unknown instead of live.
     pub fn close(&mut self, reliable_from: u64) -> Vec<(PathId, HeapFigures)> {
         for block in std::mem::take(&mut self.blocks).into_values().filter(|block| block.serial < reliable_from) {
             self.subtract(block);

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::call_paths::CallPaths;
 use super::effect::MemoryEffect;
-use crate::input::source::Source;
+use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
 #[derive(Serialize)]
@@ -49,7 +49,7 @@ pub struct PathUse {
 
 /// Lists the `top` paths with the largest `key`, each with at most its innermost `depth` frames.
 pub fn analyse(
-    source: &Source<'_>,
+    source: &TraceSource<'_>,
     key: impl Fn(&HeapFigures) -> u128,
     top: usize,
     depth: usize,

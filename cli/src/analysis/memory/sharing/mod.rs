@@ -13,13 +13,13 @@ use serde::{Serialize, Serializer};
 use shared_lines::{SharedLines, find_shared_lines};
 
 use super::geometry::Geometry;
-use super::parts::Parts;
-use crate::input::source::Source;
+use super::parts::FieldMap;
+use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
-/// Starting and joining a few threads moves some lines, though less often than this.
+/// Merely starting and joining a few threads moves some lines, but less often than this.
 const MIN_TRANSFERS: u64 = 50;
-/// How often each of two threads must use a line's annotated fields, for it to count however seldom it moved.
+/// A line that seldom moved is still reported if two threads each used its annotated fields this often.
 const MIN_USES: u64 = 1000;
 
 #[derive(Serialize)]
@@ -68,8 +68,8 @@ fn hexadecimal<S: Serializer>(address: &u64, serializer: S) -> Result<S::Ok, S::
 
 /// Lists the `top` contended lines. Without a `line_size`, it takes this machine's.
 pub fn analyse(
-    mut parts: Parts,
-    source: &Source<'_>,
+    mut parts: FieldMap,
+    source: &TraceSource<'_>,
     line_size: Option<u64>,
     min_transfers: Option<u64>,
     top: usize,
@@ -94,7 +94,7 @@ pub fn analyse(
     Ok((summary, Contention { line: line_size, accesses, false_lines, true_lines, lines }))
 }
 
-fn field_uses(catalog: &Catalog, parts: &Parts, line: &CacheLine) -> Vec<FieldUse> {
+fn field_uses(catalog: &Catalog, parts: &FieldMap, line: &CacheLine) -> Vec<FieldUse> {
     let mut uses: Vec<_> = line.users.iter().flat_map(|user| user.uses.iter().map(|it| (user.thread, it))).collect();
     uses.sort_by_key(|&(thread, it)| (Reverse(it.reads + it.writes), it.bytes.trailing_zeros(), thread));
     let named = uses.into_iter().map(|(thread, it)| FieldUse {

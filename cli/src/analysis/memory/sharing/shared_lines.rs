@@ -1,4 +1,4 @@
-//! Finding the lines that threads share, and following those.
+//! Finding the cache lines that threads share in one pass, and following their transfers in a second.
 
 use std::collections::HashMap;
 
@@ -8,8 +8,8 @@ use anyhow::Result;
 use super::line::{ByteMask, CacheLine, LineAccess};
 use crate::analysis::memory::call_paths::CallPaths;
 use crate::analysis::memory::effect::{MemoryEffect, bytes_of};
-use crate::analysis::memory::parts::Parts;
-use crate::input::source::Source;
+use crate::analysis::memory::parts::FieldMap;
+use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
 /// The lines that more than one thread touched and some thread wrote.
@@ -20,14 +20,14 @@ pub struct SharedLines {
     pub lines: HashMap<u64, CacheLine>,
 }
 
-/// The first pass keeps only this of each line, since there can be many millions.
+/// The first pass keeps only these flags for each line, since there can be many millions of lines.
 struct LineFlags {
     thread: ThreadId,
     is_shared: bool,
     is_written: bool,
 }
 
-/// Gives `visit` each line of an access: its address, the first byte there, and which bytes.
+/// Calls `visit` for each line of an access, with the line's address, the first address accessed in it, and the bytes.
 #[inline(always)]
 fn each_line(access: Access, size: u64, mut visit: impl FnMut(u64, u64, ByteMask)) {
     let Some((first, last)) = bytes_of(access) else { return };
@@ -37,8 +37,8 @@ fn each_line(access: Access, size: u64, mut visit: impl FnMut(u64, u64, ByteMask
     }
 }
 
-/// `size` is a power of two, and no more than a [`ByteMask`] has bits.
-pub fn find_shared_lines(source: &Source<'_>, parts: &mut Parts, size: u64) -> Result<SharedLines> {
+/// `size` is that of a line: a power of two, and at most the number of bits in a [`ByteMask`].
+pub fn find_shared_lines(source: &TraceSource<'_>, parts: &mut FieldMap, size: u64) -> Result<SharedLines> {
     let (mut seen, mut accesses, mut latest) = (HashMap::new(), 0, None);
     let summary = source.scan(|_, record| {
         let MemoryEffect::Access { access, writes } = MemoryEffect::of(record.kind) else { return };
