@@ -108,7 +108,8 @@ impl<M: Mode> Call<M> {
     /// Records the entry, with encoded arguments.
     #[inline(always)]
     pub fn enter_with(site: Active, values: &[u64]) -> Self {
-        Call(enter_with(site.id, Key::function(site.id), M::TIMED, values), M::of(site))
+        let enter = if M::TIMED { enter_timed_with } else { enter_untimed_with };
+        Call(enter(site.id, Key::function(site.id), values), M::of(site))
     }
 
     /// Whether the entry was recorded.
@@ -159,7 +160,7 @@ impl Scope {
     pub fn enter(site: Active, values: &[u64]) -> Scope {
         // Scopes of one site can overlap, so each gets a key of its own.
         let key = Key::scope(local::with(0, |local| local.scopes.replace(local.scopes.get() + 1)));
-        Scope { entered: enter_with(site.id, key, true, values), key, not_send: PhantomData }
+        Scope { entered: enter_timed_with(site.id, key, values), key, not_send: PhantomData }
     }
 }
 
@@ -269,12 +270,26 @@ fn append_short_exit(local: &Local, action: u32, site: u32, timed: bool) -> bool
 }
 
 #[inline(never)]
+fn enter_timed_with(site: u32, key: Key, values: &[u64]) -> Entered {
+    enter_with(site, key, true, values)
+}
+
+#[inline(never)]
+fn enter_untimed_with(site: u32, key: Key, values: &[u64]) -> Entered {
+    enter_with(site, key, false, values)
+}
+
+#[inline(always)]
 fn enter_with(site: u32, key: Key, timed: bool, values: &[u64]) -> Entered {
     let record = Extended::new(kind::ENTER, 0, [site_word(site, 0)], values);
-    let written = local::with(2, |local| {
-        let request = WriteRequest { lost_on_failure: 2, timed, ..record.request() };
-        record.append(local, request, move |stamp| local.stack.push(key, stamp.ticks, stamp.place))
-    });
+    let written = local::with(
+        2,
+        #[inline(always)]
+        |local| {
+            let request = WriteRequest { lost_on_failure: 2, timed, ..record.request() };
+            record.append(local, request, move |stamp| local.stack.push(key, stamp.ticks, stamp.place))
+        },
+    );
     Entered::new(site, written)
 }
 

@@ -70,7 +70,7 @@ pub(super) fn current() -> Option<Handle> {
 }
 
 /// The parent to record for a span or event: the current span if `contextual`, and otherwise the span `explicit`.
-#[inline]
+#[inline(always)]
 pub(super) fn parent(contextual: bool, explicit: impl FnOnce() -> Option<Handle>) -> Parent {
     if contextual {
         // This ends any entered span that has closed on another thread, so that it is not taken for the parent.

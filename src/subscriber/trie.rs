@@ -62,7 +62,7 @@ impl<V: Default> Trie<V> {
 }
 
 impl<V> Node<V> {
-    #[inline]
+    #[inline(always)]
     fn claim(&self, key: u64) -> bool {
         match self.key.load(Relaxed) {
             // Acquire: pairs with the release in `remove`, so that the last owner is done with the value.

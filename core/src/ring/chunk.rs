@@ -41,6 +41,7 @@ impl Chunk<'_> {
     }
 
     /// Empties a chunk that the caller has just claimed, and publishes the new lap before any of its words change.
+    #[inline]
     fn recycle(self) -> Commit {
         let empty = Commit(self.0[at::COMMIT].load(Relaxed)).next_lap();
         self.0[at::COMMIT].store(empty.0, Relaxed);
@@ -90,6 +91,7 @@ impl<'a> Producer<'a> {
         }
     }
 
+    #[inline]
     pub fn has_room(&self, words: usize) -> bool {
         self.commit.get().words() + words <= self.room.get().len()
     }
@@ -110,6 +112,7 @@ impl<'a> Producer<'a> {
     }
 
     /// Marks the current chunk as complete, and gives it up.
+    #[inline]
     pub fn seal(&self) {
         self.publish(self.chunk.get(), self.commit.get().sealed());
         self.abandon();

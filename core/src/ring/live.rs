@@ -214,6 +214,7 @@ impl ThreadSlot<'_> {
         self.0[thread::DROPS + cause as usize].fetch_add(records, Relaxed);
     }
 
+    #[inline]
     pub fn drops(self) -> Drops {
         std::array::from_fn::<_, DROP_CAUSES, _>(|cause| self.0[thread::DROPS + cause].load(Relaxed))
     }

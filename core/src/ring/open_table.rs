@@ -67,7 +67,9 @@ impl<'a> OpenTable<'a> {
         rewrite(words, version, || {
             words[THREAD].store(thread.0, Relaxed);
             words[TICKS].store(ticks.0, Relaxed);
-            copy_within(record, Self::RECORD_WORDS, |at, word| words[RECORD + at].store(word, Relaxed));
+            // With a slice of a known length, the copy needs no bounds check for each word.
+            let room = &words[RECORD..][..Self::RECORD_WORDS];
+            copy_within(record, room.len(), |at, word| room[at].store(word, Relaxed));
         });
     }
 

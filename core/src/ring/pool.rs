@@ -80,15 +80,18 @@ impl<'a> Pool<'a> {
     }
 
     /// The words of a run of chunks.
+    #[inline]
     pub fn words(&self, chunks: std::ops::Range<usize>) -> &'a [AtomicU64] {
         &self.words[chunks.start * self.stride..chunks.end * self.stride]
     }
 
+    #[inline]
     pub fn chunk(&self, chunk: ChunkIndex) -> Chunk<'a> {
         Chunk(self.words(chunk.index()..chunk.index() + 1))
     }
 
     /// Claims a chunk that has never been used, among the first `committed`.
+    #[inline]
     pub fn claim_fresh(&self, committed: usize) -> Option<ChunkIndex> {
         // Relaxed: a fresh chunk holds nothing to be seen.
         let claimed = self.used.fetch_update(Relaxed, Relaxed, |used| (used < committed as u64).then_some(used + 1));
@@ -132,6 +135,7 @@ impl<'a> Pool<'a> {
     }
 
     /// Makes `next` the ring's current chunk. `sealed`, which was, may be claimed from now on.
+    #[inline]
     pub fn advance(&self, ring: RingIndex, sealed: Option<ChunkIndex>, next: ChunkIndex) {
         if sealed.is_none() {
             self.running.fetch_add(1, Relaxed);

@@ -113,6 +113,7 @@ impl Header {
         text::at(&self.name.map(u64::to_le_bytes), 0)
     }
 
+    #[inline]
     pub fn encode(&self) -> [u64; HEADER_WORDS] {
         let half = |number: Option<u32>| u64::from(number.unwrap_or(u32::MAX));
         let mut words = [0; HEADER_WORDS];

@@ -147,6 +147,7 @@ impl First {
     }
 
     /// The same record with another length, and no delta.
+    #[inline]
     pub fn resized(self, words: usize) -> First {
         if self.is_extended() { First::extended(self.kind(), self.flags(), words) } else { First(self.0 as u32 as u64) }
     }
