@@ -74,7 +74,7 @@ impl RustcArguments<'_> {
     fn is_instrumented(&self) -> bool {
         let name = self.value("--crate-name").unwrap_or_default();
         let runs_in_build = name.starts_with("build_script_") || self.value("--crate-type") == Some("proc-macro");
-        !runs_in_build && !["aftertrace", "aftertrace_macros"].contains(&name)
+        !runs_in_build && !["aftertrace", "aftertrace_core", "aftertrace_formats", "aftertrace_macros"].contains(&name)
     }
 
     /// The flags that are needed to find a function's name, file and line from an address in it.
