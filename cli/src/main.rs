@@ -1,4 +1,6 @@
 //! The `aftertrace` command.
+//!
+//! Imports go one way: `commands` uses `analysis` and `launch`, `analysis` uses `input`, and all may use `print`.
 #![deny(unsafe_code)]
 
 mod analysis;
@@ -14,7 +16,7 @@ use std::process::ExitCode;
 use aftertrace_core::trace::Printable;
 use clap::Parser;
 use commands::Arguments;
-use print::{Screen, Style};
+use print::{Printer, Screen, TextStyle};
 
 fn main() -> ExitCode {
     if let Some(status) = launch::instrument::as_compiler() {
@@ -22,14 +24,15 @@ fn main() -> ExitCode {
     }
     let arguments = Arguments::parse();
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let done = commands::run(arguments, Screen::of(&io::stdout()), &mut out);
+    let mut printer = Printer { stream: &mut out, screen: Screen::of(&io::stdout()), wants_json: arguments.json };
+    let done = commands::run(arguments.command, &mut printer);
     let flushed = out.flush();
     match done.and_then(|()| Ok(flushed?)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if failure::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            let label = Screen::of(&io::stderr()).paint(Style::Alarm, "error:");
-            // With stderr closed too, the exit status is all that can be said.
+            let label = Screen::of(&io::stderr()).paint(TextStyle::Alarm, "error:");
+            // If stderr is closed too, only the exit status can report the error.
             let _ = writeln!(io::stderr(), "{label} {}", Printable(&format!("{error:#}")));
             ExitCode::from(failure::exit_status(&error))
         }

@@ -2,50 +2,60 @@
 
 use aftertrace_core::trace::{Cause, Nanos, Printable, SiteId, ThreadId};
 
-use crate::analysis::profile::{Profile, Row};
+use crate::analysis::profile::{Profile, ProfileRow};
 use crate::failure::Failure;
 use crate::input::pattern;
 use crate::print::location;
 
-pub struct Target<'a> {
-    pub row: &'a Row,
-    /// Why it was chosen, if nobody named it.
+pub struct ChosenFunction {
+    pub row: ProfileRow,
+    /// Why the function was chosen, unless the user named it.
     pub reason: Option<&'static str>,
-    pub trigger: Option<Trigger>,
+    pub trigger: Option<TriggeringCall>,
 }
 
 /// The call that triggered the dump.
 #[derive(Clone, Copy)]
-pub struct Trigger {
+pub struct TriggeringCall {
     pub end: Nanos,
     pub duration: Nanos,
     pub thread: Option<ThreadId>,
 }
 
-impl<'a> Target<'a> {
-    pub fn choose(profile: &'a Profile, name: Option<&str>) -> Result<Target<'a>, Failure> {
+impl ChosenFunction {
+    pub fn choose(profile: &Profile, name: Option<&str>) -> Result<ChosenFunction, Failure> {
         let (catalog, timed) = (&profile.summary.catalog, profile.rows.iter().filter(|row| row.durations.count() > 0));
         if let Some(reason) = profile.summary.why_empty() {
             return Err(Failure::NotFound(format!("the trace is empty, because {reason}")));
         }
-        let (sites, reason) = match (name, catalog.ending.cause) {
+        let slow_call = match catalog.ending.cause {
+            Cause::Slow { site, duration } => Some((site, duration)),
+            Cause::Unrecorded
+            | Cause::Running
+            | Cause::Exit { .. }
+            | Cause::Shutdown
+            | Cause::Panic
+            | Cause::Signal { .. }
+            | Cause::StackOverflow
+            | Cause::Requested
+            | Cause::Stuck { .. } => None,
+            Cause::Reserved(never) => never.unreachable(),
+        };
+        let (sites, reason) = match (name, slow_call) {
             (Some(name), _) => (pattern::sites(catalog, name)?, None),
-            (None, Cause::Slow { site, .. }) => (vec![site], Some("a call of it triggered the dump")),
-            (None, _) => {
+            (None, Some((site, _))) => (vec![site], Some("a call of it triggered the dump")),
+            (None, None) => {
                 let row = timed.max_by_key(|row| spike(row));
                 let row = row.ok_or(Failure::NotFound("no call has both its start and its end in the trace".into()))?;
-                return Ok(Target {
-                    row,
-                    reason: Some("it has the largest spike; --name picks another"),
-                    trigger: None,
-                });
+                let reason = Some("it has the largest spike; --name picks another");
+                return Ok(ChosenFunction { row: row.clone(), reason, trigger: None });
             }
         };
-        let name_of = |row: &Row| profile.name(row).to_owned();
+        let name_of = |row: &ProfileRow| profile.name(row).to_owned();
         let mut rows: Vec<_> = timed.filter(|row| sites.contains(&row.site)).collect();
-        // `Cart` also matches `Cart::add`, so a whole name wins, and then the end of one.
+        // `Cart` also matches `Cart::add`, so prefer a name that equals the typed text, and then one that ends with it.
         for closeness in [|full: &str, typed: &str| full == typed, |full: &str, typed: &str| full.ends_with(typed)] {
-            let is_close = |row: &&Row| name.is_some_and(|typed| closeness(&name_of(row), typed.trim()));
+            let is_close = |row: &&ProfileRow| name.is_some_and(|typed| closeness(&name_of(row), typed.trim()));
             if rows.iter().any(is_close) {
                 rows.retain(is_close);
             }
@@ -56,19 +66,16 @@ impl<'a> Target<'a> {
             return Err(Failure::Usage(format!("--name must pick one function, but it fits {}", names.join(", "))));
         }
         let shared = (rows.len() > 1).then_some("it has the slowest call of those with this name");
-        let trigger = match (catalog.ending.cause, catalog.ending.time) {
-            (Cause::Slow { site, duration }, Some(end)) if site == row.site => {
-                Some(Trigger { end, duration, thread: catalog.ending.thread })
-            }
-            _ => None,
-        };
-        Ok(Target { row, reason: reason.or(shared), trigger })
+        let trigger = slow_call.filter(|&(site, _)| site == row.site).zip(catalog.ending.time);
+        let trigger =
+            trigger.map(|((_, duration), end)| TriggeringCall { end, duration, thread: catalog.ending.thread });
+        Ok(ChosenFunction { row: row.clone(), reason: reason.or(shared), trigger })
     }
 }
 
-/// Functions whose slowest call is far from many ordinary ones come first. Of those with spikes of about one size,
-/// it is the one with the most calls, which is the one that the rare event held up.
-fn spike(row: &Row) -> (bool, u32, u64, u64) {
+/// A sort key that is largest for a function whose slowest call is far from many ordinary ones. Among functions with
+/// spikes of about one size, the one with the most calls wins, since that is the one that the rare event held up.
+fn spike(row: &ProfileRow) -> (bool, u32, u64, u64) {
     let (max, median) = (row.durations.max().unwrap_or_default(), row.durations.permille(500).unwrap_or_default());
     let stands_out = row.durations.count() >= 10 && max.0 / 4 >= median.0;
     let excess = max.since(median).0;
