@@ -142,7 +142,13 @@ impl Breakdown {
             }
             Step::End { data: opened_by, .. } => drop(self.family.remove(&opened_by)),
             // Any other record belongs to the family if one of its spans is running on the record's thread.
-            _ => return self.running.iter().any(|&(running_on, _)| running_on == thread),
+            Step::Push { .. }
+            | Step::Pop { .. }
+            | Step::Begin { .. }
+            | Step::Update { .. }
+            | Step::Unmatched
+            | Step::Lost
+            | Step::Other => return self.running.iter().any(|&(running_on, _)| running_on == thread),
         }
         true
     }

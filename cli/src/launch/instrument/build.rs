@@ -8,7 +8,8 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::{HookKind, HookSet, INNER_WRAPPER, toolchain};
+use super::hook_set::{HookKind, HookSet, INNER_WRAPPER};
+use super::toolchain;
 use crate::failure::Failure;
 use crate::print::path_text;
 

@@ -9,8 +9,9 @@ use aftertrace_core::store::{Places, Stem, dumps_in};
 use aftertrace_formats::{Destination, Format, Output};
 use anyhow::{Context, Result, ensure};
 
+use super::build;
+use super::hook_set::HookKind;
 use super::naming::{NamedRecording, name_recording};
-use super::{HookKind, build};
 use crate::print::path_text;
 
 const NO_HOOKS: &str = "nothing was instrumented: enable the feature, as in `aftertrace = { version = \"0.1\", features \

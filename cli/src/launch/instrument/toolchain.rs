@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::HookSet;
+use super::hook_set::HookSet;
 
 /// The source of every symbol that instrumented code can call. The file is a link to the library's own.
 const HOOKS_SOURCE: &str = include_str!("hooks_abi.rs.txt");

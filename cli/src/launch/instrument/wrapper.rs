@@ -9,8 +9,8 @@ use std::process::{Command, ExitCode};
 use aftertrace_core::trace::Printable;
 use anyhow::{Context, Result};
 
+use super::hook_set::{HookSet, INNER_WRAPPER};
 use super::toolchain::Toolchain;
-use super::{HookSet, INNER_WRAPPER};
 
 /// Runs the compiler and returns its status, if this program was started under a wrapper's name.
 pub fn as_compiler() -> Option<ExitCode> {
