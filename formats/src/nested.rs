@@ -1,6 +1,6 @@
 //! Strict stacks, for formats in which only the top frame can end.
 
-use aftertrace_core::trace::{Frame, Kind, Nanos, Outcome, Record, Start, ThreadId};
+use aftertrace_core::trace::{Frame, Kind, Nanos, Outcome, Record, Start, Step, Tracker};
 
 /// Rewrites records so that every exit and suspend closes the top frame of its thread.
 ///
@@ -9,7 +9,7 @@ use aftertrace_core::trace::{Frame, Kind, Nanos, Outcome, Record, Start, ThreadI
 #[derive(Debug, Default)]
 pub(crate) struct Nested {
     now: Nanos,
-    stacks: Vec<Vec<Frame>>,
+    open: Tracker<Frame>,
 }
 
 impl Nested {
@@ -17,33 +17,28 @@ impl Nested {
     #[inline]
     pub(crate) fn push(&mut self, record: Record<'_>, mut emit: impl FnMut(Record<'_>)) {
         self.now = record.time;
-        let stack = record.thread.entry(&mut self.stacks);
-        match record.kind {
-            Kind::Enter { site, .. } => stack.push(Frame { site, span: None, mark: 0 }),
-            Kind::Resume { site, span, .. } => stack.push(Frame { site, span: Some(span), mark: 0 }),
-            Kind::Exit { above: 0, .. } | Kind::Suspend { above: 0, .. } => {
-                let Some(_) = stack.pop() else { return };
+        match self.open.track(record) {
+            Step::Push { site, span, .. } => self.open.push(record.thread, Frame { site, span, mark: 0 }),
+            Step::Pop { data, outcome, above: above @ 1.., .. } => {
+                let stack = self.open.stack(record.thread);
+                let interrupted = &stack[stack.len() - above as usize..];
+                let supplied = |kind| Record::new(record.time, record.thread, kind);
+                interrupted.iter().rev().for_each(|frame| emit(supplied(frame.closing(Outcome::Interrupted, 0))));
+                emit(Record { kind: data.closing(outcome, 0), ..record });
+                return interrupted.iter().for_each(|frame| emit(supplied(frame.opening(Start::Continued))));
             }
-            Kind::Exit { above, outcome, .. } | Kind::Suspend { above, outcome, .. } => {
-                let Some(at) = stack.len().checked_sub(above as usize + 1) else { return };
-                let ended = stack.remove(at);
-                let supply = |kind| Record::new(record.time, record.thread, kind);
-                stack[at..].iter().rev().for_each(|frame| emit(supply(frame.closing(Outcome::Interrupted, 0))));
-                emit(Record { kind: ended.closing(outcome, 0), ..record });
-                stack[at..].iter().for_each(|frame| emit(supply(frame.opening(Start::Continued))));
-                return;
-            }
-            _ => {}
+            // A stray exit is dropped. Spans are not stored here, so every end of a span is unmatched and passes.
+            Step::Unmatched if !matches!(record.kind, Kind::End { .. }) => return,
+            Step::Pop { .. } | Step::Begin { .. } | Step::Update { .. } | Step::End { .. } => {}
+            Step::Unmatched | Step::Lost | Step::Other => {}
         }
         emit(record);
     }
 
     /// Closes every open frame as [`Outcome::Unfinished`], at the time of the last record.
     pub(crate) fn finish(&mut self, mut emit: impl FnMut(Record<'_>)) {
-        for (thread, stack) in (0..).map(ThreadId).zip(&mut self.stacks) {
-            for frame in stack.drain(..).rev() {
-                emit(Record::new(self.now, thread, frame.closing(Outcome::Unfinished, 0)));
-            }
+        for (thread, frame) in self.open.take_frames() {
+            emit(Record::new(self.now, thread, frame.closing(Outcome::Unfinished, 0)));
         }
     }
 }

@@ -152,7 +152,7 @@ impl Decoder {
             self.tracks[index].sort();
             if self.tracks[index].next_ticks().is_none() {
                 let first = self.next_ticks(index)?;
-                self.due.set(self.tracks[index].thread, first.map(|ticks| ticks.0));
+                self.due.set(index, first.map(|ticks| ticks.0));
             }
         }
         Ok(())
@@ -162,10 +162,10 @@ impl Decoder {
     fn merge(&mut self, out: &mut Batch, limit: Ticks) -> Result<(), Error> {
         let mut turn = self.due.first();
         while let Some((_, thread)) = turn.filter(|&(ticks, _)| ticks <= limit.0 && !out.is_full()) {
-            let rival = self.due.first_but(thread);
+            let rival = self.due.first_except(thread);
             let until = rival.map_or(limit, |(ticks, _)| Ticks(ticks).min(limit));
-            let next = match self.emitter.run(out, &mut self.tracks[thread.index()], until) {
-                None => self.next_ticks(thread.index())?,
+            let next = match self.emitter.run(out, &mut self.tracks[thread], until) {
+                None => self.next_ticks(thread)?,
                 next => next,
             };
             self.due.set(thread, next.map(|ticks| ticks.0));

@@ -5,11 +5,6 @@ use crate::wire::site::{self, Entry, FieldEntry, Lead, MODULE};
 use crate::wire::status::{self, SyncPoint, at, cause};
 use crate::wire::{Word, text, word_at};
 
-/// A kind's code is its place here, and also what `as u8` gives.
-const SITE_KINDS: [SiteKind; 10] = {
-    use SiteKind::*;
-    [Function, Scope, Async, Span, Event, Struct, Variant, Flags, Type, FramesNotKept]
-};
 const MAX_MODULES: usize = 4096;
 
 /// Adds the entries of a sites frame, and says whether all of it was entries.
@@ -27,7 +22,7 @@ pub(super) fn read_sites(catalog: &mut Catalog, mut words: &[Word]) -> bool {
         let limit = |nanoseconds| Some(Nanos(nanoseconds)).filter(|_| nanoseconds != 0);
         let field = |FieldEntry { name, type_name, number, size }| Field { name, type_name, number, size };
         let site = Site {
-            kind: SITE_KINDS.get(usize::from(entry.kind)).copied().unwrap_or_default(),
+            kind: SiteKind::ALL.get(usize::from(entry.kind)).copied().unwrap_or_default(),
             level: Level::ALL.into_iter().find(|&level| level as u8 == entry.level).unwrap_or_default(),
             slow: limit(entry.slow_ns),
             stuck: limit(entry.stuck_ns),
@@ -163,15 +158,5 @@ pub fn cause_words(cause: Cause) -> (u64, [u64; 2]) {
         Cause::Slow { site, duration } => (cause::SLOW, [site.0.into(), duration.0]),
         Cause::Stuck { site, duration } => (cause::STUCK, [site.0.into(), duration.0]),
         Cause::Reserved(never) => never.unreachable(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn codes_are_the_places_in_the_list() {
-        assert_eq!(SITE_KINDS.map(|kind| kind as u8), [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]);
     }
 }

@@ -6,7 +6,7 @@ use super::records;
 use super::ticks::TickConverter;
 use super::track::{Track, mark};
 use crate::trace::{
-    Assembler, Batch, Catalog, Datum, FieldsBuf, Kind, Nanos, Outcome, Record, SiteId, SiteKind, Start, ThreadId,
+    Assembler, Batch, Catalog, Datum, FieldsBuf, Frame, Kind, Nanos, Outcome, Record, SiteId, SiteKind, Start, ThreadId,
 };
 use crate::wire::record::{First, action, flag, kind, time_of};
 use crate::wire::{Ticks, Word, word_at};
@@ -128,7 +128,10 @@ impl Emitter {
                 record.kind = Kind::Event { site, parent };
             }
             Kind::Lost { .. } => self.losses.0 += 1,
-            _ => {}
+            Kind::Exit { .. } | Kind::Resume { .. } | Kind::Suspend { .. } | Kind::End { .. } => {}
+            Kind::Update { .. } | Kind::Follows { .. } | Kind::Event { .. } | Kind::Cpu { .. } => {}
+            Kind::Read(_) | Kind::Write(_) | Kind::Annotate(_) | Kind::Release { .. } => {}
+            Kind::Reserved(never) => never.unreachable(),
         }
         self.assembler.push_marked(out, record, frame_mark);
     }
@@ -143,7 +146,7 @@ impl Emitter {
             let fewer = Record { time, thread, kind: many.opening(Start::Unknown), fields: count.as_fields() };
             self.assembler.push_marked(out, fewer, many.mark - 1);
         }
-        let own = crate::trace::Frame { site, span: closing.span(), mark: 0 };
+        let own = Frame { site, span: closing.span(), mark: 0 };
         self.assembler.push(out, Record::new(time, thread, own.opening(Start::Unknown)));
     }
 

@@ -17,12 +17,10 @@ pub(super) enum Subject {
 
 impl Subject {
     pub(super) fn of(kind: Kind) -> Option<Subject> {
-        match kind {
-            Kind::Annotate(Region { address, site, origin: Origin::Annotation, .. }) => {
-                Some(Subject::Annotation(address, site.0))
-            }
-            _ => kind.span().map(Subject::Span),
+        if let Kind::Annotate(Region { address, site, origin: Origin::Annotation, .. }) = kind {
+            return Some(Subject::Annotation(address, site.0));
         }
+        kind.span().map(Subject::Span)
     }
 }
 

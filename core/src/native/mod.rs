@@ -2,6 +2,7 @@
 //!
 //! A file is a header and checksummed frames. It needs no footer, and a damaged frame costs only itself.
 //! `docs/native-format.md` gives every byte.
+#![warn(clippy::wildcard_enum_match_arm)]
 
 mod decode;
 mod describe;

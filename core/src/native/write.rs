@@ -203,12 +203,11 @@ fn ticks(time: Nanos) -> Ticks {
 impl<W: Write + Send> trace::Writer for Writer<W> {
     fn write(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
         for record in batch.iter() {
-            match record.kind {
-                Kind::Read(access) | Kind::Write(access) if access.size > MAX_ACCESS => {
-                    self.push_oversized(catalog, record)
-                }
-                _ if record.fields.as_bytes().len() > MAX_VALUE_BYTES => self.push_oversized(catalog, record),
-                _ => self.push(catalog, record),
+            let is_large_access = matches!(record.kind, Kind::Read(it) | Kind::Write(it) if it.size > MAX_ACCESS);
+            if is_large_access || record.fields.as_bytes().len() > MAX_VALUE_BYTES {
+                self.push_oversized(catalog, record);
+            } else {
+                self.push(catalog, record);
             }
         }
         self.frames.check()

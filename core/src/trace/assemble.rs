@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Batch, Kind, Nanos, Outcome, Record, SiteId, SpanId, Start, ThreadId};
+use super::{Batch, Kind, Nanos, Outcome, Record, SiteId, SpanId, Start, ThreadId, Tracker};
 
 /// A stack deeper than this is forgotten scopes or a hostile file; its top frame makes way for the next.
 const MAX_DEPTH: usize = 1 << 20;
@@ -16,8 +16,7 @@ const MAX_SEARCH: usize = 1 << 10;
 #[derive(Debug, Default)]
 pub struct Assembler {
     now: Nanos,
-    stacks: Vec<Vec<Frame>>,
-    spans: HashMap<SpanId, SiteId>,
+    open: Tracker<Frame, SiteId>,
 }
 
 /// A call, or a resumed span, on a thread's stack.
@@ -43,6 +42,11 @@ impl Frame {
         let Frame { site, span, .. } = self;
         span.map_or(Kind::Exit { site, outcome, above }, |span| Kind::Suspend { site, span, outcome, above })
     }
+
+    #[inline(always)]
+    fn matches(self, other: Frame) -> bool {
+        (self.site, self.span) == (other.site, other.span)
+    }
 }
 
 impl Assembler {
@@ -62,66 +66,64 @@ impl Assembler {
     pub fn push_marked(&mut self, out: &mut Batch, mut record: Record<'_>, mark: u64) {
         self.now = self.now.max(record.time);
         record.time = self.now;
+        let supplied = |kind| Record::new(record.time, record.thread, kind);
         match record.kind {
-            Kind::Enter { site, .. } => self.open(out, record, Frame { site, span: None, mark }),
-            Kind::Exit { site, outcome, above } => {
-                self.close(out, record, Frame { site, span: None, mark }, outcome, above);
+            Kind::Enter { site, .. } | Kind::Resume { site, .. } => {
+                self.require_begin(out, record, site);
+                if self.stack(record.thread).len() >= MAX_DEPTH {
+                    self.unwind(out, record.thread, MAX_DEPTH - 1, Outcome::Unknown);
+                }
+                self.open.push(record.thread, Frame { site, span: record.kind.span(), mark });
             }
-            Kind::Read(_) | Kind::Write(_) => out.push(record),
-            _ => self.push_other(out, record, mark),
+            Kind::Exit { site, outcome, above } | Kind::Suspend { site, outcome, above, .. } => {
+                self.require_begin(out, record, site);
+                let frame = Frame { site, span: record.kind.span(), mark };
+                if above != 0 || !self.stack(record.thread).last().is_some_and(|top| top.matches(frame)) {
+                    return self.close_buried(out, record, frame, outcome, above as usize);
+                }
+                self.open.pop(record.thread, 0);
+            }
+            Kind::Begin { site, span, .. } => {
+                if let Some(site) = self.open.replace(span, site) {
+                    out.push(supplied(Kind::End { site, span, outcome: Outcome::Unknown }));
+                }
+            }
+            Kind::End { site, span, .. } => {
+                if self.open.end(span).is_none() {
+                    out.push(supplied(Kind::Begin { site, span, parent: None, start: Start::Unknown }));
+                }
+            }
+            Kind::Update { site, .. } | Kind::Follows { site, .. } => self.require_begin(out, record, site),
+            Kind::Read(_) | Kind::Write(_) | Kind::Annotate(_) | Kind::Release { .. } => {}
+            Kind::Event { .. } | Kind::Lost { .. } | Kind::Cpu { .. } => {}
+            Kind::Reserved(never) => never.unreachable(),
         }
-    }
-
-    fn push_other(&mut self, out: &mut Batch, record: Record<'_>, mark: u64) {
-        let (Some(site), Some(span)) = (record.kind.site(), record.kind.span()) else {
-            return out.push(record);
-        };
-        let known = match record.kind {
-            Kind::End { .. } => self.spans.remove(&span),
-            _ => self.spans.insert(span, site),
-        };
-        let supply = |kind| Record::new(record.time, record.thread, kind);
-        match (record.kind, known) {
-            (Kind::Begin { .. }, Some(site)) => out.push(supply(Kind::End { site, span, outcome: Outcome::Unknown })),
-            (Kind::Begin { .. }, None) | (_, Some(_)) => {}
-            (_, None) => out.push(supply(Kind::Begin { site, span, parent: None, start: Start::Unknown })),
-        }
-        let frame = Frame { site, span: Some(span), mark };
-        match record.kind {
-            Kind::Resume { .. } => self.open(out, record, frame),
-            Kind::Suspend { outcome, above, .. } => self.close(out, record, frame, outcome, above),
-            _ => out.push(record),
-        }
-    }
-
-    #[inline(always)]
-    fn open(&mut self, out: &mut Batch, record: Record<'_>, frame: Frame) {
-        if record.thread.entry(&mut self.stacks).len() >= MAX_DEPTH {
-            self.unwind(out, record.thread, MAX_DEPTH - 1, Outcome::Unknown);
-        }
-        self.stacks[record.thread.index()].push(frame);
         out.push(record);
     }
 
+    /// Supplies a begin if `record` is about a span that is not open.
     #[inline(always)]
-    fn close(&mut self, out: &mut Batch, record: Record<'_>, frame: Frame, outcome: Outcome, hint: u32) {
-        let stack = record.thread.entry(&mut self.stacks);
-        if hint == 0 && stack.last().is_some_and(|top| (top.site, top.span) == (frame.site, frame.span)) {
-            stack.pop();
-            out.push(record);
-        } else {
-            let above = remove_buried(stack, frame, hint as usize);
-            if above.is_none() {
-                out.push(Record::new(record.time, record.thread, frame.opening(Start::Unknown)));
-            }
-            out.push(Record { kind: frame.closing(outcome, above.unwrap_or(0)), ..record });
+    fn require_begin(&mut self, out: &mut Batch, Record { time, thread, kind, .. }: Record<'_>, site: SiteId) {
+        if let Some(span) = kind.span().filter(|&span| self.open.replace(span, site).is_none()) {
+            out.push(Record::new(time, thread, Kind::Begin { site, span, parent: None, start: Start::Unknown }));
         }
+    }
+
+    /// Closes a frame that is not on top of its stack, and supplies its opening record if it is not on the stack.
+    #[cold]
+    fn close_buried(&mut self, out: &mut Batch, record: Record<'_>, frame: Frame, outcome: Outcome, hint: usize) {
+        let from_top = || self.stack(record.thread).iter().rev().take(MAX_SEARCH).map(|open| open.matches(frame));
+        let above = if from_top().nth(hint) == Some(true) { Some(hint) } else { from_top().position(|found| found) };
+        match above {
+            Some(above) => _ = self.open.pop(record.thread, above as u32),
+            None => out.push(Record::new(record.time, record.thread, frame.opening(Start::Unknown))),
+        }
+        out.push(Record { kind: frame.closing(outcome, above.unwrap_or(0) as u32), ..record });
     }
 
     /// Closes the thread's frames, from the top, until `depth` are left.
     pub fn unwind(&mut self, out: &mut Batch, thread: ThreadId, depth: usize, outcome: Outcome) {
-        let stack = thread.entry(&mut self.stacks);
-        for frame in stack.drain(depth.min(stack.len())..).rev() {
+        for frame in (depth..self.stack(thread).len()).filter_map(|_| self.open.pop(thread, 0)) {
             out.push(Record::new(self.now, thread, frame.closing(outcome, 0)));
         }
     }
@@ -132,22 +134,13 @@ impl Assembler {
     }
 
     /// The thread's open frames, the outermost first.
+    #[inline(always)]
     pub fn stack(&self, thread: ThreadId) -> &[Frame] {
-        self.stacks.get(thread.index()).map_or(&[], Vec::as_slice)
+        self.open.stack(thread)
     }
 
     /// The spans that have begun and not ended.
     pub fn spans(&self) -> &HashMap<SpanId, SiteId> {
-        &self.spans
+        self.open.spans()
     }
-}
-
-/// Removes the frame that `wanted` closes, and says how many were above it.
-#[cold]
-fn remove_buried(stack: &mut Vec<Frame>, wanted: Frame, hint: usize) -> Option<u32> {
-    let matches = |frame: &Frame| (frame.site, frame.span) == (wanted.site, wanted.span);
-    let from_top = || stack.iter().rev().take(MAX_SEARCH);
-    let above = if from_top().nth(hint).is_some_and(matches) { hint } else { from_top().position(matches)? };
-    stack.remove(stack.len() - 1 - above);
-    Some(above as u32)
 }

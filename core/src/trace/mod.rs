@@ -2,6 +2,8 @@
 //!
 //! `aftertrace::trace` re-exports its stable part, and documents what every reader promises.
 #![forbid(unsafe_code)]
+// A new kind of record, value or ending must be a compile error wherever it needs a decision.
+#![warn(clippy::wildcard_enum_match_arm)]
 
 mod assemble;
 mod batch;
@@ -20,7 +22,7 @@ mod site;
 mod stream;
 mod text;
 mod tracker;
-mod words;
+mod variant_names;
 
 pub use assemble::{Assembler, Frame};
 pub use batch::Batch;
@@ -31,7 +33,7 @@ pub use fields::{Datum, Fields, FieldsIter, Text};
 pub use fields_buf::{FieldsBuf, Group};
 pub use ids::{Nanos, SiteId, SpanId, ThreadId};
 pub use json::write_json_string;
-pub use merge::TimeMerge;
+pub use merge::{MergeKey, TimeMerge};
 pub use open::{Closed, Open, OpenFrame, OpenSpan};
 pub use record::{Access, Kind, LossCause, Origin, Outcome, Record, Region, Start};
 pub use reserved::Reserved;

@@ -137,53 +137,40 @@ pub enum Kind {
 
 impl Kind {
     /// The site that names the record and its values.
+    #[inline]
     pub const fn site(&self) -> Option<SiteId> {
-        match *self {
-            Kind::Enter { site, .. }
-            | Kind::Exit { site, .. }
-            | Kind::Begin { site, .. }
-            | Kind::Resume { site, .. }
-            | Kind::Suspend { site, .. }
-            | Kind::End { site, .. }
-            | Kind::Update { site, .. }
-            | Kind::Follows { site, .. }
-            | Kind::Event { site, .. }
-            | Kind::Annotate(Region { site, .. }) => Some(site),
-            _ => None,
-        }
+        self.common().1
     }
 
     /// The span that the record is about.
+    #[inline]
     pub const fn span(&self) -> Option<SpanId> {
-        match *self {
-            Kind::Begin { span, .. }
-            | Kind::Resume { span, .. }
-            | Kind::Suspend { span, .. }
-            | Kind::End { span, .. }
-            | Kind::Update { span, .. }
-            | Kind::Follows { span, .. } => Some(span),
-            _ => None,
-        }
+        self.common().2
     }
 
     /// The kind as one word, such as `enter`.
     pub const fn name(&self) -> &'static str {
+        self.common().0
+    }
+
+    #[inline(always)]
+    const fn common(&self) -> (&'static str, Option<SiteId>, Option<SpanId>) {
         match *self {
-            Kind::Enter { .. } => "enter",
-            Kind::Exit { .. } => "exit",
-            Kind::Begin { .. } => "begin",
-            Kind::Resume { .. } => "resume",
-            Kind::Suspend { .. } => "suspend",
-            Kind::End { .. } => "end",
-            Kind::Update { .. } => "update",
-            Kind::Follows { .. } => "follows",
-            Kind::Event { .. } => "event",
-            Kind::Read(_) => "read",
-            Kind::Write(_) => "write",
-            Kind::Annotate(_) => "annotate",
-            Kind::Release { .. } => "release",
-            Kind::Lost { .. } => "lost",
-            Kind::Cpu { .. } => "cpu",
+            Kind::Enter { site, .. } => ("enter", Some(site), None),
+            Kind::Exit { site, .. } => ("exit", Some(site), None),
+            Kind::Begin { site, span, .. } => ("begin", Some(site), Some(span)),
+            Kind::Resume { site, span, .. } => ("resume", Some(site), Some(span)),
+            Kind::Suspend { site, span, .. } => ("suspend", Some(site), Some(span)),
+            Kind::End { site, span, .. } => ("end", Some(site), Some(span)),
+            Kind::Update { site, span } => ("update", Some(site), Some(span)),
+            Kind::Follows { site, span, .. } => ("follows", Some(site), Some(span)),
+            Kind::Event { site, .. } => ("event", Some(site), None),
+            Kind::Read(_) => ("read", None, None),
+            Kind::Write(_) => ("write", None, None),
+            Kind::Annotate(region) => ("annotate", Some(region.site), None),
+            Kind::Release { .. } => ("release", None, None),
+            Kind::Lost { .. } => ("lost", None, None),
+            Kind::Cpu { .. } => ("cpu", None, None),
             Kind::Reserved(never) => never.unreachable(),
         }
     }

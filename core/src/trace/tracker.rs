@@ -112,9 +112,14 @@ impl<F, S> Tracker<F, S> {
         self.spans.insert(span, data);
     }
 
+    /// As [`begin`](Self::begin), and returns the data that the span had if it was open already.
+    pub fn replace(&mut self, span: SpanId, data: S) -> Option<S> {
+        self.spans.insert(span, data)
+    }
+
     /// Removes an open span. Its frames stay on their stacks.
     pub fn end(&mut self, span: SpanId) -> Option<S> {
-        self.spans.remove(&span)
+        if self.spans.is_empty() { None } else { self.spans.remove(&span) }
     }
 
     /// The thread's frames, the outermost first.

@@ -3,8 +3,6 @@
 //! Ids index arrays in apitrace's reader, so sites get an [`Index`] in order of first use, and every id of a function,
 //! struct, enum, bit mask or frame is made from one.
 
-use aftertrace_core::trace::SiteKind;
-
 /// A file with this property follows these conventions.
 pub(super) const OURS: (&str, &str) = ("aftertrace.conventions", "1");
 pub(super) const PID: &str = "process.pid";
@@ -135,25 +133,4 @@ impl Shape {
             _ => Shape::Variant(Index((id - 64) / 2)),
         }
     }
-}
-
-pub(super) const KINDS: [(SiteKind, &str); 10] = [
-    (SiteKind::Function, "function"),
-    (SiteKind::Scope, "scope"),
-    (SiteKind::Async, "async"),
-    (SiteKind::Span, "span"),
-    (SiteKind::Event, "event"),
-    (SiteKind::Struct, "struct"),
-    (SiteKind::Variant, "variant"),
-    (SiteKind::Flags, "flags"),
-    (SiteKind::Type, "type"),
-    (SiteKind::FramesNotKept, "frames_not_kept"),
-];
-
-pub(super) fn word_for<T: PartialEq>(table: &[(T, &'static str)], meaning: T) -> Option<&'static str> {
-    table.iter().find(|entry| entry.0 == meaning).map(|entry| entry.1)
-}
-
-pub(super) fn meaning_of<T: Copy>(table: &[(T, &str)], word: &str) -> Option<T> {
-    table.iter().find(|entry| entry.1 == word).map(|entry| entry.0)
 }

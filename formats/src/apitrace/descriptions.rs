@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 
 use aftertrace_core::trace::{
-    Cause, Datum, Ending, Field, Fields, FieldsBuf, Kind, Level, LossCause, Nanos, Outcome, Site, SiteId, SpanId, Start,
+    Cause, Datum, Ending, Field, Fields, FieldsBuf, Kind, Level, LossCause, Nanos, Outcome, Site, SiteId, SiteKind,
+    SpanId, Start,
 };
 
-use super::conventions::{Index, KINDS, meaning_of};
+use super::conventions::Index;
 
 /// Arguments by position. One that is missing, or of another type, reads as nothing.
 #[derive(Clone, Copy, Debug)]
@@ -70,7 +71,7 @@ impl<'a> Extras<'a> {
     pub(super) fn site(self) -> Option<(Index, Site)> {
         let (level, mut bits) = (self.text(6), self.items(10));
         let field = |name| Field::new(text(Some(name))).with_number(number(bits.next()).unwrap_or(0));
-        let mut site = Site::new(meaning_of(&KINDS, &self.text(1)).unwrap_or_default(), self.text(2));
+        let mut site = Site::new(SiteKind::named(&self.text(1)).unwrap_or_default(), self.text(2));
         site.target = self.text(3).into();
         site.file = self.text(4).into();
         site.line = self.number(5)?.try_into().ok()?;

@@ -3,7 +3,7 @@
 use aftertrace_core::trace::{Catalog, Datum, Fields, FieldsBuf, Site, SiteId, SiteKind};
 
 use super::codes::{detail, event, frame, tag};
-use super::conventions::{Description, Index, KINDS, RETURN, Role, Shape, word_for};
+use super::conventions::{Description, Index, RETURN, Role, Shape};
 use super::primitives::Out;
 
 /// A call's place among all calls.
@@ -88,7 +88,7 @@ impl Encoder {
         let bits: FieldsBuf = flags.map(|flag| Datum::Uint(flag.number)).collect();
         let values = [
             Datum::Uint(index.0),
-            Datum::Str(word_for(&KINDS, site.kind).unwrap_or_default().into()),
+            Datum::Str(site.kind.name().into()),
             Datum::Str((&site.name).into()),
             Datum::Str((&site.target).into()),
             Datum::Str((&site.file).into()),
@@ -196,6 +196,7 @@ impl Encoder {
         }
     }
 
+    #[expect(clippy::wildcard_enum_match_arm, reason = "`scalar` writes any other value without loss")]
     fn value(&mut self, catalog: &Catalog, datum: Datum<'_>) {
         match datum {
             Datum::Array(parts) | Datum::Tuple(parts) => {

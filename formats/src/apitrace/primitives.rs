@@ -3,6 +3,7 @@
 use std::fmt::{self, Write};
 
 use aftertrace_core::trace::{Catalog, Datum, FieldsBuf, Printable};
+use aftertrace_core::wire::text::prefix;
 
 use super::codes::tag;
 use super::conventions::MAX_NAME;
@@ -43,9 +44,9 @@ impl Out {
     /// properties, or for an anonymous struct.
     pub(super) fn name(&mut self, name: &str) {
         let name = if name.is_empty() { "?".into() } else { Printable(name).to_string() };
-        let kept = (0..=MAX_NAME.min(name.len())).rfind(|&end| name.is_char_boundary(end)).unwrap_or(0);
-        self.uint(kept as u64);
-        self.bytes.extend_from_slice(&name.as_bytes()[..kept]);
+        let kept = prefix(&name, MAX_NAME);
+        self.uint(kept.len() as u64);
+        self.bytes.extend_from_slice(kept.as_bytes());
     }
 
     /// The definition of a function or a struct.
@@ -56,6 +57,7 @@ impl Out {
     }
 
     /// Writes a value that has no parts and no site.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "`two_forms` writes any other value without loss")]
     pub(super) fn scalar(&mut self, catalog: &Catalog, datum: Datum<'_>) {
         match datum {
             Datum::Null => self.byte(tag::NULL),
@@ -85,6 +87,7 @@ impl Out {
     }
 
     /// For what apitrace has no type for, or would garble: ASCII text for it to show, then our own words as a blob.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "the blob holds any value exactly")]
     fn two_forms(&mut self, catalog: &Catalog, datum: Datum<'_>) {
         let (mut readable, mut exact) = (std::mem::take(&mut self.readable), std::mem::take(&mut self.exact));
         readable.0.clear();

@@ -170,7 +170,7 @@ impl<R: Read> Reader<R> {
         let Some(mut call) = self.open.remove(&number) else { return Ok(()) };
         let said = match call.function.meaning {
             Meaning::Record(role) => Extras(self.details.extras.as_fields()).moment(role.time_at() + 1),
-            _ => None,
+            Meaning::Description(_) | Meaning::Foreign => None,
         };
         let end = said.or(call.end.map(Moment::at)).unwrap_or_else(|| self.next_moment());
         if let (Some(thread), Meaning::Record(Role::Span)) = (end.thread, call.function.meaning) {

@@ -1,13 +1,12 @@
 //! Records as calls, in snappy chunks.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
 use aftertrace_core::files;
 use aftertrace_core::trace::{
-    self, Batch, Catalog, Cause, Datum, Kind, Nanos, Omissions, Outcome, Record, SiteId, SpanId, Start, ThreadId,
+    self, Batch, Catalog, Cause, Datum, Kind, Nanos, Omissions, Outcome, Record, SiteId, Start, ThreadId, Tracker,
 };
 
 use super::codes::{CHUNK_BYTES, PROCESS_NAME, SNAPPY_MAGIC, VERSION, event, tag};
@@ -32,7 +31,8 @@ pub struct Writer<W = File> {
     /// Counts batches, so that a thread's name is looked at once in each.
     round: u64,
     threads: Vec<ThreadState>,
-    spans: HashMap<SpanId, (OpenCall, ThreadId)>,
+    /// Each span is stored with the thread that it began on.
+    open: Tracker<OpenCall, (OpenCall, ThreadId)>,
     memory_records: u64,
     cpu_records: u64,
     cut_backtraces: u64,
@@ -43,7 +43,6 @@ struct ThreadState {
     round: u64,
     /// The name that it was last described with.
     name: Option<String>,
-    stack: Vec<OpenCall>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +74,7 @@ impl<W: Write> Writer<W> {
             encoder: Encoder::default(),
             round: 0,
             threads: Vec::new(),
-            spans: HashMap::new(),
+            open: Tracker::default(),
             memory_records: 0,
             cpu_records: 0,
             cut_backtraces: 0,
@@ -120,20 +119,18 @@ impl<W: Write> Writer<W> {
             Kind::Enter { site, start } | Kind::Resume { site, start, .. } => {
                 let role = if record.kind.span().is_some() { Role::Poll } else { Role::Call };
                 let call = self.enter(catalog, record, site, role, start);
-                self.threads[record.thread.index()].stack.push(call);
+                self.open.push(record.thread, call);
             }
             Kind::Exit { outcome, above, .. } | Kind::Suspend { outcome, above, .. } => {
-                let stack = &mut self.threads[record.thread.index()].stack;
-                let Some(at) = stack.len().checked_sub(above as usize + 1) else { return };
-                let call = stack.remove(at);
+                let Some(call) = self.open.pop(record.thread, above) else { return };
                 self.leave(catalog, record, call, outcome, None);
             }
             Kind::Begin { site, span, start, .. } => {
                 let call = self.enter(catalog, record, site, Role::Span, start);
-                self.spans.insert(span, (call, record.thread));
+                self.open.begin(span, (call, record.thread));
             }
             Kind::End { span, outcome, .. } => {
-                let Some((call, began_on)) = self.spans.remove(&span) else { return };
+                let Some((call, began_on)) = self.open.end(span) else { return };
                 self.leave(catalog, record, call, outcome, (began_on != record.thread).then_some(self.encoder.thread));
             }
             Kind::Event { site, .. } | Kind::Update { site, .. } => {
@@ -170,7 +167,7 @@ impl<W: Write> Writer<W> {
             encoder.extra(index, role, role.time_at() - 1).scalar(catalog, parent);
         }
         put_time(encoder.extra(index, role, role.time_at()), catalog, record.time, start.remark(), None);
-        let stack = &self.threads[record.thread.index()].stack;
+        let stack = self.open.stack(record.thread);
         encoder.backtrace(catalog, stack.iter().rev().take(BACKTRACE_FRAMES).map(|caller| caller.index));
         self.cut_backtraces += u64::from(stack.len() > BACKTRACE_FRAMES);
         OpenCall { number: encoder.commit_enter(), index, role }
@@ -191,13 +188,16 @@ impl<W: Write> Writer<W> {
         if *ending == trace::Ending::default() {
             return;
         }
+        // `Extras::ending` lists the causes again, to read them back.
         let (code, detail) = match ending.cause {
             Cause::Exit { status } => (status.map(i64::from), None),
             Cause::Signal { signal, address } => (Some(signal.into()), address.map(Datum::Pointer)),
             Cause::Slow { site, duration } | Cause::Stuck { site, duration } => {
                 (Some(self.encoder.index(catalog, site).0 as i64), Some(Datum::Uint(duration.0)))
             }
-            _ => (None, None),
+            Cause::Unrecorded | Cause::Running | Cause::Shutdown => (None, None),
+            Cause::Panic | Cause::StackOverflow | Cause::Requested => (None, None),
+            Cause::Reserved(never) => never.unreachable(),
         };
         let thread = ending.thread.map(|thread| catalog.thread(thread).number);
         self.encoder.thread = thread.unwrap_or(self.encoder.thread);

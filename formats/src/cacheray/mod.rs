@@ -9,7 +9,6 @@
 //! Integers are little-endian. There is no header, signature or time. The types' fields are in a JSON file for
 //! Cacheray's simulator, which the writer puts at `PATH.types.json`.
 
-mod json;
 mod read;
 mod record;
 mod types;

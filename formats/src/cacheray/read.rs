@@ -58,8 +58,9 @@ impl Reader<File> {
     pub fn open(path: impl AsRef<Path>) -> Result<Reader<File>, Error> {
         let mut reader = Reader::new(File::open(&path)?);
         let path = files::beside(path.as_ref(), types::SUFFIX);
-        let text = File::open(&path).and_then(|file| io::read_to_string(file.take(MAX_TYPES_FILE)));
-        match text.and_then(|text| Known::parse(&text).map_err(io::Error::other)) {
+        let mut json = Vec::new();
+        let read = File::open(&path).and_then(|file| file.take(MAX_TYPES_FILE).read_to_end(&mut json));
+        match read.and_then(|_| Known::parse(&json).map_err(io::Error::other)) {
             Ok(known) => reader.model.known = known,
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => reader.model.catalog.add_damage(0, format!("{}: {error}", path.display())),
@@ -71,15 +72,8 @@ impl Reader<File> {
 impl<R: Read> Reader<R> {
     /// Reads from `stream`.
     pub fn new(stream: R) -> Reader<R> {
-        Reader {
-            stream,
-            bytes: Vec::new(),
-            used: 0,
-            before: 0,
-            at_end: false,
-            in_damage: false,
-            model: Model::default(),
-        }
+        let (bytes, model) = Default::default();
+        Reader { stream, bytes, used: 0, before: 0, at_end: false, in_damage: false, model }
     }
 
     /// The same reader with the fields in this types file. Call it before reading.
@@ -87,7 +81,8 @@ impl<R: Read> Reader<R> {
     /// # Errors
     /// When `json` is not a types file.
     pub fn with_types(mut self, json: &str) -> Result<Reader<R>, Error> {
-        self.model.known = Known::parse(json).map_err(|problem| io::Error::new(io::ErrorKind::InvalidData, problem))?;
+        let known = Known::parse(json.as_bytes());
+        self.model.known = known.map_err(|problem| io::Error::new(io::ErrorKind::InvalidData, problem))?;
         Ok(self)
     }
 

@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Write};
 
 use aftertrace_core::trace::{Catalog, Field, Site, SiteId, write_json_string};
-
-use super::json::Json;
+use aftertrace_core::wire::text::prefix;
+use serde::Deserialize;
+use serde_json::Number;
 
 pub(super) const SUFFIX: &str = ".types.json";
 const VERSION: u64 = 4;
@@ -27,10 +28,7 @@ pub(super) struct Used {
 impl Used {
     pub(super) fn name(&mut self, catalog: &Catalog, site: SiteId) -> &str {
         self.names.entry(site).or_insert_with(|| {
-            let full = &catalog.site(site).name;
-            let kept = full.char_indices().take_while(|&(at, character)| at + character.len_utf8() <= MAX_NAME);
-            let mut name: String =
-                kept.map(|(_, character)| if character.is_control() { ' ' } else { character }).collect();
+            let mut name = prefix(&catalog.site(site).name, MAX_NAME).replace(char::is_control, " ");
             while !self.taken.insert(key(&name)) {
                 name += &format!("#{}", site.0);
             }
@@ -86,6 +84,28 @@ fn write_struct(out: &mut String, id: SiteId, name: &str, site: &Site) -> fmt::R
     out.write_str("]}")
 }
 
+/// The parts of a types file that the reader uses. An entry that lacks its name or its offset is skipped.
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "an object")]
+struct JsonFile {
+    version: u64,
+    structs: Vec<JsonType>,
+    typedefs: Vec<JsonType>,
+}
+
+/// A struct, one of its members, or a typedef.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+struct JsonType {
+    name: Option<String>,
+    members: Vec<JsonType>,
+    member_name: Option<String>,
+    offset: Option<Number>,
+    size: Option<Number>,
+    r#type: Option<String>,
+    def: Option<String>,
+}
+
 /// The fields of the types in a types file.
 #[derive(Debug, Default)]
 pub(super) struct Known {
@@ -94,23 +114,25 @@ pub(super) struct Known {
 }
 
 impl Known {
-    pub(super) fn parse(text: &str) -> Result<Known, String> {
-        let file = Json::parse(text).map_err(|offset| format!("the types file is not JSON at byte {offset}"))?;
-        if file.number("version") != Some(VERSION) {
+    pub(super) fn parse(json: &[u8]) -> Result<Known, String> {
+        let file: JsonFile = serde_json::from_slice(json).map_err(|error| match json {
+            // Editors do not show the mark, so the error's position alone would be a puzzle.
+            [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+                format!("the types file starts with a byte order mark, which JSON does not allow: {error}")
+            }
+            _ => format!("the types file is invalid: {error}"),
+        })?;
+        if file.version != VERSION {
             return Err(format!("the types file is not of version {VERSION}"));
         }
-        let field = |member: &Json| {
-            let name = member.string("memberName").filter(|name| ![PADDING, WHOLE].contains(name))?;
-            let (type_name, size) = (member.string("name").unwrap_or_default(), member.number("size").unwrap_or(0));
-            Some(Field::new(name).with_number(member.number("offset")?).with_type(type_name, size))
+        let field = |member: JsonType| {
+            let name = member.member_name.filter(|name| ![PADDING, WHOLE].contains(&name.as_str()))?;
+            let (offset, size) = (member.offset?.as_u64()?, member.size.and_then(|size| size.as_u64()).unwrap_or(0));
+            Some(Field::new(name).with_number(offset).with_type(member.name.unwrap_or_default(), size))
         };
-        let layout =
-            |json: &Json| Some((json.string("name")?.into(), json.items("members").iter().filter_map(field).collect()));
-        let alias = |json: &Json| Some((json.string("type")?.into(), json.string("def")?.into()));
-        Ok(Known {
-            fields: file.items("structs").iter().filter_map(layout).collect(),
-            aliases: file.items("typedefs").iter().filter_map(alias).collect(),
-        })
+        let fields = |json: JsonType| Some((json.name?, json.members.into_iter().filter_map(field).collect()));
+        let aliases = file.typedefs.into_iter().filter_map(|json| json.r#type.zip(json.def)).collect();
+        Ok(Known { fields: file.structs.into_iter().filter_map(fields).collect(), aliases })
     }
 
     /// The fields of the type that a trace calls `name`.

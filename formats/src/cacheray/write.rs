@@ -113,7 +113,11 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
                 Kind::Lost { count, .. } => {
                     self.omissions.add("lost records that the file does not show", count.max(1))
                 }
-                _ => self.other_records += 1,
+                Kind::Enter { .. } | Kind::Exit { .. } | Kind::Event { .. } => self.other_records += 1,
+                Kind::Begin { .. } | Kind::Resume { .. } | Kind::Suspend { .. } => self.other_records += 1,
+                Kind::End { .. } | Kind::Update { .. } | Kind::Follows { .. } => self.other_records += 1,
+                Kind::Cpu { .. } => self.other_records += 1,
+                Kind::Reserved(never) => never.unreachable(),
             }
         }
         self.put_out_if_full(catalog)

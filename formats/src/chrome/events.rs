@@ -82,7 +82,8 @@ impl Canvas for Events {
 
     #[inline]
     fn mark(&mut self, catalog: &Catalog, mark: &Mark<'_>) {
-        let text = &mut self.text;
+        // Formatting the time with `write!` would cost more than all the rest of the event.
+        let (text, mut decimal) = (&mut self.text, itoa::Buffer::new());
         text.push_str(",\n{\"ph\":");
         text.push_str(match (mark.track, mark.phase) {
             (Track::Span(..), Phase::Begin) => r#""b""#,
@@ -99,14 +100,14 @@ impl Canvas for Events {
             Track::Span(span, _) => {
                 text.push_str(&self.process);
                 text.push_str(r#","id2":{"local":""#);
-                push_decimal(text, span.get());
+                text.push_str(decimal.format(span.get()));
                 text.push_str("\"}");
             }
         }
         text.push_str(r#","ts":"#);
-        push_decimal(text, mark.time.0 / 1000);
+        text.push_str(decimal.format(mark.time.0 / 1000));
         text.push('.');
-        text.push_str(three_digits(mark.time.0 % 1000));
+        text.push_str(&decimal.format(1000 + (mark.time.0 % 1000) as u16)[1..]);
         match mark.label {
             Some(label) => push_name(text, label, ""),
             None => self.name(catalog, mark.site),
@@ -161,31 +162,4 @@ fn quote_large_integers(text: &mut String, from: usize, json: &mut String) {
         let quote = if large { "\"" } else { "" };
         text.extend([quote, token, quote, delimiter]);
     }
-}
-
-/// Every event has a time, and `write!` would cost more than all the rest of it.
-fn push_decimal(text: &mut String, number: u64) {
-    if number >= 1000 {
-        push_decimal(text, number / 1000);
-        text.push_str(three_digits(number % 1000));
-    } else {
-        text.push_str(&three_digits(number)[usize::from(number < 100) + usize::from(number < 10)..]);
-    }
-}
-
-#[inline(always)]
-fn three_digits(below_thousand: u64) -> &'static str {
-    const BYTES: [u8; 3000] = {
-        let (mut bytes, mut at) = ([0; 3000], 0);
-        while at < 3000 {
-            bytes[at] = b'0' + (at / 3 / [100, 10, 1][at % 3] % 10) as u8;
-            at += 1;
-        }
-        bytes
-    };
-    const TABLE: &str = match str::from_utf8(&BYTES) {
-        Ok(table) => table,
-        Err(_) => unreachable!(),
-    };
-    &TABLE[below_thousand as usize * 3..][..3]
 }

@@ -12,6 +12,7 @@ use std::fmt::{self, Display, Formatter, Write};
 use std::str::{FromStr, SplitAsciiWhitespace};
 
 use aftertrace_core::trace::{Catalog, Field, FieldsBuf, Level, Module, Nanos, Site, SiteId, SiteKind};
+use aftertrace_core::variant_names;
 
 use super::role::Role;
 
@@ -54,59 +55,34 @@ pub(super) fn unescape(mut text: &[u8]) -> Cow<'_, [u8]> {
     plain.into()
 }
 
-/// A kind of [`Datum`](aftertrace_core::trace::Datum).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Form {
-    Null,
-    Elided,
-    Bool,
-    Uint,
-    Int,
-    Uint128,
-    Int128,
-    F32,
-    F64,
-    Char,
-    Str,
-    Formatted,
-    Bytes,
-    Pointer,
-    Duration,
-    Array,
-    Tuple,
-    Some,
-    Struct,
-    Variant,
-    Flags,
-    /// No value of its own: a struct that only wraps its last member.
-    Wrapper,
-}
-
-impl Form {
-    pub(super) const ALL: [(Form, &'static str); 22] = [
-        (Form::Null, "null"),
-        (Form::Elided, "elided"),
-        (Form::Bool, "bool"),
-        (Form::Uint, "uint"),
-        (Form::Int, "int"),
-        (Form::Uint128, "u128"),
-        (Form::Int128, "i128"),
-        (Form::F32, "f32"),
-        (Form::F64, "f64"),
-        (Form::Char, "char"),
-        (Form::Str, "str"),
-        (Form::Formatted, "formatted"),
-        (Form::Bytes, "bytes"),
-        (Form::Pointer, "pointer"),
-        (Form::Duration, "duration"),
-        (Form::Array, "array"),
-        (Form::Tuple, "tuple"),
-        (Form::Some, "some"),
-        (Form::Struct, "struct"),
-        (Form::Variant, "variant"),
-        (Form::Flags, "flags"),
-        (Form::Wrapper, "wrapper"),
-    ];
+variant_names! {
+    /// A kind of [`Datum`](aftertrace_core::trace::Datum).
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(super) enum Form {
+        Null = "null",
+        Elided = "elided",
+        Bool = "bool",
+        Uint = "uint",
+        Int = "int",
+        Uint128 = "u128",
+        Int128 = "i128",
+        F32 = "f32",
+        F64 = "f64",
+        Char = "char",
+        Str = "str",
+        Formatted = "formatted",
+        Bytes = "bytes",
+        Pointer = "pointer",
+        Duration = "duration",
+        Array = "array",
+        Tuple = "tuple",
+        Some = "some",
+        Struct = "struct",
+        Variant = "variant",
+        Flags = "flags",
+        /// No value of its own: a struct that only wraps its last member.
+        Wrapper = "wrapper",
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,8 +111,7 @@ impl Note {
     pub(super) fn parse(text: &str) -> Option<Note> {
         let mut words = Words(text.split_ascii_whitespace());
         let word = words.0.next()?;
-        let form = Form::ALL.iter().find(|form| form.1 == word).map(|form| Meaning::Value(form.0));
-        let meaning = form.or_else(|| Role::ALL.iter().find(|role| role.1 == word).map(|it| Meaning::Record(it.0)))?;
+        let meaning = Form::named(word).map(Meaning::Value).or_else(|| Role::named(word).map(Meaning::Record))?;
         let (site, cut) = (words.number().unwrap_or(0), words.number() == Some(1u8));
         let slots = std::iter::from_fn(|| words.number()).take(FieldsBuf::MAX_SLOTS).collect();
         Some(Note { meaning, site, cut, slots })
@@ -146,7 +121,7 @@ impl Note {
 impl Display for Note {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self.meaning {
-            Meaning::Value(form) => write!(f, "/*@ {}", Form::ALL[form as usize].1)?,
+            Meaning::Value(form) => write!(f, "/*@ {}", form.name())?,
             Meaning::Record(role) => write!(f, "/*@ {}", role.name())?,
         }
         if self.site != 0 || self.cut || !self.slots.is_empty() {
@@ -157,14 +132,9 @@ impl Display for Note {
     }
 }
 
-const SITE_KINDS: [SiteKind; 10] = {
-    use SiteKind::*;
-    [Function, Scope, Async, Span, Event, Struct, Variant, Flags, Type, FramesNotKept]
-};
-
 /// The comment that describes a site.
 pub(super) fn site_fact(id: SiteId, site: &Site) -> String {
-    let kind = SITE_KINDS.iter().position(|&kind| kind == site.kind).unwrap_or(0);
+    let kind = site.kind as u8;
     let [name, target, file] = [&site.name, &site.target, &site.file].map(|text| Word(text.as_bytes()));
     let [slow, stuck] = [site.slow, site.stuck].map(|limit| limit.map_or("-".into(), |limit| limit.0.to_string()));
     let (line, level, untimed, number) = (site.line, site.level.name(), site.untimed, site.number);
@@ -214,7 +184,7 @@ pub(super) fn read_fact(
 }
 
 fn read_site(mut words: Words<'_>) -> Option<Site> {
-    let mut site = Site::new(*SITE_KINDS.get(words.number::<usize>()?)?, words.text()?);
+    let mut site = Site::new(*SiteKind::ALL.get(words.number::<usize>()?)?, words.text()?);
     (site.target, site.file, site.line) = (words.text()?, words.text()?, words.number()?);
     let level = words.0.next()?;
     site.level = Level::ALL.into_iter().find(|each| each.name() == level)?;

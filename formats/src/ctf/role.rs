@@ -1,8 +1,9 @@
 //! What an event of ours stands for, and the numbers that say the rest of its [`Kind`].
 
 use aftertrace_core::trace::{
-    Access, Cause, Ending, Kind, LossCause, Nanos, Origin, Outcome, Region, SiteId, SpanId, Start, ThreadId,
+    Access, Cause, Ending, Kind, LossCause, Nanos, Origin, Outcome, Region, SiteId, SiteKind, SpanId, Start, ThreadId,
 };
+use aftertrace_core::variant_names;
 
 /// The thread key of an event that belongs to no thread.
 pub(super) const NO_THREAD: u32 = u32::MAX;
@@ -10,26 +11,28 @@ pub(super) const NO_THREAD: u32 = u32::MAX;
 /// An event's numbers, in the order of [`Role::numbers`].
 pub(super) type Numbers = [u64; 8];
 
-/// A kind of record, or one of the two events that fill the catalog.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
-    Enter,
-    Exit,
-    Begin,
-    Resume,
-    Suspend,
-    End,
-    Update,
-    Follows,
-    Event,
-    Annotate,
-    Read,
-    Write,
-    Release,
-    Lost,
-    Cpu,
-    Thread,
-    Ending,
+variant_names! {
+    /// A kind of record, or one of the two events that fill the catalog.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(super) enum Role {
+        Enter = "enter",
+        Exit = "exit",
+        Begin = "begin",
+        Resume = "resume",
+        Suspend = "suspend",
+        End = "end",
+        Update = "update",
+        Follows = "follows",
+        Event = "event",
+        Annotate = "annotate",
+        Read = "read",
+        Write = "write",
+        Release = "release",
+        Lost = "lost",
+        Cpu = "cpu",
+        Thread = "thread",
+        Ending = "ending",
+    }
 }
 
 /// The type of one of the [`Numbers`].
@@ -73,33 +76,18 @@ pub(super) fn numbers<const N: usize>(first: [u64; N]) -> Numbers {
 }
 
 impl Role {
-    pub(super) const ALL: [(Role, &'static str); 17] = [
-        (Role::Enter, "enter"),
-        (Role::Exit, "exit"),
-        (Role::Begin, "begin"),
-        (Role::Resume, "resume"),
-        (Role::Suspend, "suspend"),
-        (Role::End, "end"),
-        (Role::Update, "update"),
-        (Role::Follows, "follows"),
-        (Role::Event, "event"),
-        (Role::Annotate, "annotate"),
-        (Role::Read, "read"),
-        (Role::Write, "write"),
-        (Role::Release, "release"),
-        (Role::Lost, "lost"),
-        (Role::Cpu, "cpu"),
-        (Role::Thread, "thread"),
-        (Role::Ending, "ending"),
-    ];
-
-    pub(super) const fn name(self) -> &'static str {
-        Role::ALL[self as usize].1
-    }
-
-    /// Whether its records have a site and values. If so the numbers are the event's context, else its payload.
-    pub(super) const fn has_site(self) -> bool {
-        self as usize <= Role::Annotate as usize
+    /// For events that have a site and values, the kind of that site. The numbers of such an event are its context.
+    /// The numbers of any other event are its payload.
+    pub(super) const fn site_kind(self) -> Option<SiteKind> {
+        match self {
+            Role::Enter | Role::Exit => Some(SiteKind::Function),
+            Role::Begin | Role::Resume | Role::Suspend | Role::End | Role::Update | Role::Follows => {
+                Some(SiteKind::Span)
+            }
+            Role::Event => Some(SiteKind::Event),
+            Role::Annotate => Some(SiteKind::Type),
+            Role::Read | Role::Write | Role::Release | Role::Lost | Role::Cpu | Role::Thread | Role::Ending => None,
+        }
     }
 
     pub(super) const fn numbers(self) -> &'static [(&'static str, Width)] {
@@ -134,6 +122,7 @@ impl Role {
     }
 
     /// The strings that follow the numbers.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "records keep their text in their values")]
     pub(super) const fn texts(self) -> &'static [&'static str] {
         match self {
             Role::Thread => &["name"],
@@ -200,14 +189,14 @@ impl Role {
 
 /// The numbers of a [`Role::Ending`], and the site among them.
 pub(super) fn ending_numbers(ending: &Ending) -> (Numbers, SiteId) {
-    let (number, address, detail) = match ending.cause {
-        Cause::Exit { status } => (status.unwrap_or(0), 0, status.is_some()),
-        Cause::Signal { signal, address } => (signal, address.unwrap_or(0), address.is_some()),
-        _ => (0, 0, false),
-    };
-    let (site, duration) = match ending.cause {
-        Cause::Slow { site, duration } | Cause::Stuck { site, duration } => (site, duration.0),
-        _ => (SiteId::UNKNOWN, 0),
+    let none = (SiteId::UNKNOWN, 0);
+    let (number, address, detail, (site, duration)) = match ending.cause {
+        Cause::Exit { status } => (status.unwrap_or(0), 0, status.is_some(), none),
+        Cause::Signal { signal, address } => (signal, address.unwrap_or(0), address.is_some(), none),
+        Cause::Slow { site, duration } | Cause::Stuck { site, duration } => (0, 0, false, (site, duration.0)),
+        Cause::Unrecorded | Cause::Running | Cause::Shutdown => (0, 0, false, none),
+        Cause::Panic | Cause::StackOverflow | Cause::Requested => (0, 0, false, none),
+        Cause::Reserved(never) => never.unreachable(),
     };
     let known = u64::from(detail) * KNOWN_DETAIL + u64::from(ending.time.is_some()) * KNOWN_TIME;
     let (cause, time) = (code(&CAUSES, ending.cause.name()), ending.time.unwrap_or_default().0);

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use aftertrace_core::trace::{Catalog, Datum, Fields, Nanos, Omissions, Text};
+use aftertrace_core::wire::text::prefix;
 
 use super::packet::{EPOCH, EVENT_MAGIC, METADATA_MAGIC, PREFIX, kind};
 
@@ -71,16 +72,17 @@ impl Encoder {
     }
 
     /// Adds an attribute, cut or left out if the packet has no room for it.
-    pub(super) fn attribute(&mut self, catalog: &Catalog, name: &str, datum: Datum<'_>) {
+    pub(super) fn attribute<'a>(&mut self, catalog: &Catalog, name: &str, datum: Datum<'a>) {
         let before = self.out.len();
         self.string(name, false, self.out.len() + MAX_PACKET);
-        match unwrap_some(datum) {
-            Datum::Array(items) if !self.plain => self.array(catalog, items),
-            datum => {
-                let kind = self.kind_of(datum);
-                self.out.push(kind);
-                self.value(catalog, kind, datum);
-            }
+        let first = |parts: Fields<'a>| parts.iter().next().map_or(Datum::Elided, |(_, inner)| inner);
+        let datum = if let Datum::Some(parts) = datum { first(parts) } else { datum };
+        if let (Datum::Array(items), false) = (datum, self.plain) {
+            self.array(catalog, items);
+        } else {
+            let kind = self.kind_of(datum);
+            self.out.push(kind);
+            self.value(catalog, kind, datum);
         }
         if self.out.len() > self.limit {
             self.out.truncate(before);
@@ -111,6 +113,7 @@ impl Encoder {
         self.out[count_at..count_at + 2].copy_from_slice(&count.to_be_bytes());
     }
 
+    #[expect(clippy::wildcard_enum_match_arm, reason = "any other value is written as text")]
     fn kind_of(&self, datum: Datum<'_>) -> u8 {
         match datum {
             Datum::Uint(_) | Datum::Pointer(_) => kind::UNSIGNED,
@@ -154,8 +157,7 @@ impl Encoder {
         let mut mark = if cut { CUT } else { "" };
         let mut changed = text.len() + mark.len() > room;
         if changed {
-            let end = (0..=room.saturating_sub(CUT.len())).rfind(|&end| text.is_char_boundary(end));
-            (text, mark) = (&text[..end.unwrap_or(0)], CUT);
+            (text, mark) = (prefix(text, room.saturating_sub(CUT.len())), CUT);
         }
         self.out.extend_from_slice(&((text.len() + mark.len()) as u16).to_be_bytes());
         let at = self.out.len();
@@ -181,12 +183,5 @@ impl Encoder {
         omissions.add("values written as text", self.as_text);
         omissions.add("names and values cut or changed to fit", self.changed);
         omissions.add("values left out of full packets", self.left_out);
-    }
-}
-
-fn unwrap_some(datum: Datum<'_>) -> Datum<'_> {
-    match datum {
-        Datum::Some(parts) => parts.iter().next().map_or(Datum::Elided, |(_, inner)| inner),
-        _ => datum,
     }
 }

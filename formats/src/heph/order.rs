@@ -4,8 +4,9 @@
 //! needs more. So an event that lasts for the whole trace keeps nothing else in memory.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::io::{self, Read, Seek};
+
+use aftertrace_core::trace::{MergeKey, TimeMerge};
 
 use super::packet::Packet;
 use super::pages::Pages;
@@ -35,6 +36,10 @@ pub(super) struct Key {
     rank: u64,
 }
 
+impl MergeKey for Key {
+    const MAX: Key = Key { start: u64::MAX, end: Reverse(0), rank: u64::MAX };
+}
+
 impl Key {
     fn new(start: u64, end: u64, offset: u64) -> Key {
         Key { start, end: Reverse(end), rank: if start == end { offset } else { !offset } }
@@ -56,11 +61,11 @@ struct Run {
     has_more: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Order {
     runs: Vec<Run>,
     /// Each run's next event. For one that has not been scanned, something no later.
-    turns: BinaryHeap<Reverse<(Key, usize)>>,
+    merge: TimeMerge<Key>,
     held: usize,
     scanned: Vec<Key>,
 }
@@ -68,21 +73,22 @@ pub(super) struct Order {
 impl Order {
     /// Takes each block with what to add to its times.
     pub(super) fn new(blocks: impl Iterator<Item = (Block, u64)>) -> Order {
-        let runs: Vec<_> =
-            blocks.map(|(block, shift)| Run { block, shift, held: Vec::new(), taken: 0, has_more: true }).collect();
-        let before_all =
-            |run: &Run| Key { start: run.block.earliest.saturating_add(run.shift), end: Reverse(u64::MAX), rank: 0 };
-        let turns = runs.iter().map(before_all).zip(0..).map(Reverse).collect();
-        Order { runs, turns, held: 0, scanned: Vec::new() }
+        let mut order = Order::default();
+        for (index, (block, shift)) in blocks.enumerate() {
+            let start = block.earliest.saturating_add(shift);
+            order.merge.set(index, Some(Key { start, end: Reverse(u64::MAX), rank: 0 }));
+            order.runs.push(Run { block, shift, held: Vec::new(), taken: 0, has_more: true });
+        }
+        order
     }
 
     pub(super) fn next(&mut self, pages: &mut Pages<impl Read + Seek>) -> io::Result<Option<Key>> {
-        while let Some(Reverse((_, index))) = self.turns.pop() {
+        while let Some((_, index)) = self.merge.first() {
             let key = self.runs[index].held.pop();
             if self.runs[index].held.is_empty() {
                 self.refill(pages, index)?;
             }
-            self.turns.extend(self.runs[index].held.last().map(|&next| Reverse((next, index))));
+            self.merge.set(index, self.runs[index].held.last().copied());
             if key.is_some() {
                 return Ok(key);
             }
@@ -101,11 +107,8 @@ impl Order {
         while at < run.block.to {
             let bytes = pages.packet(at)?;
             if let Some(Packet::Event(event)) = Packet::parse(bytes) {
-                self.scanned.push(Key::new(
-                    event.start.saturating_add(run.shift),
-                    event.end.saturating_add(run.shift),
-                    at,
-                ));
+                let [start, end] = [event.start, event.end].map(|time| time.saturating_add(run.shift));
+                self.scanned.push(Key::new(start, end, at));
             }
             at += bytes.len() as u64;
         }

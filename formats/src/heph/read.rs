@@ -120,9 +120,7 @@ impl Spans {
     fn take(&mut self, out: &mut Batch, survey: &Survey, thread: ThreadId, event: &Event<'_>) {
         let (time, end, substream) = (Nanos(event.start), Nanos(event.end), event.substream);
         if let Some(count) = survey::lost_count(event) {
-            use LossCause::*;
-            let causes = [Overwritten, NoRoom, Reentered, ThreadEnded, Crashing, Damaged];
-            let cause = causes.into_iter().find(|cause| Some(cause.name()) == event.text("cause")).unwrap_or(Unknown);
+            let cause = event.text("cause").and_then(LossCause::named).unwrap_or(LossCause::Unknown);
             return self.assembler.push(out, Record::new(time, thread, Kind::Lost { count, cause }));
         }
         let description = survey.descriptions.get(event.description);

@@ -1,6 +1,5 @@
 //! Writing each call and span as one event, when it ends.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
@@ -8,7 +7,7 @@ use std::path::Path;
 use aftertrace_core::files;
 use aftertrace_core::trace::{
     self, Batch, Catalog, Datum, Fields, FieldsBuf, Kind, LossCause, Nanos, Omissions, Outcome, Record, SiteId, SpanId,
-    Start, ThreadId,
+    Start, ThreadId, Tracker,
 };
 
 use super::encode::{Encoder, Head, epoch_packet};
@@ -29,8 +28,7 @@ pub struct Writer<W> {
     sink: Sink<W>,
     started: bool,
     now: Nanos,
-    stacks: Vec<Vec<Frame>>,
-    spans: HashMap<SpanId, Work>,
+    open: Tracker<Frame, Work>,
     /// Memory for the values of calls and spans to come.
     spare_values: Vec<Vec<u8>>,
     events: Events,
@@ -127,8 +125,7 @@ impl<W: Write> Writer<W> {
             sink,
             started: false,
             now: Nanos(0),
-            stacks: Vec::new(),
-            spans: HashMap::new(),
+            open: Tracker::default(),
             spare_values: Vec::new(),
             events: Events::default(),
             polls: 0,
@@ -154,9 +151,9 @@ impl<W: Write> Writer<W> {
     fn take(&mut self, catalog: &Catalog, record: Record<'_>) {
         let Record { time, thread, kind, fields } = record;
         self.now = time;
-        let stack = thread.entry(&mut self.stacks);
-        let current_task = stack.last().map_or(0, |(Frame::Call(Work { task, .. }) | Frame::Poll { task })| *task);
-        let task_of = |span: SpanId| self.spans.get(&span).map(|work| work.task);
+        let top = self.open.stack(thread).last();
+        let current_task = top.map_or(0, |(Frame::Call(Work { task, .. }) | Frame::Poll { task })| *task);
+        let task_of = |span: SpanId| self.open.span(span).map(|work| work.task);
         let mut work = |site, start, task| {
             let mut values = Vec::new();
             if !fields.is_empty() {
@@ -166,32 +163,28 @@ impl<W: Write> Writer<W> {
             Work { site, thread, since: time, start, task, values }
         };
         match kind {
-            Kind::Enter { site, start } => stack.push(Frame::Call(work(site, start, current_task))),
+            Kind::Enter { site, start } => self.open.push(thread, Frame::Call(work(site, start, current_task))),
             Kind::Resume { span, .. } => {
-                stack.push(Frame::Poll { task: task_of(span).unwrap_or(span.get()) });
+                self.open.push(thread, Frame::Poll { task: task_of(span).unwrap_or(span.get()) });
                 self.polls += 1;
             }
             Kind::Exit { outcome, above, .. } | Kind::Suspend { outcome, above, .. } => {
-                let at = stack.len().checked_sub(above as usize + 1);
-                if let Some(Frame::Call(work)) =
-                    at.and_then(|at| if above == 0 { stack.pop() } else { Some(stack.remove(at)) })
-                {
+                if let Some(Frame::Call(work)) = self.open.pop(thread, above) {
                     self.close(catalog, work, outcome, fields);
                 }
             }
             Kind::Begin { site, span, parent, start } => {
-                let work = work(site, start, parent.and_then(task_of).unwrap_or(span.get()));
-                self.spans.insert(span, work);
+                self.open.begin(span, work(site, start, parent.and_then(task_of).unwrap_or(span.get())));
             }
             Kind::Update { span, .. } => {
-                if let Some(work) = self.spans.get_mut(&span) {
+                if let Some(work) = self.open.span_mut(span) {
                     let mut values = FieldsBuf::from(Fields::from_bytes(&work.values));
                     values.update(fields);
                     values.as_fields().as_bytes().clone_into(&mut work.values);
                 }
             }
             Kind::End { span, outcome, .. } => {
-                if let Some(work) = self.spans.remove(&span) {
+                if let Some(work) = self.open.end(span) {
                     self.close(catalog, work, outcome, fields);
                 }
             }
@@ -282,14 +275,8 @@ impl Events {
                 Some((thread, _)) => self.head(catalog, thread, 0, Nanos(0), Nanos(0)),
                 None => first_head(NO_STREAM),
             };
-            note(
-                &mut self.encoder,
-                catalog,
-                head,
-                ours::PROCESS,
-                ("pid", process.pid.into()),
-                ("program", &process.program),
-            );
+            let (pid, program) = (("pid", process.pid.into()), ("program", &*process.program));
+            note(&mut self.encoder, catalog, head, ours::PROCESS, pid, program);
         }
     }
 }
@@ -333,10 +320,10 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
 
     fn finish(&mut self, catalog: &Catalog) -> io::Result<Omissions> {
         self.start(catalog);
-        let mut spans: Vec<_> = self.spans.drain().collect();
+        let mut spans = self.open.take_spans();
         spans.sort_unstable_by_key(|&(span, ref work)| std::cmp::Reverse((work.since, span)));
-        let frames = std::mem::take(&mut self.stacks).into_iter().flat_map(|stack| stack.into_iter().rev());
-        let calls = frames.filter_map(|frame| if let Frame::Call(work) = frame { Some(work) } else { None });
+        let frames = self.open.take_frames();
+        let calls = frames.filter_map(|(_, frame)| if let Frame::Call(work) = frame { Some(work) } else { None });
         for work in calls.chain(spans.into_iter().map(|(_, work)| work)) {
             self.close(catalog, work, Outcome::Unfinished, Fields::EMPTY);
             if self.events.encoder.out.len() >= CHUNK {

@@ -77,6 +77,7 @@ impl Annotations {
 
     /// The trace processor holds integers as `i64`, turns NaN into null and drops empty containers. What it would
     /// change goes as text.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "any other value is written as text")]
     fn value(&mut self, out: &mut Proto, catalog: &Catalog, datum: Datum<'_>) {
         match datum {
             Datum::Bool(truth) => out.uint(BOOL, truth.into()),

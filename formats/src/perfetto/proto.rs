@@ -3,7 +3,12 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
+use prost::{encode_length_delimiter, length_delimiter_len};
+
+// Wire types.
+const VARINT: u32 = 0;
+const FIXED_64: u32 = 1;
+const LENGTH_DELIMITED: u32 = 2;
 
 /// A field's number within its message.
 #[derive(Clone, Copy, Debug)]
@@ -21,20 +26,20 @@ pub(super) struct Unclosed {
 impl Proto {
     #[inline(always)]
     pub(super) fn uint(&mut self, tag: Tag, number: u64) {
-        encode_key(tag.0, WireType::Varint, &mut self.0);
-        encode_varint(number, &mut self.0);
+        self.key(tag, VARINT);
+        self.varint(number);
     }
 
     #[inline]
     pub(super) fn fixed(&mut self, tag: Tag, bits: u64) {
-        encode_key(tag.0, WireType::SixtyFourBit, &mut self.0);
+        self.key(tag, FIXED_64);
         self.0.extend_from_slice(&bits.to_le_bytes());
     }
 
     #[inline]
     pub(super) fn bytes(&mut self, tag: Tag, bytes: &[u8]) {
-        encode_key(tag.0, WireType::LengthDelimited, &mut self.0);
-        encode_varint(bytes.len() as u64, &mut self.0);
+        self.key(tag, LENGTH_DELIMITED);
+        self.varint(bytes.len() as u64);
         self.0.extend_from_slice(bytes);
     }
 
@@ -53,7 +58,7 @@ impl Proto {
     /// Leaves one byte for the length, which is enough for nearly every message.
     #[inline(always)]
     pub(super) fn open(&mut self, tag: Tag) -> Unclosed {
-        encode_key(tag.0, WireType::LengthDelimited, &mut self.0);
+        self.key(tag, LENGTH_DELIMITED);
         self.0.push(0);
         Unclosed { body: self.0.len() }
     }
@@ -67,9 +72,29 @@ impl Proto {
     }
 
     fn widen(&mut self, body: usize, length: usize) {
-        let more = encoded_len_varint(length as u64) - 1;
+        let more = length_delimiter_len(length) - 1;
         self.0.resize(self.0.len() + more, 0);
         self.0.copy_within(body..body + length, body + more);
-        encode_varint(length as u64, &mut &mut self.0[body - 1..body + more]);
+        // The slice has exactly the room that the length needs.
+        _ = encode_length_delimiter(length, &mut &mut self.0[body - 1..body + more]);
+    }
+
+    #[inline(always)]
+    fn key(&mut self, tag: Tag, wire_type: u32) {
+        self.varint((tag.0 << 3 | wire_type).into());
+    }
+
+    /// A length delimiter is a varint, so prost encodes any number that fits in `usize`. A vector always has room.
+    #[inline(always)]
+    fn varint(&mut self, mut number: u64) {
+        while usize::try_from(number).is_err() {
+            self.0.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        if number < 0x80 {
+            self.0.push(number as u8)
+        } else {
+            _ = encode_length_delimiter(number as usize, &mut self.0)
+        }
     }
 }

@@ -3,9 +3,7 @@
 //! Spans overlap freely, so no two open ones can share a track. But viewers are slow with many tracks, so a span
 //! takes over one that an earlier span of its task has left.
 
-use std::collections::HashMap;
-
-use aftertrace_core::trace::{SiteId, SpanId};
+use aftertrace_core::trace::{SiteId, SpanId, Tracker};
 
 /// A root span with all that descends from it.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +18,7 @@ pub(crate) struct Lane(pub(crate) u64);
 
 #[derive(Debug, Default)]
 pub(super) struct Lanes {
-    spans: HashMap<SpanId, Placed>,
+    spans: Tracker<(), Placed>,
     groups: Vec<Group>,
     unused_groups: Vec<usize>,
     lane_count: u64,
@@ -45,7 +43,7 @@ struct Group {
 impl Lanes {
     /// Finds a lane for a span that begins. With it comes its task, if the lane is new.
     pub(super) fn begin(&mut self, site: SiteId, span: SpanId, parent: Option<SpanId>) -> (Lane, Option<Task>) {
-        let at = match parent.and_then(|parent| self.spans.get(&parent)).map(|placed| placed.group) {
+        let at = match parent.and_then(|parent| self.spans.span(parent)).map(|placed| placed.group) {
             Some(at) if self.groups[at].busy != u64::MAX => at,
             Some(full) => self.add_group(self.groups[full].task),
             None => self.add_group(Task { site, root: span }),
@@ -55,7 +53,7 @@ impl Lanes {
         let is_new = group.ever_used & 1 << bit == 0;
         group.busy |= 1 << bit;
         group.ever_used |= 1 << bit;
-        self.spans.insert(span, Placed { site, group: at, bit });
+        self.spans.begin(span, Placed { site, group: at, bit });
         (Lane(group.first_lane + u64::from(bit)), is_new.then_some(group.task))
     }
 
@@ -70,7 +68,7 @@ impl Lanes {
 
     /// Frees the span's lane, and says which it was.
     pub(super) fn end(&mut self, span: SpanId) -> Option<Lane> {
-        let placed = self.spans.remove(&span)?;
+        let placed = self.spans.end(span)?;
         let group = &mut self.groups[placed.group];
         group.busy &= !(1 << placed.bit);
         if group.busy == 0 {
@@ -80,7 +78,7 @@ impl Lanes {
     }
 
     pub(super) fn of(&self, span: SpanId) -> Option<Lane> {
-        self.spans.get(&span).map(|&placed| self.lane(placed))
+        self.spans.span(span).map(|&placed| self.lane(placed))
     }
 
     fn lane(&self, placed: Placed) -> Lane {
@@ -89,6 +87,6 @@ impl Lanes {
 
     /// The open spans, in no order.
     pub(super) fn open(&self) -> impl Iterator<Item = (SpanId, SiteId)> {
-        self.spans.iter().map(|(&span, placed)| (span, placed.site))
+        self.spans.spans().iter().map(|(&span, placed)| (span, placed.site))
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use aftertrace_core::trace::{Catalog, Datum, Fields, Kind, Omissions, Outcome, Record, SiteId, Start, ThreadId};
+use aftertrace_core::trace::{
+    Catalog, Datum, Fields, Kind, Omissions, Outcome, Record, SiteId, Start, ThreadId, Tracker,
+};
 
 use super::buffer::{ThreadBuffer, Version};
 use super::layout::{FIRST_TICK, action};
@@ -20,8 +22,6 @@ const MAX_PENDING_THREADS: usize = 1 << 12;
 #[derive(Debug, Default)]
 struct ThreadState {
     buffer: ThreadBuffer,
-    /// For each open call, whether it has function records.
-    measured: Vec<bool>,
     introduced: bool,
     pending: bool,
 }
@@ -37,6 +37,8 @@ pub(super) struct Encoder {
     /// The function id of each site, or 0.
     ids: Vec<u32>,
     threads: Vec<ThreadState>,
+    /// For each open call, whether it has function records.
+    measured: Tracker<bool>,
     /// The threads that have an unfinished buffer.
     pending: Vec<ThreadId>,
     tids: HashSet<u32>,
@@ -49,6 +51,7 @@ pub(super) struct Encoder {
 
 impl Encoder {
     #[inline(always)]
+    #[expect(clippy::wildcard_enum_match_arm, reason = "this is a fast path, and `push_any` names every kind")]
     pub(super) fn push(&mut self, catalog: &Catalog, record: Record<'_>) {
         let (word, opens) = match record.kind {
             Kind::Enter { site, start: Start::Recorded } => (self.id(site) << 4 | action::ENTRY, true),
@@ -56,13 +59,14 @@ impl Encoder {
             _ => return self.push_any(catalog, record),
         };
         let state = record.thread.entry(&mut self.threads);
-        if !state.pending || !record.fields.is_empty() || !(opens || state.measured.last() == Some(&true)) {
+        let is_measured = opens || self.measured.stack(record.thread).last() == Some(&true);
+        if !state.pending || !record.fields.is_empty() || !is_measured {
             return self.push_any(catalog, record);
         }
         if opens {
-            state.measured.push(true);
+            self.measured.push(record.thread, true);
         } else {
-            state.measured.pop();
+            self.measured.pop(record.thread, 0);
         }
         state.buffer.function(&mut self.out, tick(record), word, &[]);
     }
@@ -101,7 +105,7 @@ impl Encoder {
         self.activate(catalog, record.thread);
         // With a made-up entry, `llvm-xray` would count a duration that nobody measured.
         let measured = start != Start::Unknown;
-        self.threads[record.thread.index()].measured.push(measured);
+        self.measured.push(record.thread, measured);
         let complete = collect_arguments(record.fields, &mut self.arguments);
         if !complete || start != Start::Recorded {
             self.note.start(note::DETAIL, start.name()).values(catalog, site, record.fields);
@@ -121,7 +125,7 @@ impl Encoder {
 
     fn exit(&mut self, catalog: &Catalog, record: Record<'_>, site: SiteId, outcome: Outcome) {
         self.activate(catalog, record.thread);
-        let measured = self.threads[record.thread.index()].measured.pop() == Some(true);
+        let measured = self.measured.pop(record.thread, 0) == Some(true);
         let has_action = outcome == Outcome::Returned || (outcome == Outcome::TailCall && measured);
         if !has_action || !record.fields.is_empty() {
             self.note.start(note::DETAIL, outcome.name()).values(catalog, site, record.fields);
@@ -129,11 +133,8 @@ impl Encoder {
         }
         self.arguments.clear();
         if measured {
-            self.put_function(
-                record,
-                site,
-                if outcome == Outcome::TailCall { action::TAIL_EXIT } else { action::EXIT },
-            );
+            let action = if outcome == Outcome::TailCall { action::TAIL_EXIT } else { action::EXIT };
+            self.put_function(record, site, action);
         } else {
             self.put_stand_in(record, site, note::CLOSE);
         }
@@ -208,7 +209,6 @@ impl Encoder {
         for thread in self.pending.drain(..) {
             let state = &mut self.threads[thread.index()];
             state.buffer.close(&mut self.out);
-            state.measured.shrink_to_fit();
             state.pending = false;
         }
     }
@@ -230,6 +230,7 @@ fn tick(record: Record<'_>) -> u64 {
 }
 
 /// Collects the leading arguments that are numbers, and says whether they tell all that `values` do.
+#[expect(clippy::wildcard_enum_match_arm, reason = "the caller writes any other value as text")]
 fn collect_arguments(values: Fields<'_>, arguments: &mut Vec<u64>) -> bool {
     arguments.clear();
     let mut complete = true;

@@ -11,6 +11,7 @@ use std::borrow::Cow;
 use std::fmt::{Display, Write};
 
 use aftertrace_core::trace::{Catalog, Datum, Fields, FieldsBuf, SiteId, Text};
+use aftertrace_core::wire::text::prefix;
 
 /// Opens a thread, and gives its name, its numbers and its process.
 pub(super) const THREAD: &str = "@thread";
@@ -49,6 +50,7 @@ impl NoteBuf {
         self
     }
 
+    #[expect(clippy::wildcard_enum_match_arm, reason = "any other value is written as text")]
     pub(super) fn values(&mut self, catalog: &Catalog, site: SiteId, values: Fields<'_>) -> &mut NoteBuf {
         let site = catalog.site(site);
         for (slot, datum) in values {
@@ -56,7 +58,7 @@ impl NoteBuf {
             self.0.push('=');
             // The commonest values skip the formatting machinery, and come out the same.
             match datum {
-                Datum::Uint(number) => self.decimal(number),
+                Datum::Uint(number) => self.0.push_str(itoa::Buffer::new().format(number)),
                 Datum::Str(Text { bytes, cut: false })
                     if bytes.iter().fold(true, |plain, byte| {
                         plain & matches!(byte, b' '..=b'~') & !matches!(byte, b'"' | b'\\')
@@ -74,8 +76,7 @@ impl NoteBuf {
     pub(super) fn limit(&mut self, limit: usize) -> bool {
         let too_long = self.0.len() > limit;
         if too_long {
-            let end = (0..=limit - CUT.len_utf8()).rfind(|&end| self.0.is_char_boundary(end));
-            self.0.truncate(end.unwrap_or(0));
+            self.0.truncate(prefix(&self.0, limit - CUT.len_utf8()).len());
             self.0.push(CUT);
         }
         too_long
@@ -83,13 +84,6 @@ impl NoteBuf {
 
     pub(super) fn as_str(&self) -> &str {
         &self.0
-    }
-
-    fn decimal(&mut self, number: u64) {
-        if number >= 10 {
-            self.decimal(number / 10);
-        }
-        self.0.push(char::from(b'0' + (number % 10) as u8));
     }
 
     fn label(&mut self, text: &str) {

@@ -93,12 +93,12 @@ impl<R: Read + Seek> Reader<R> {
         let read_ahead = (READ_AHEAD / threads.len().max(1)).clamp(1 << 8, 1 << 16);
         let (mut lanes, mut merge) = (Vec::new(), TimeMerge::default());
         let (mut noted, mut taken) = (Vec::new(), HashSet::new());
-        for (id, thread) in (0..).map(ThreadId).zip(threads) {
+        for (index, thread) in threads.into_iter().enumerate() {
             let mut lane = Lane::new(thread.buffers, header.version, read_ahead, cpu);
-            merge.set(id, lane.advance(&mut file)?.then_some(lane.tick));
+            merge.set(index, lane.advance(&mut file)?.then_some(lane.tick));
             let number = match lane.item {
                 Item::Event { kind: None, size } => thread_number(lane.payload(&mut file, size)?),
-                _ => None,
+                Item::Event { .. } | Item::Function(_) | Item::Cpu(_) | Item::Damage(_) => None,
             };
             noted.push((number.filter(|&number| taken.insert(number)), thread.tid));
             lanes.push(lane);
@@ -122,8 +122,8 @@ impl<R: Read + Seek> Reader<R> {
     fn fill(&mut self, batch: &mut Batch) -> io::Result<()> {
         let Reader { file, clock, lanes, merge, decoder, arguments, found_records } = self;
         while !batch.is_full() {
-            let Some((_, thread)) = merge.first() else { break };
-            let lane = &mut lanes[thread.index()];
+            let Some((_, index)) = merge.first() else { break };
+            let (lane, thread) = (&mut lanes[index], ThreadId(index as u32));
             let place = Place { time: clock.time(lane.tick), thread };
             // Seeing a function record next proves that this one has no arguments.
             let more = if let Item::Function(word) = lane.item
@@ -137,7 +137,7 @@ impl<R: Read + Seek> Reader<R> {
                 *found_records |= matches!(lane.item, Item::Function(_) | Item::Event { .. });
                 take_item(file, lane, decoder, arguments, batch, place)?
             };
-            merge.set(thread, more.then_some(lane.tick));
+            merge.set(index, more.then_some(lane.tick));
         }
         Ok(())
     }

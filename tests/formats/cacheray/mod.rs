@@ -183,7 +183,33 @@ fn hostile_input_is_an_error() {
     let endless = Trace::read(&mut Reader::new(std::io::repeat(b'x'))).err().unwrap().to_string();
     assert_eq!(endless, "not a valid Cacheray trace at byte 0: a record has an unknown tag");
     let deep = Reader::new(std::io::empty()).with_types(&"[".repeat(100_000)).err().unwrap().to_string();
-    assert_eq!(deep, "the types file is not JSON at byte 16");
+    assert_eq!(deep, "the types file is invalid: invalid type: sequence, expected u64 at line 1 column 1");
+}
+
+#[test]
+fn a_bad_types_file_is_named_with_its_cause_and_costs_no_record() {
+    let mut trace = Trace::new();
+    let (thread, site) = (trace.thread("main"), layout(&mut trace, "app::Foo", 8, &[("id", 0, 8)]));
+    trace.push(0, thread, annotate(site, 4096, 1), &[]);
+    let ((bytes, types), folder) = (export(&trace), tempfile::tempdir().unwrap());
+    let (path, types_path) = (folder.path().join("t.cacheray"), folder.path().join("t.cacheray.types.json"));
+    std::fs::write(&path, bytes).unwrap();
+    let marked = format!("\u{feff}{types}");
+    let mark = "starts with a byte order mark, which JSON does not allow: expected value at line 1 column 1";
+    let cases: [(Vec<u8>, &str); 5] = [
+        (marked.encode_utf16().flat_map(u16::to_le_bytes).collect(), mark),
+        (marked.into(), mark),
+        (r#"{"version": 4,"#.into(), "is invalid: EOF while parsing a value at line 1 column 14"),
+        (r#"{"structs": [7]}"#.into(), "is invalid: invalid type: integer `7`, expected an object at line 1 column 14"),
+        (r#"{"version": 3}"#.into(), "is not of version 4"),
+    ];
+    for (json, cause) in cases {
+        std::fs::write(&types_path, json).unwrap();
+        let back = Trace::read(&mut Reader::open(&path).unwrap()).unwrap();
+        let problems: Vec<_> = back.catalog.damage().iter().map(|damage| damage.problem.clone()).collect();
+        assert_eq!(problems, [format!("{}: the types file {cause}", types_path.display())]);
+        assert_eq!(back.lines(), trace.lines());
+    }
 }
 
 #[test]

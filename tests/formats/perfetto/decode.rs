@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use prost::encoding::decode_varint;
 use serde_json::{Value, json};
 
 use super::scenes::Drawn;
@@ -13,18 +12,23 @@ enum Wire<'a> {
     Bytes(&'a [u8]),
 }
 
+/// A length delimiter is a varint.
+fn varint(bytes: &mut &[u8]) -> u64 {
+    prost::decode_length_delimiter(bytes).unwrap() as u64
+}
+
 struct Message<'a>(Vec<(u64, Wire<'a>)>);
 
 impl<'a> Message<'a> {
     fn parse(mut bytes: &'a [u8]) -> Message<'a> {
         let mut fields = Vec::new();
         while !bytes.is_empty() {
-            let key = decode_varint(&mut bytes).unwrap();
+            let key = varint(&mut bytes);
             let value = match key & 7 {
-                0 => Wire::Number(decode_varint(&mut bytes).unwrap()),
+                0 => Wire::Number(varint(&mut bytes)),
                 1 => Wire::Number(u64::from_le_bytes(bytes.split_off(..8).unwrap().try_into().unwrap())),
                 2 => {
-                    let length = decode_varint(&mut bytes).unwrap() as usize;
+                    let length = varint(&mut bytes) as usize;
                     Wire::Bytes(bytes.split_off(..length).unwrap())
                 }
                 other => panic!("wire type {other}"),

@@ -199,15 +199,17 @@ impl Decoder<'_> {
         if count.saturating_mul(item.least_bits) > self.cursor.limit - self.cursor.at {
             return Err(Fault::Bad("an array is longer than its packet"));
         }
-        match item.layout {
-            Layout::Integer(Integer { bits: 8, signed, text, .. })
-                if (text || !signed) && item.align <= 8 && self.cursor.at.is_multiple_of(8) =>
-            {
-                self.bytes(index, count)
-            }
-            _ if count > MAX_VALUES as u64 => Err(Fault::Bad("an array has more than 1048576 items")),
-            _ => (0..count).try_for_each(|_| self.value(Member { name: Name::default(), type_id })),
+        if let Layout::Integer(Integer { bits: 8, signed, text, .. }) = item.layout
+            && (text || !signed)
+            && item.align <= 8
+            && self.cursor.at.is_multiple_of(8)
+        {
+            return self.bytes(index, count);
         }
+        if count > MAX_VALUES as u64 {
+            return Err(Fault::Bad("an array has more than 1048576 items"));
+        }
+        (0..count).try_for_each(|_| self.value(Member { name: Name::default(), type_id }))
     }
 
     fn option(&mut self, tag: &Reference, options: &[Member]) -> Result<Member, Fault> {

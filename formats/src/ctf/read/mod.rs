@@ -8,13 +8,12 @@ mod sink;
 mod stream;
 mod values;
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use aftertrace_core::trace::{self, Batch, Catalog, Error, Kind, LossCause, Nanos, ThreadId};
+use aftertrace_core::trace::{self, Batch, Catalog, Error, Kind, LossCause, Nanos, ThreadId, TimeMerge};
 
 pub(crate) use self::find::recognises;
 use self::foreign::Foreign;
@@ -38,8 +37,8 @@ const MAX_STREAMS: usize = 1 << 14;
 pub struct Reader {
     traces: Vec<Trace>,
     lanes: Vec<Lane>,
-    /// The time of each unfinished lane's next item, and the lane's index.
-    queue: BinaryHeap<Reverse<(i128, usize)>>,
+    /// The time of each stream's next item.
+    merge: TimeMerge<i128>,
     /// Time 0, in nanoseconds since 1970.
     origin: i128,
     /// The last packet's counters, by trace, stream class and stream. LTTng may split a stream over several files.
@@ -156,9 +155,7 @@ impl Reader {
 
     fn enqueue(&mut self, index: usize) {
         let lane = &self.lanes[index];
-        if lane.next.is_some() {
-            self.queue.push(Reverse((lane.stream.time().unwrap_or(i128::MIN), index)));
-        }
+        self.merge.set(index, lane.next.is_some().then(|| lane.stream.time().unwrap_or(i128::MIN)));
     }
 
     fn event(&mut self, index: usize, class: usize, out: &mut Batch) -> io::Result<()> {
@@ -247,14 +244,14 @@ impl trace::Reader for Reader {
         batch.clear();
         std::mem::take(&mut self.first_losses).iter().for_each(|record| batch.push(record));
         while !batch.is_full()
-            && let Some(Reverse((time, lane))) = self.queue.pop()
+            && let Some((time, index)) = self.merge.first()
         {
             self.sink.time = Nanos(time.saturating_sub(self.origin).clamp(0, u64::MAX.into()) as u64);
-            match self.lanes[lane].next {
-                Some(Item::Event(class)) => self.event(lane, class, batch)?,
-                _ => self.count_losses(lane, batch),
+            match self.lanes[index].next {
+                Some(Item::Event(class)) => self.event(index, class, batch)?,
+                _ => self.count_losses(index, batch),
             }
-            self.advance(lane)?;
+            self.advance(index)?;
         }
         match self.sink.catalog.damage().first() {
             Some(first) if batch.is_empty() && !self.has_events => {

@@ -22,7 +22,7 @@ pub(super) fn read(event: &Event<'_>, sites: &mut Sites, sink: &mut Sink, out: &
     let &Event { trace, role, note, payload } = event;
     let view = payload.view;
     let mut numbers = Numbers::default();
-    let holder = if role.has_site() { view.root(Scope::EventContext) } else { Some(payload) };
+    let holder = if role.site_kind().is_some() { view.root(Scope::EventContext) } else { Some(payload) };
     for (number, field) in
         numbers.iter_mut().zip(holder.into_iter().flat_map(Node::children)).take(role.numbers().len())
     {
@@ -30,28 +30,21 @@ pub(super) fn read(event: &Event<'_>, sites: &mut Sites, sink: &mut Sink, out: &
     }
     let (key, tid) = (view.number(Scope::StreamContext, "thread")?, view.number(Scope::StreamContext, "vtid")?);
     let [number, tid] = if role == Role::Thread { [numbers[0], numbers[1]] } else { [key, tid] };
-    let thread = (key != NO_THREAD.into())
+    let thread = (key != u64::from(NO_THREAD))
         .then(|| sink.thread(ThreadKey::Ours(trace, key as u32), || Thread::new(number, tid, "")));
-    match role {
-        Role::Thread => {
-            sink.name_thread(thread?, text(view, "name")?.as_bytes());
-            sink.catalog.thread_mut(thread?)?.tid = tid;
-        }
-        Role::Ending => {
-            let mut ending = role::ending(numbers, thread, |site| sites.get(site))?;
-            (ending.message, ending.location) = (text(view, "message")?, text(view, "location")?);
-            sink.catalog.ending = ending;
-        }
-        _ => {
-            let site = match view.number(Scope::EventContext, "site") {
-                Some(site) => read_untyped(view, role, site as u32, sites, sink)?,
-                None => {
-                    Converter { catalog: &mut sink.catalog, sites, out: &mut sink.fields }.push_members(payload, note);
-                    sites.get(note.site)
-                }
-            };
-            sink.emit(out, thread?, role.kind(site, numbers)?);
-        }
+    if role == Role::Thread {
+        sink.name_thread(thread?, text(view, "name")?.as_bytes());
+        sink.catalog.thread_mut(thread?)?.tid = tid;
+    } else if role == Role::Ending {
+        let mut ending = role::ending(numbers, thread, |site| sites.get(site))?;
+        (ending.message, ending.location) = (text(view, "message")?, text(view, "location")?);
+        sink.catalog.ending = ending;
+    } else if let Some(site) = view.number(Scope::EventContext, "site") {
+        let site = read_untyped(view, role, site as u32, sites, sink)?;
+        sink.emit(out, thread?, role.kind(site, numbers)?);
+    } else {
+        Converter { catalog: &mut sink.catalog, sites, out: &mut sink.fields }.push_members(payload, note);
+        sink.emit(out, thread?, role.kind(sites.get(note.site), numbers)?);
     }
     Some(())
 }
@@ -66,12 +59,7 @@ fn text(view: View<'_>, name: &str) -> Option<String> {
 
 /// Gathers the values of an event of a general class, and gives its site, which the metadata may not describe.
 fn read_untyped(view: View<'_>, role: Role, id: u32, sites: &mut Sites, sink: &mut Sink) -> Option<SiteId> {
-    let kind = match role {
-        Role::Enter | Role::Exit => SiteKind::Function,
-        Role::Event => SiteKind::Event,
-        Role::Annotate => SiteKind::Type,
-        _ => SiteKind::Span,
-    };
+    let kind = role.site_kind().unwrap_or(SiteKind::Span);
     let name = text(view, "name")?;
     let site = *sites.described.entry(id).or_insert_with(|| sink.catalog.add_site(Site::new(kind, name)));
     let mut grown: Option<Site> = None;

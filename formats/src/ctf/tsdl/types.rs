@@ -1,4 +1,5 @@
 //! Parses type declarations.
+#![expect(clippy::wildcard_enum_match_arm, reason = "a parser treats all unexpected tokens alike")]
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -54,7 +54,7 @@ impl Classes {
             by_site: Vec::new(),
             next_id: Role::ALL.len() as u16,
             described: HashMap::new(),
-            declared: Role::ALL.iter().map(|&(role, _)| declare::general_class(role)).collect(),
+            declared: Role::ALL.iter().map(|&role| declare::general_class(role)).collect(),
             full: false,
             saved: None,
         }

@@ -61,7 +61,7 @@ clock {{ name = monotonic; freq = {NANOS_PER_SECOND}; offset_s = {seconds}; offs
 /// The class that takes any record of `role`.
 pub(super) fn general_class(role: Role) -> String {
     let (note, numbers) = (Note::new(Meaning::Record(role)), numbers(role));
-    let body = if role.has_site() {
+    let body = if role.site_kind().is_some() {
         let values = "string _name; u32 _len; struct { string _name; string _value; } _values[_len];";
         format!("context := struct {{{numbers} u32 _site; }}; fields := {note} struct {{ {values} }};")
     } else {
