@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use aftertrace_core::native;
 use aftertrace_core::trace::{Error, Reader};
 
-use super::Format;
+use crate::format::Format;
 #[cfg(feature = "foreign")]
-use super::{apitrace, cacheray, ctf, heph, xray};
+use crate::{apitrace, cacheray, ctf, heph, xray};
 
 /// Opens the trace at `path`, whatever its format.
 ///
@@ -19,7 +19,7 @@ pub fn open(path: impl AsRef<Path>) -> Result<Box<dyn Reader>, Error> {
     Input::new(path.as_ref()).open()
 }
 
-/// A trace to read, and what its file does not say.
+/// A trace to read, with options that its file cannot supply.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Input {
@@ -37,7 +37,7 @@ impl Input {
         Input { path: path.into(), format: None, names: None }
     }
 
-    /// The format that was given; else the one that the content shows; else the one that the ending names.
+    /// The trace's format: the one that was given, or else the one that its content shows, or else its file ending's.
     ///
     /// # Errors
     /// When the file cannot be read, or nothing tells its format.
@@ -58,7 +58,7 @@ impl Input {
     pub fn open(&self) -> Result<Box<dyn Reader>, Error> {
         let path = &self.path;
         Ok(match self.detect()? {
-            Format::Native if native::recognises_live(&self.head()?) => {
+            Format::Native if native::live::recognises(&self.head()?) => {
                 Box::new(native::Reader::live(&File::open(path)?)?)
             }
             Format::Native => Box::new(native::Reader::open(path)?),
@@ -79,11 +79,11 @@ impl Input {
                 return Err(io::Error::other(format!("{format} traces can be written, but not read")).into());
             }
             #[cfg(not(feature = "foreign"))]
-            format => return Err(super::format::not_built(format).into()),
+            format => return Err(crate::format::not_built(format).into()),
         })
     }
 
-    /// The file's first bytes. A pipe has none to spare.
+    /// The file's first bytes, or none for a pipe, because reading would consume them.
     fn head(&self) -> io::Result<Vec<u8>> {
         let mut head = Vec::new();
         if self.path.metadata()?.is_file() {
@@ -97,7 +97,7 @@ fn file_format(head: &[u8]) -> Option<Format> {
     type Signature = (Format, fn(&[u8]) -> bool);
     let signatures: &[Signature] = &[
         (Format::Native, native::recognises),
-        (Format::Native, native::recognises_live),
+        (Format::Native, native::live::recognises),
         #[cfg(feature = "foreign")]
         (Format::XRay, xray::recognises),
         #[cfg(feature = "foreign")]

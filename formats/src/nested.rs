@@ -1,6 +1,6 @@
 //! Strict stacks, for formats in which only the top frame can end.
 
-use aftertrace_core::trace::{Frame, Kind, Nanos, Outcome, Record, Start, Step, Tracker};
+use aftertrace_core::trace::{Kind, Nanos, Outcome, Record, StackFrame, Start, Step, Tracker};
 
 /// Rewrites records so that every exit and suspend closes the top frame of its thread.
 ///
@@ -9,16 +9,16 @@ use aftertrace_core::trace::{Frame, Kind, Nanos, Outcome, Record, Start, Step, T
 #[derive(Debug, Default)]
 pub(crate) struct Nested {
     now: Nanos,
-    open: Tracker<Frame>,
+    open: Tracker<StackFrame>,
 }
 
 impl Nested {
-    /// Gives `emit` the record, and whatever must come before and after it.
+    /// Passes the record to `emit`, along with the records that interrupt and continue any frames above it.
     #[inline]
     pub(crate) fn push(&mut self, record: Record<'_>, mut emit: impl FnMut(Record<'_>)) {
         self.now = record.time;
         match self.open.track(record) {
-            Step::Push { site, span, .. } => self.open.push(record.thread, Frame { site, span, mark: 0 }),
+            Step::Push { site, span, .. } => self.open.push(record.thread, StackFrame { site, span, key: 0 }),
             Step::Pop { data, outcome, above: above @ 1.., .. } => {
                 let stack = self.open.stack(record.thread);
                 let interrupted = &stack[stack.len() - above as usize..];

@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use aftertrace_core::trace::Writer;
 
-use super::{Format, UnknownFormat};
+use crate::format::{Format, UnknownFormat};
 
 /// Where a trace goes, and in which format.
 ///
@@ -47,7 +47,7 @@ impl Output {
     fn create_foreign(&self) -> io::Result<Box<dyn Writer>> {
         use Destination::{Path, Tcp, Udp};
 
-        use super::{apitrace, cacheray, chrome, ctf, heph, perfetto, xray};
+        use crate::{apitrace, cacheray, chrome, ctf, heph, perfetto, xray};
         Ok(match (self.format, &self.destination) {
             (Format::XRay, Path(path)) => Box::new(xray::Writer::create(path)?),
             (Format::XRayV1, Path(path)) => Box::new(xray::Writer::create(path)?.version_1()),
@@ -70,7 +70,7 @@ impl Output {
 
     #[cfg(not(feature = "foreign"))]
     fn create_foreign(&self) -> io::Result<Box<dyn Writer>> {
-        Err(super::format::not_built(self.format))
+        Err(crate::format::not_built(self.format))
     }
 }
 
@@ -85,7 +85,7 @@ impl FromStr for Output {
         }
         let destination = Destination::from(text);
         let format = match &destination {
-            // A path may hold `=`, so a bad name is the error only if the ending is no help either.
+            // A path may contain `=`, so an unknown name before it is the error only if the ending is unknown too.
             Destination::Path(path) => {
                 Format::of_path(path).or_else(|error| named.map_or(Err(error), |(bad, _)| bad))?
             }

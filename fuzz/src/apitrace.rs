@@ -1,4 +1,4 @@
-//! An apitrace file. Mending takes the input for the bytes inside, and compresses it.
+//! An apitrace file. In repair mode, the input is the uncompressed content, and is compressed first.
 
 use std::io::Cursor;
 
@@ -11,14 +11,14 @@ const MAGIC: &[u8] = b"at";
 const CHUNK_BYTES: usize = 1000;
 
 pub fn open(mode: Mode, file: &[u8]) -> Opened {
-    Ok(Box::new(Reader::new(Cursor::new(if mode.mends() { compress(file) } else { file.to_vec() }))?))
+    Ok(Box::new(Reader::new(Cursor::new(if mode.repairs() { compress(file) } else { file.to_vec() }))?))
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let seeds = traces().flat_map(|trace| {
         let mut file = Vec::new();
         trace.write(&mut Writer::new(&mut file));
-        [Mode::AS_IS.input(&[&file]), Mode::MENDED.input(&[&inflate(&file)])]
+        [Mode::AS_IS.input(&[&file]), Mode::REPAIRED.input(&[&inflate(&file)])]
     });
     seeds.collect()
 }

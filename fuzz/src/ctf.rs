@@ -1,5 +1,5 @@
-//! A CTF trace's metadata, then its streams. Mending takes what follows each magic number for one of our
-//! packets, and gives it the right sizes and checksum.
+//! A CTF trace's metadata, then its streams. Repair mode treats what follows each magic number as one of our packets,
+//! and corrects its sizes and checksum.
 
 use std::fs;
 
@@ -8,12 +8,12 @@ use aftertrace::formats::ctf::{Reader, Writer};
 use crate::{Mode, Opened, SEPARATOR, parts, split, traces};
 
 const MAGIC: &[u8] = &0xC1FC_1FC1_u32.to_le_bytes();
-/// Where our packets have the bits of their content, and then of their whole.
+/// The offset in our packets of their content size, which their packet size follows.
 const SIZES: std::ops::Range<usize> = 48..64;
 
 pub fn open(mode: Mode, files: &[u8]) -> Opened {
     let (metadata, streams) = split(files, SEPARATOR);
-    let streams = parts(streams, SEPARATOR).map(|stream| if mode.mends() { mend(stream) } else { stream.to_vec() });
+    let streams = parts(streams, SEPARATOR).map(|stream| if mode.repairs() { repair(stream) } else { stream.to_vec() });
     Ok(Box::new(Reader::from_bytes(metadata, streams)?))
 }
 
@@ -24,14 +24,14 @@ pub fn seeds() -> Vec<Vec<u8>> {
         let mut paths: Vec<_> = fs::read_dir(folder.path()).into_iter().flatten().flatten().map(|e| e.path()).collect();
         paths.sort();
         let files: Vec<_> = paths.iter().map(|path| fs::read(path).expect("the file was just written")).collect();
-        assert!(files[1..].iter().all(|stream| mend(stream) == *stream), "mending changes an intact packet");
-        let mode = if number % 4 == 0 { Mode::AS_IS } else { Mode::MENDED };
+        assert!(files[1..].iter().all(|stream| repair(stream) == *stream), "repair changes an intact packet");
+        let mode = if number % 4 == 0 { Mode::AS_IS } else { Mode::REPAIRED };
         mode.input(&files.iter().map(Vec::as_slice).collect::<Vec<_>>())
     });
     seeds.collect()
 }
 
-fn mend(stream: &[u8]) -> Vec<u8> {
+fn repair(stream: &[u8]) -> Vec<u8> {
     let packets = parts(stream, MAGIC).filter(|rest| !rest.is_empty()).flat_map(|rest| {
         let mut packet = [MAGIC, &rest[..rest.len().saturating_sub(4)]].concat();
         let bits = [packet.len(), packet.len() + 4].map(|bytes| (8 * bytes as u64).to_le_bytes());

@@ -42,15 +42,16 @@ pub struct Mode(u8);
 
 impl Mode {
     const AS_IS: Mode = Mode(0);
-    const MENDED: Mode = Mode(0x80);
+    const REPAIRED: Mode = Mode(0x80);
 
-    /// Whether the target makes checksums and compression right, so that changes get past them.
-    fn mends(self) -> bool {
-        self.0 & Mode::MENDED.0 != 0
+    /// Repair mode: whether the target corrects checksums and compression, so that mutations reach the code behind
+    /// them.
+    fn repairs(self) -> bool {
+        self.0 & Mode::REPAIRED.0 != 0
     }
 
     fn writer(self) -> usize {
-        usize::from(self.0 & !Mode::MENDED.0)
+        usize::from(self.0 & !Mode::REPAIRED.0)
     }
 
     /// The input with this mode and these files.

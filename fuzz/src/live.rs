@@ -1,4 +1,4 @@
-//! A live file. Most of one is zeros, so a word of [`ZEROS`] and a `u16` stands for that many words of them.
+//! A live file. Most of a live file is zeros, so in the input [`ZEROS`] and a `u16` stand for that many zero words.
 
 use std::fs;
 use std::pin::pin;

@@ -1,4 +1,4 @@
-//! A native file. Mending gives each frame the length and checksum of what lies before the next marker.
+//! A native file. Repair mode gives each frame the length and checksum of the bytes before the next marker.
 
 use std::io::Cursor;
 
@@ -11,7 +11,7 @@ const NOT_PACKED: [u8; 2] = [0xff; 2];
 
 pub fn open(mode: Mode, file: &[u8]) -> Opened {
     let file =
-        if mode.mends() { reframe(file, |plain_words, payload| (plain_words, payload.into())) } else { file.into() };
+        if mode.repairs() { reframe(file, |plain_words, payload| (plain_words, payload.into())) } else { file.into() };
     Ok(Box::new(Reader::new(Cursor::new(file))?))
 }
 
@@ -19,7 +19,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let seeds = traces().flat_map(|trace| {
         let mut file = Vec::new();
         trace.write(&mut Writer::new(&mut file));
-        [Mode::AS_IS.input(&[&file]), Mode::MENDED.input(&[&reframe(&file, unpack)])]
+        [Mode::AS_IS.input(&[&file]), Mode::REPAIRED.input(&[&reframe(&file, unpack)])]
     });
     seeds.collect()
 }
@@ -36,7 +36,7 @@ fn reframe(file: &[u8], change: impl Fn([u8; 2], &[u8]) -> ([u8; 2], Vec<u8>)) -
     out
 }
 
-/// A payload with its words in the open, where a mutation changes one field at a time.
+/// A payload with its words unpacked, so that a mutation changes one field at a time.
 fn unpack(plain_words: [u8; 2], payload: &[u8]) -> ([u8; 2], Vec<u8>) {
     if plain_words == NOT_PACKED {
         return (NOT_PACKED, payload.into());

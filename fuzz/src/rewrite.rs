@@ -40,7 +40,7 @@ pub(crate) fn check(reader: Box<dyn Reader>, choice: usize) {
         Format::Apitrace => apitrace::Reader::new(bytes).and_then(read_back),
         _ => return,
     };
-    // The native format passes on that a site is missing, which is damage in the copy too.
+    // A native copy of a trace with a missing site lacks that site too, and reports it as damage.
     let is_inherited = format == Format::Native && reader.catalog().damage_count() > 0;
     match outcome {
         Ok(damage) => assert!(damage.is_empty() || is_inherited, "our own {format} has damage: {damage:?}"),

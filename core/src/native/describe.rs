@@ -1,4 +1,4 @@
-//! Between the catalog and the words of sites, status and ending.
+//! Converts sites, status and endings between the catalog and their words in a file.
 
 use crate::trace::{Catalog, Cause, Field, Level, Module, Nanos, Site, SiteId, SiteKind};
 use crate::wire::site::{self, Entry, FieldEntry, Lead, MODULE};
@@ -7,7 +7,7 @@ use crate::wire::{Word, text, word_at};
 
 const MAX_MODULES: usize = 4096;
 
-/// Adds the entries of a sites frame, and says whether all of it was entries.
+/// Adds the entries of a sites frame to the catalog. Returns `false` if part of the frame is malformed.
 pub(super) fn read_sites(catalog: &mut Catalog, mut words: &[Word]) -> bool {
     while let Some((id, entry)) = site::take(&mut words) {
         if entry.kind == MODULE {
@@ -97,7 +97,7 @@ fn entry_words(id: SiteId, body: Vec<u64>) -> Vec<Word> {
     std::iter::once(Lead::pending(id.0, 1 + body.len()).ready().0).chain(body).map(u64::to_le_bytes).collect()
 }
 
-/// Fills in what a status block says of the process, and gives its start.
+/// Copies a status block's facts about the process to the catalog, and returns the sync point of time 0.
 pub(super) fn read_status(catalog: &mut Catalog, words: &[Word]) -> SyncPoint {
     let start = SyncPoint::decode(|index| word_at(words, at::START + index));
     let process = &mut catalog.process;
@@ -143,7 +143,7 @@ pub(super) fn read_cause(code: u64, [first, second]: [u64; 2]) -> Cause {
     }
 }
 
-/// A cause's code and details.
+/// The code and the two detail words that stand for a cause in an ending block.
 pub fn cause_words(cause: Cause) -> (u64, [u64; 2]) {
     match cause {
         Cause::Unrecorded => (cause::UNRECORDED, [0; 2]),

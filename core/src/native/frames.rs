@@ -1,26 +1,31 @@
-//! Frames to and from a stream of bytes.
+//! Reading and writing frames as a stream of bytes.
 
 use std::io::{self, Read, Write};
 
-use super::FORMAT;
 use crate::ring::FrameSink;
 use crate::trace::{Catalog, Error};
-use crate::wire::frame::{self, FrameHeader, FrameKind, HEADER_BYTES, MARKER};
+use crate::wire::frame::{self, FrameHeader, FrameKind, HEADER_BYTES, MAGIC, MARKER};
 use crate::wire::planes::Planes;
 use crate::wire::{Word, chunk};
 
+pub(super) const FORMAT: &str = "aftertrace";
 /// Fewer words than this are not worth packing.
 const PACK_FROM: usize = 16;
 const READ_BYTES: usize = 1 << 18;
-/// How many bytes may be checksummed in vain, beyond a multiple of those read, before the file counts as hostile.
-const PATIENCE_BYTES: u64 = 64 << 20;
+/// Reading gives up after checksumming this many bytes of false frames, plus a multiple of the bytes read.
+const MAX_WASTED_BYTES: u64 = 64 << 20;
+
+/// Whether a file that starts with `head` is a native file, perhaps with a damaged header.
+pub fn recognises(head: &[u8]) -> bool {
+    head.starts_with(&MAGIC) || head.get(HEADER_BYTES..).is_some_and(|frames| frames.starts_with(&MARKER))
+}
 
 /// An intact frame.
 #[derive(Clone, Copy)]
 pub(super) struct Frame<'a> {
     pub(super) kind: FrameKind,
     pub(super) plain: &'a [Word],
-    /// The words that follow, if they are packed.
+    /// The words after the plain ones, if they are packed.
     pub(super) packed: Option<&'a [u8]>,
     /// Where the frame is in its file.
     pub(super) offset: u64,
@@ -46,7 +51,7 @@ impl<W: Write> FrameWriter<W> {
         self.failure.as_ref().map_or(Ok(()), |error| Err(io::Error::new(error.kind(), error.to_string())))
     }
 
-    /// Flushes the output, and gives its first error, if it has had one.
+    /// Flushes the output, or returns the first error that writing had.
     pub fn flush(&mut self) -> io::Result<()> {
         self.check().and_then(|()| self.out.flush())
     }
@@ -71,7 +76,7 @@ impl<W: Write> FrameSink for FrameWriter<W> {
     }
 }
 
-/// Finds the intact frames of a native file, and notes what lies between them as damage.
+/// Finds the intact frames of a native file, and reports what lies between them as damage.
 pub(super) struct FrameReader<R> {
     input: R,
     buffer: Vec<u8>,
@@ -79,13 +84,13 @@ pub(super) struct FrameReader<R> {
     unread: std::ops::Range<usize>,
     /// Where in the file the unread part starts.
     offset: u64,
-    checked_in_vain: u64,
+    wasted_bytes: u64,
 }
 
 impl<R: Read> FrameReader<R> {
-    /// Reads the file's header, and gives its flags.
+    /// Reads the file's header, and returns the reader with the header's flags.
     pub(super) fn new(input: R, catalog: &mut Catalog) -> Result<(FrameReader<R>, u16), Error> {
-        let mut reader = FrameReader { input, buffer: Vec::new(), unread: 0..0, offset: 0, checked_in_vain: 0 };
+        let mut reader = FrameReader { input, buffer: Vec::new(), unread: 0..0, offset: 0, wasted_bytes: 0 };
         let head = reader.peek(HEADER_BYTES + MARKER.len())?;
         let Some(header) = head.first_chunk() else {
             return Err(Error::invalid(FORMAT, head.len() as u64, "the file ends inside its header"));
@@ -99,7 +104,7 @@ impl<R: Read> FrameReader<R> {
                     format!("it has version {version}, which needs a newer aftertrace"),
                 ));
             }
-            None if super::recognises(head) => {
+            None if recognises(head) => {
                 catalog.add_damage(0, "the file's header is damaged");
                 0
             }
@@ -109,7 +114,7 @@ impl<R: Read> FrameReader<R> {
         Ok((reader, flags))
     }
 
-    /// The unread bytes: at least `wanted`, unless the file ends before.
+    /// The unread bytes. There are at least `wanted` of them, unless the file ends first.
     fn peek(&mut self, wanted: usize) -> io::Result<&[u8]> {
         if self.unread.len() < wanted {
             self.buffer.copy_within(self.unread.clone(), 0);
@@ -143,7 +148,7 @@ impl<R: Read> FrameReader<R> {
             if let Some(header) = self.intact_frame()? {
                 break Some(header);
             }
-            if self.checked_in_vain > PATIENCE_BYTES + 16 * self.offset {
+            if self.wasted_bytes > MAX_WASTED_BYTES + 16 * self.offset {
                 return Err(Error::invalid(FORMAT, self.offset, "too many frames have false lengths or checksums"));
             }
             let Some((_, later)) = self.peek(1)?.split_first() else { break None };
@@ -175,7 +180,7 @@ impl<R: Read> FrameReader<R> {
         let whole = self.peek(HEADER_BYTES + header.length)?.get(..HEADER_BYTES + header.length);
         let intact = whole.is_some_and(|frame| frame[..HEADER_BYTES] == header.encode(&frame[HEADER_BYTES..]));
         if !intact {
-            self.checked_in_vain += header.length as u64;
+            self.wasted_bytes += header.length as u64;
         }
         Ok(intact.then_some(header))
     }

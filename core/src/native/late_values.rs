@@ -1,16 +1,16 @@
-//! Values that the open table has for a span whose begin survived, and whose own record was lost.
+//! Restores a span's values from the open table, when its begin survived but the update that set them was lost.
 
 use std::collections::BTreeMap;
 
 use crate::trace::{Datum, Fields, FieldsBuf, SpanId};
 
-/// How many losses had been reported when a record came. A value can be out of date only if another loss followed.
+/// How many losses had been reported before a record. Its values can be stale only if another loss followed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Losses(pub(super) u64);
+pub(super) struct LossCount(pub(super) u64);
 
-impl Losses {
-    /// For a record that is newer than the table.
-    pub(super) const ALL: Losses = Losses(u64::MAX);
+impl LossCount {
+    /// The count for a record that is newer than the open table, and so is never stale.
+    pub(super) const ALL: LossCount = LossCount(u64::MAX);
 }
 
 #[derive(Default)]
@@ -20,25 +20,25 @@ pub(super) struct LateValues(BTreeMap<SpanId, Versions>);
 struct Versions {
     in_table: FieldsBuf,
     in_records: FieldsBuf,
-    /// By slot, for its last record.
-    seen: BTreeMap<u16, Losses>,
+    /// For each slot, the loss count at the last record that set it.
+    seen: BTreeMap<u16, LossCount>,
 }
 
 impl LateValues {
-    /// Starts to compare a span's records with what the table has.
+    /// Starts comparing a span's records with `in_table`, its values in the open table.
     pub(super) fn watch(&mut self, span: SpanId, in_table: Fields<'_>) {
         self.0.insert(span, Versions { in_table: in_table.into(), ..Versions::default() });
     }
 
-    /// Takes note of the values of a begin or an update.
-    pub(super) fn saw(&mut self, span: SpanId, values: Fields<'_>, losses: Losses) {
+    /// Remembers the values of a begin or an update.
+    pub(super) fn saw(&mut self, span: SpanId, values: Fields<'_>, losses: LossCount) {
         let Some(versions) = self.0.get_mut(&span) else { return };
         versions.in_records.update(values);
         versions.seen.extend(values.iter().map(|(slot, _)| (slot, losses)));
     }
 
-    /// Each span's values that only the table has, given all `losses`.
-    pub(super) fn take(&mut self, losses: Losses) -> impl Iterator<Item = (SpanId, FieldsBuf)> + use<> {
+    /// For each span, the values that only the open table has. `losses` is the final count.
+    pub(super) fn take(&mut self, losses: LossCount) -> impl Iterator<Item = (SpanId, FieldsBuf)> + use<> {
         let missing = move |(span, Versions { in_table, in_records, seen })| {
             let mut missing = FieldsBuf::new();
             for (slot, value) in in_table.as_fields() {
@@ -53,7 +53,7 @@ impl LateValues {
     }
 }
 
-/// The table cuts what does not fit.
+/// Whether `copy` could be the open table's copy of `original`. The table cuts values that do not fit.
 fn may_be_copy(copy: Datum<'_>, original: Datum<'_>) -> bool {
     match (copy, original) {
         (Datum::Elided, _) => true,
@@ -64,7 +64,7 @@ fn may_be_copy(copy: Datum<'_>, original: Datum<'_>) -> bool {
         {
             original.bytes.starts_with(copy.bytes)
         }
-        // By their bytes, under which NaN equals itself.
+        // Compare the encoded bytes, so that NaN equals itself.
         _ => FieldsBuf::from_iter([copy]) == FieldsBuf::from_iter([original]),
     }
 }

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{Cursor, Write};
 use std::sync::atomic::AtomicU64;
 
-use super::Reader;
 use super::frames::FrameWriter;
+use super::read::Reader;
 use crate::ring::{FrameSink, Live, SCRATCH_WORDS, Snapshot};
 use crate::sys::memory::Mapping;
 use crate::trace::Error;
@@ -14,6 +14,11 @@ use crate::wire::frame::{FrameHeader, FrameKind, WHOLE, file_header};
 use crate::wire::status::{EndingBlock, SyncPoint};
 
 const FORMAT: &str = "aftertrace live";
+
+/// Whether a file that starts with `head` is a live file.
+pub fn recognises(head: &[u8]) -> bool {
+    head.starts_with(&crate::wire::live::MAGIC)
+}
 
 /// Writes all that is in a live file as a native file. `now` and `ending` are as in [`Snapshot::all`].
 pub(crate) fn save(
@@ -27,8 +32,8 @@ pub(crate) fn save(
     frames.flush()
 }
 
-/// As [`save`], but with nothing packed: it outruns threads that lap their rings, and allocates nothing. It fails
-/// rather than write more than `limit` bytes. `scratch` has [`SCRATCH_WORDS`].
+/// As [`save`], but without compression, so it can keep ahead of threads that are overwriting their rings. It does not
+/// allocate, and fails rather than write more than `limit` bytes. `scratch` must have [`SCRATCH_WORDS`] words.
 pub fn save_quickly(
     live: Live<'_>,
     now: Option<SyncPoint>,

@@ -1,4 +1,4 @@
-//! Between the model's records and the words of extended ones.
+//! Converts between the model's records and their words in a file.
 
 use crate::trace::{Access, Fields, Kind, LossCause, Origin, Outcome, Region, SiteId, SpanId, Start};
 use crate::wire::record::{ATOMIC, First, MAX_ACCESS, UNALIGNED, action, flag, kind, site_word};
@@ -7,7 +7,7 @@ use crate::wire::{Word, word_at};
 // The recorder writes this code without knowing the model.
 const _: () = assert!(Start::Restored as u8 == flag::RESTORED);
 
-/// What a short record says. `address` is the word after it.
+/// Decodes a short record. `address` is the word after it, which only reads and writes use.
 #[inline(always)]
 pub(super) fn decode_short(first: First, address: u64) -> Option<Kind> {
     let site = SiteId(first.site());
@@ -26,7 +26,7 @@ pub(super) fn decode_short(first: First, address: u64) -> Option<Kind> {
     })
 }
 
-/// The read or write that `words` start with, if they do, and the words after it.
+/// If `words` start with a read or a write, returns it and the words after it.
 #[inline(always)]
 pub(super) fn decode_access(words: &[Word]) -> Option<(Kind, &[Word])> {
     let (pair, rest) = words.split_first_chunk::<2>()?;
@@ -37,7 +37,7 @@ pub(super) fn decode_access(words: &[Word]) -> Option<(Kind, &[Word])> {
     Some((decode_short(first, word_at(pair, 1))?, rest))
 }
 
-/// What a whole record says, if it is of a kind that the model has. An event is given no parent but an explicit one.
+/// Decodes any record of a kind that the model has. An event gets a parent only if its record names one.
 #[inline]
 pub(super) fn decode(words: &[Word]) -> Option<(Kind, Fields<'_>)> {
     let word = |index| word_at(words, index);

@@ -15,11 +15,11 @@ use crate::wire::record::{MAX_ACCESS, MAX_WORDS, wrap};
 use crate::wire::status::{EndingBlock, SyncPoint};
 use crate::wire::{ThreadNumber, Ticks, Word};
 
-/// The spare ticks keep the order of records that different threads made in the same nanosecond.
+/// With several ticks in a nanosecond, records that different threads made in the same nanosecond keep their order.
 const TICKS_PER_NS: u64 = 16;
 const PIECE_WORDS: usize = 1 << 13;
 /// After this many words, all threads' pieces are written, then a watermark.
-const ROUND_WORDS: usize = 1 << 18;
+const WATERMARK_WORDS: usize = 1 << 18;
 const SITES_WORDS: usize = 1 << 14;
 const MAX_VALUE_BYTES: usize = (MAX_WORDS - 4) * 8;
 
@@ -27,11 +27,11 @@ const MAX_VALUE_BYTES: usize = (MAX_WORDS - 4) * 8;
 pub struct Writer<W> {
     frames: FrameWriter<W>,
     /// By thread id.
-    pieces: Vec<Unwritten>,
-    /// The threads that have had records in this round.
+    pieces: Vec<PendingPiece>,
+    /// The threads that have had records since the last watermark.
     active: Vec<ThreadId>,
-    round_words: usize,
-    /// The ticks and thread of the last record of this round.
+    pending_words: usize,
+    /// The ticks and thread of the latest record, if there has been one since the last watermark.
     last: Option<(Ticks, ThreadId)>,
     sites_written: Vec<bool>,
     started: bool,
@@ -40,8 +40,8 @@ pub struct Writer<W> {
 
 /// A thread's next piece.
 #[derive(Default)]
-struct Unwritten {
-    /// Room for the header, then records; or nothing.
+struct PendingPiece {
+    /// Room for the header, followed by the records. It is empty while there are no records.
     words: Vec<Word>,
     first_ticks: Ticks,
     ticks: Ticks,
@@ -66,7 +66,7 @@ impl<W: Write> Writer<W> {
             frames: FrameWriter::new(out, WHOLE),
             pieces: Vec::new(),
             active: Vec::new(),
-            round_words: 0,
+            pending_words: 0,
             last: None,
             sites_written: Vec::new(),
             started: false,
@@ -90,9 +90,9 @@ impl<W: Write> Writer<W> {
         records::encode(&mut piece.words, record.kind, record.fields.as_bytes().as_chunks().0, delta);
         piece.ticks = ticks;
         piece.records += 1;
-        self.round_words += piece.words.len() - before;
-        if self.round_words >= ROUND_WORDS {
-            self.end_round(catalog);
+        self.pending_words += piece.words.len() - before;
+        if self.pending_words >= WATERMARK_WORDS {
+            self.write_watermark(catalog);
         } else if piece.words.len() >= PIECE_WORDS {
             self.describe(catalog);
             self.write_piece(catalog, record.thread);
@@ -105,7 +105,7 @@ impl<W: Write> Writer<W> {
         let earliest = self.last.map_or(0, |(last, thread)| last.0.saturating_add((thread != record.thread).into()));
         let mut ticks = own.max(Ticks(earliest));
         if ticks.0 - own.0 >= TICKS_PER_NS {
-            self.end_round(catalog);
+            self.write_watermark(catalog);
             ticks = own;
         }
         self.last = Some((ticks, record.thread));
@@ -149,11 +149,11 @@ impl<W: Write> Writer<W> {
         if let Some(room) = piece.words.first_chunk_mut() {
             *room = header.encode().map(u64::to_le_bytes);
             self.frames.frame(FrameKind::PIECE, &piece.words);
-            *piece = Unwritten { records_before: header.records_after(), ..Unwritten::default() };
+            *piece = PendingPiece { records_before: header.records_after(), ..PendingPiece::default() };
         }
     }
 
-    fn end_round(&mut self, catalog: &Catalog) {
+    fn write_watermark(&mut self, catalog: &Catalog) {
         self.describe(catalog);
         for thread in std::mem::take(&mut self.active) {
             self.write_piece(catalog, thread);
@@ -161,15 +161,15 @@ impl<W: Write> Writer<W> {
         if let Some((ticks, _)) = self.last.take() {
             self.frames.frame(FrameKind::WATERMARK, &[ticks.0.to_le_bytes()]);
         }
-        self.round_words = 0;
+        self.pending_words = 0;
     }
 
-    /// Writes what the next pieces need and the file does not have yet.
+    /// Writes the status, the clock's rate and the sites, unless the file has them already.
     fn describe(&mut self, catalog: &Catalog) {
         if !std::mem::replace(&mut self.started, true) {
-            self.twice(FrameKind::STATUS, &describe::status_words(catalog));
+            self.write_twice(FrameKind::STATUS, &describe::status_words(catalog));
             let rate = SyncPoint { ticks: ticks(Nanos(1)), monotonic_ns: 1, unix_ns: 0 };
-            self.twice(FrameKind::SYNC, &rate.encode().map(u64::to_le_bytes));
+            self.write_twice(FrameKind::SYNC, &rate.encode().map(u64::to_le_bytes));
         }
         let mut written = std::mem::take(&mut self.sites_written);
         let new = catalog.sites().filter(|(id, _)| {
@@ -185,13 +185,13 @@ impl<W: Write> Writer<W> {
         while let Some(entry) = entries.next() {
             words.extend(entry);
             if words.len() >= SITES_WORDS || entries.peek().is_none() {
-                self.twice(FrameKind::SITES, &std::mem::take(&mut words));
+                self.write_twice(FrameKind::SITES, &std::mem::take(&mut words));
             }
         }
     }
 
-    /// Whatever names and times the records is written twice, so that one damaged frame costs only itself.
-    fn twice(&mut self, kind: FrameKind, words: &[Word]) {
+    /// Frames that all records depend on are written twice, so that damage to one copy loses nothing.
+    fn write_twice(&mut self, kind: FrameKind, words: &[Word]) {
         (0..2).for_each(|_| self.frames.frame(kind, words));
     }
 }
@@ -214,12 +214,12 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
     }
 
     fn flush(&mut self, catalog: &Catalog) -> io::Result<()> {
-        self.end_round(catalog);
+        self.write_watermark(catalog);
         self.frames.flush()
     }
 
     fn finish(&mut self, catalog: &Catalog) -> io::Result<Omissions> {
-        self.end_round(catalog);
+        self.write_watermark(catalog);
         self.write_sites(catalog.process.modules.iter().map(describe::module_words));
         self.frames.frame(FrameKind::STATUS, &describe::status_words(catalog));
         let ending = &catalog.ending;
@@ -233,7 +233,7 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
             location: ending.location.as_str(),
             message: ending.message.as_str(),
         };
-        self.twice(FrameKind::ENDING, &block.encode().map(u64::to_le_bytes).collect::<Vec<_>>());
+        self.write_twice(FrameKind::ENDING, &block.encode().map(u64::to_le_bytes).collect::<Vec<_>>());
         self.frames.frame(FrameKind::END, &[]);
         self.frames.flush()?;
         Ok(std::mem::take(&mut self.omissions))

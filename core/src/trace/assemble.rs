@@ -1,50 +1,53 @@
-//! TimeMerge records as a file has them into records that keep a reader's promises.
+//! Repairs the records of a file so that they keep a reader's promises.
 
 use std::collections::HashMap;
 
-use super::{Batch, Kind, Nanos, Outcome, Record, SiteId, SpanId, Start, ThreadId, Tracker};
+use super::batch::Batch;
+use super::ids::{Nanos, SiteId, SpanId, ThreadId};
+use super::record::{Kind, Outcome, Record, Start};
+use super::tracker::Tracker;
 
-/// A stack deeper than this is forgotten scopes or a hostile file; its top frame makes way for the next.
+/// Only leaked scopes or a hostile file make a deeper stack. At this depth, each new frame closes the top one.
 const MAX_DEPTH: usize = 1 << 20;
-/// How far down the stack a closing record looks for its frame, so that stray ones cannot take quadratic time.
+/// How many frames a closing record searches for its own. The limit keeps stray exits from taking quadratic time.
 const MAX_SEARCH: usize = 1 << 10;
 
-/// Makes any records keep the promises of a [`Reader`](super::Reader), for those who write one.
+/// Helps a [`Reader`](super::Reader) keep its promises, whatever records its file has.
 ///
-/// It holds back time that would go backwards, finds the frame that each exit closes, and supplies an opening record
-/// with [`Start::Unknown`] where there was none.
+/// It keeps time from going backwards, finds the frame that each exit closes, and supplies an opening record with
+/// [`Start::Unknown`] where there was none.
 #[derive(Debug, Default)]
 pub struct Assembler {
     now: Nanos,
-    open: Tracker<Frame, SiteId>,
+    open: Tracker<StackFrame, SiteId>,
 }
 
 /// A call, or a resumed span, on a thread's stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Frame {
+pub struct StackFrame {
     /// The function, or the span's site.
     pub site: SiteId,
     /// The span, or `None` for a call.
     pub span: Option<SpanId>,
-    /// Whatever tells this frame from others of its site, for the reader that pushed it.
-    pub mark: u64,
+    /// A number of the reader's choice, which distinguishes this frame from other frames of the same site.
+    pub key: u64,
 }
 
-impl Frame {
+impl StackFrame {
     /// The record that pushes this frame.
     pub fn opening(self, start: Start) -> Kind {
-        let Frame { site, span, .. } = self;
+        let StackFrame { site, span, .. } = self;
         span.map_or(Kind::Enter { site, start }, |span| Kind::Resume { site, span, start })
     }
 
     /// The record that removes this frame from under `above` others.
     pub fn closing(self, outcome: Outcome, above: u32) -> Kind {
-        let Frame { site, span, .. } = self;
+        let StackFrame { site, span, .. } = self;
         span.map_or(Kind::Exit { site, outcome, above }, |span| Kind::Suspend { site, span, outcome, above })
     }
 
     #[inline(always)]
-    fn matches(self, other: Frame) -> bool {
+    fn matches(self, other: StackFrame) -> bool {
         (self.site, self.span) == (other.site, other.span)
     }
 }
@@ -55,15 +58,15 @@ impl Assembler {
         Assembler::default()
     }
 
-    /// Adds `record` to `out`, after whatever must come first. In an exit or suspend, `above` is only a hint.
+    /// Adds `record` to `out`, after any missing record that must precede it. The record's `above` is only a hint.
     #[inline(always)]
     pub fn push(&mut self, out: &mut Batch, record: Record<'_>) {
-        self.push_marked(out, record, 0);
+        self.push_keyed(out, record, 0);
     }
 
-    /// As [`push`](Self::push), and a frame that the record opens gets `mark`.
+    /// As [`push`](Self::push). If the record opens a frame, that frame gets `key`.
     #[inline(always)]
-    pub fn push_marked(&mut self, out: &mut Batch, mut record: Record<'_>, mark: u64) {
+    pub fn push_keyed(&mut self, out: &mut Batch, mut record: Record<'_>, key: u64) {
         self.now = self.now.max(record.time);
         record.time = self.now;
         let supplied = |kind| Record::new(record.time, record.thread, kind);
@@ -73,11 +76,11 @@ impl Assembler {
                 if self.stack(record.thread).len() >= MAX_DEPTH {
                     self.unwind(out, record.thread, MAX_DEPTH - 1, Outcome::Unknown);
                 }
-                self.open.push(record.thread, Frame { site, span: record.kind.span(), mark });
+                self.open.push(record.thread, StackFrame { site, span: record.kind.span(), key });
             }
             Kind::Exit { site, outcome, above } | Kind::Suspend { site, outcome, above, .. } => {
                 self.require_begin(out, record, site);
-                let frame = Frame { site, span: record.kind.span(), mark };
+                let frame = StackFrame { site, span: record.kind.span(), key };
                 if above != 0 || !self.stack(record.thread).last().is_some_and(|top| top.matches(frame)) {
                     return self.close_buried(out, record, frame, outcome, above as usize);
                 }
@@ -111,7 +114,7 @@ impl Assembler {
 
     /// Closes a frame that is not on top of its stack, and supplies its opening record if it is not on the stack.
     #[cold]
-    fn close_buried(&mut self, out: &mut Batch, record: Record<'_>, frame: Frame, outcome: Outcome, hint: usize) {
+    fn close_buried(&mut self, out: &mut Batch, record: Record<'_>, frame: StackFrame, outcome: Outcome, hint: usize) {
         let from_top = || self.stack(record.thread).iter().rev().take(MAX_SEARCH).map(|open| open.matches(frame));
         let above = if from_top().nth(hint) == Some(true) { Some(hint) } else { from_top().position(|found| found) };
         match above {
@@ -135,7 +138,7 @@ impl Assembler {
 
     /// The thread's open frames, the outermost first.
     #[inline(always)]
-    pub fn stack(&self, thread: ThreadId) -> &[Frame] {
+    pub fn stack(&self, thread: ThreadId) -> &[StackFrame] {
         self.open.stack(thread)
     }
 

@@ -1,6 +1,8 @@
 //! Records in bulk, so that passing them on costs no allocation and one dynamic call for thousands.
 
-use super::{Fields, Kind, Nanos, Record, ThreadId};
+use super::fields::Fields;
+use super::ids::{Nanos, ThreadId};
+use super::record::{Kind, Record};
 
 /// A run of records, in time order. Reusing one keeps its memory.
 #[derive(Debug, Default)]
@@ -70,12 +72,12 @@ impl Batch {
         self.rows.len()
     }
 
-    /// Whether there are none.
+    /// Whether there are no records.
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }
 
-    /// Whether a reader should hand it over now. A full batch still takes more.
+    /// Whether a reader should return the batch now. A full batch still accepts more records.
     #[inline]
     pub fn is_full(&self) -> bool {
         self.rows.len() >= Self::FULL_ROWS || self.values.len() >= Self::FULL_BYTES

@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use super::{Ending, Site, SiteId, SiteKind, ThreadId};
+use super::ending::Ending;
+use super::ids::{SiteId, ThreadId};
+use super::site::{Site, SiteKind};
 
 /// What the ids in records stand for, and what is known of the recording as a whole.
 ///
@@ -13,8 +15,8 @@ pub struct Catalog {
     pub process: Process,
     /// How the recording ended.
     pub ending: Ending,
-    /// How many spans and annotations found the table of open ones full. They are listed as open only while their
-    /// own records last.
+    /// How many spans and annotations did not fit in the recorder's table of open ones. Such a span or annotation is
+    /// known to be open only until its own records are overwritten.
     pub untracked: u64,
     sites: Vec<Option<Box<Site>>>,
     threads: Vec<Thread>,
@@ -34,7 +36,7 @@ pub struct Process {
     pub started_unix_ns: u64,
     /// The filter that was last in force.
     pub filter: String,
-    /// How many sites that filter, or an earlier one, turned away.
+    /// How many sites were disabled by that filter or an earlier one.
     pub filtered_sites: u64,
     /// The code that was loaded, if the trace has addresses in it.
     pub modules: Vec<Module>,
@@ -48,7 +50,7 @@ pub struct Module {
     pub path: String,
     /// Its build id, or empty.
     pub build_id: Vec<u8>,
-    /// What was added to the addresses in its file.
+    /// The load bias, which was added to the addresses in its file.
     pub bias: u64,
     /// The addresses that it was loaded at.
     pub addresses: std::ops::Range<u64>,
@@ -68,7 +70,7 @@ pub struct Thread {
     /// A number that no other thread of the trace has. In a native trace, 0 stands for threads of which nothing is
     /// left but a count of lost records.
     pub number: u64,
-    /// The system's id, which a later thread may get too.
+    /// The system's thread id, which a later thread may reuse.
     pub tid: u64,
     /// Its name, or empty.
     pub name: String,
@@ -81,7 +83,7 @@ impl Thread {
     }
 }
 
-/// A part of a file that could not be read, and was stepped over.
+/// A part of a file that could not be read, and was skipped.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Damage {
@@ -124,7 +126,7 @@ impl Catalog {
         if self.set_site(id, site) { id } else { SiteId::UNKNOWN }
     }
 
-    /// Adds or replaces the site with this id, and says whether a site can have that id.
+    /// Adds or replaces the site with this id. Returns `false` if the id is out of range.
     pub fn set_site(&mut self, id: SiteId, site: Site) -> bool {
         let valid = (1..Self::MAX_SITES).contains(&id.index());
         if valid {
@@ -167,7 +169,7 @@ impl Catalog {
         self.damage_count
     }
 
-    /// Notes a part of the file that could not be read.
+    /// Reports a part of the file that could not be read.
     pub fn add_damage(&mut self, offset: u64, problem: impl Into<String>) {
         self.damage_count += 1;
         if self.damage.len() < Self::DAMAGE_LISTED {

@@ -1,6 +1,7 @@
 //! How a recording ended, or why it was saved.
 
-use super::{Nanos, Reserved, SiteId, ThreadId};
+use super::ids::{Nanos, SiteId, ThreadId};
+use super::reserved::Reserved;
 
 /// How a recording ended, or why it was saved.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -8,9 +9,9 @@ use super::{Nanos, Reserved, SiteId, ThreadId};
 pub struct Ending {
     /// What happened.
     pub cause: Cause,
-    /// When. With no ending recorded, the last sign of life.
+    /// When it happened. If no ending was recorded, this is the last time that the process was known to be alive.
     pub time: Option<Nanos>,
-    /// On which thread.
+    /// The thread that it happened on.
     pub thread: Option<ThreadId>,
     /// A panic's message, or the reason given for a dump.
     pub message: String,
@@ -39,7 +40,7 @@ pub enum Cause {
     Running,
     /// It returned from `main` or called `exit`.
     Exit {
-        /// Its exit status, where the platform tells.
+        /// Its exit status, on platforms that report it.
         status: Option<i32>,
     },
     /// It called `shutdown`.

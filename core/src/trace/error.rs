@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 /// Why a trace could not be read or copied.
 ///
-/// Damage that a reader can step over is no error: it is noted in the [`Catalog`](super::Catalog).
+/// Damage that a reader can skip is not an error: it is listed in the [`Catalog`](super::Catalog).
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {

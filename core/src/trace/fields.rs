@@ -1,15 +1,16 @@
-//! Recorded values, decoded as they are looked at.
+//! Recorded values, which are decoded on demand.
 
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::{Reserved, SiteId};
+use super::ids::SiteId;
+use super::reserved::Reserved;
 use crate::wire::value::{Head, Tag};
 
 /// Values nested deeper than this read as [`Datum::Elided`], so that walking a value needs little stack.
 const MAX_DEPTH: u8 = 32;
 
-/// The values of a record, or the parts of one value. Each has a slot, which is its place among its site's fields.
+/// The values of a record, or the parts of one value. Each has a slot, which is its index in its site's fields.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Fields<'a> {
     bytes: &'a [u8],
@@ -24,7 +25,7 @@ pub struct Fields<'a> {
 pub enum Datum<'a> {
     /// Nothing, such as `None`.
     Null,
-    /// A truth value.
+    /// A boolean.
     Bool(bool),
     /// An unsigned integer of up to 64 bits.
     Uint(u64),
@@ -71,14 +72,14 @@ pub enum Datum<'a> {
 /// Recorded text or bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Text<'a> {
-    /// What was kept.
+    /// The bytes that were recorded.
     pub bytes: &'a [u8],
-    /// Whether there was more.
+    /// Whether the original was longer.
     pub cut: bool,
 }
 
 impl<'a> Text<'a> {
-    /// What was kept, with U+FFFD for anything that is not UTF-8.
+    /// The recorded bytes as text, with U+FFFD for anything that is not UTF-8.
     pub fn to_str(self) -> Cow<'a, str> {
         String::from_utf8_lossy(self.bytes)
     }

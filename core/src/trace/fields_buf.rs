@@ -1,13 +1,14 @@
 //! Values that are owned, and can be added to.
 
-use super::{Datum, Fields, SiteId, Text};
+use super::fields::{Datum, Fields, Text};
+use super::ids::SiteId;
 use crate::wire::value::{Head, MAX_PAYLOAD, MAX_SHAPED_WORDS, MAX_SLOTS, Tag, is_small_int};
 
 /// Owned [`Fields`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FieldsBuf(Vec<u8>);
 
-/// A value with parts, begun by [`FieldsBuf::begin`]: whatever is pushed until [`FieldsBuf::end`] is inside it.
+/// An unfinished compound value. Values pushed between [`FieldsBuf::begin`] and [`FieldsBuf::end`] are its parts.
 #[derive(Debug)]
 #[must_use = "a group must be ended"]
 pub struct Group {

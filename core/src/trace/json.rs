@@ -2,23 +2,26 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
-use super::text::{With, is_positional, steers};
-use super::{Catalog, Datum, Fields, Site, SiteId, Text};
+use super::catalog::Catalog;
+use super::fields::{Datum, Fields, Text};
+use super::ids::SiteId;
+use super::site::Site;
+use super::text::{DisplayWith, is_positional, is_unsafe_in_terminal};
 
 /// Writes `text` as a JSON string that is also safe in a terminal and inside an HTML `script` element.
 ///
 /// # Errors
 /// When `out` fails.
 pub fn write_json_string(out: &mut impl Write, text: &str) -> fmt::Result {
-    write_marked(out, text, false)
+    write_cut_string(out, text, false)
 }
 
-fn write_marked(out: &mut impl Write, text: &str, cut: bool) -> fmt::Result {
+fn write_cut_string(out: &mut impl Write, text: &str, cut: bool) -> fmt::Result {
     out.write_char('"')?;
     let mut plain_from = 0;
     for (at, character) in text.char_indices() {
         let after_angle = character == '/' && text[..at].ends_with('<');
-        if matches!(character, '"' | '\\') || after_angle || steers(character) {
+        if matches!(character, '"' | '\\') || after_angle || is_unsafe_in_terminal(character) {
             out.write_str(&text[plain_from..at])?;
             plain_from = at + character.len_utf8();
             match character {
@@ -39,14 +42,14 @@ impl Datum<'_> {
     /// counts nanoseconds. Bytes, pointers, bit masks, NaN and the infinities are strings; bytes in hexadecimal. `…`
     /// marks a cut: at the end of a string, or as a last item or key.
     pub fn json(self, catalog: &Catalog) -> impl Display {
-        With(move |f: &mut Formatter<'_>| write_datum(f, catalog, self))
+        DisplayWith(move |f: &mut Formatter<'_>| write_datum(f, catalog, self))
     }
 }
 
 impl Fields<'_> {
     /// Displays a record's values as a JSON object.
     pub fn json(self, catalog: &Catalog, site: SiteId) -> impl Display {
-        With(move |f: &mut Formatter<'_>| write_parts(f, catalog, self, Some(catalog.site(site))))
+        DisplayWith(move |f: &mut Formatter<'_>| write_parts(f, catalog, self, Some(catalog.site(site))))
     }
 }
 
@@ -62,7 +65,7 @@ fn write_datum(f: &mut Formatter<'_>, catalog: &Catalog, datum: Datum<'_>) -> fm
             write_json_string(f, &datum.display(catalog).to_string())
         }
         Datum::Char(character) => write_json_string(f, character.encode_utf8(&mut [0; 4])),
-        Datum::Str(text) | Datum::Formatted(text) => write_marked(f, &text.to_str(), text.cut),
+        Datum::Str(text) | Datum::Formatted(text) => write_cut_string(f, &text.to_str(), text.cut),
         Datum::Bytes(Text { bytes, cut }) => {
             f.write_char('"')?;
             bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}"))?;

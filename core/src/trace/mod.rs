@@ -24,7 +24,7 @@ mod text;
 mod tracker;
 mod variant_names;
 
-pub use assemble::{Assembler, Frame};
+pub use assemble::{Assembler, StackFrame};
 pub use batch::Batch;
 pub use catalog::{Catalog, Damage, Module, Process, Thread};
 pub use ending::{Cause, Ending};

@@ -1,8 +1,11 @@
 //! What is open at a point in a trace.
 
-use super::{FieldsBuf, Nanos, Record, SiteId, SpanId, Start, Step, ThreadId, Tracker};
+use super::fields_buf::FieldsBuf;
+use super::ids::{Nanos, SiteId, SpanId, ThreadId};
+use super::record::{Record, Start};
+use super::tracker::{Step, Tracker};
 
-/// Follows records, and knows which calls and spans are open, since when, and with what values.
+/// Tracks which calls and spans are open, with their start times and values.
 #[derive(Clone, Debug, Default)]
 pub struct Open(Tracker<OpenFrame, OpenSpan>);
 
@@ -14,7 +17,7 @@ pub struct OpenFrame {
     pub site: SiteId,
     /// The span, if the frame is one.
     pub span: Option<SpanId>,
-    /// When it went on the stack.
+    /// When the frame was pushed.
     pub since: Nanos,
     /// How that is known.
     pub start: Start,
@@ -53,12 +56,12 @@ pub enum Closed {
 }
 
 impl Open {
-    /// One with nothing open.
+    /// A tracker with nothing open.
     pub fn new() -> Open {
         Open::default()
     }
 
-    /// Takes the next record, and gives back what it closed.
+    /// Applies the next record, and returns the frame or span that it closed.
     #[inline]
     pub fn push(&mut self, record: Record<'_>) -> Option<Closed> {
         let Record { time: since, thread, fields, .. } = record;
@@ -82,7 +85,7 @@ impl Open {
         self.0.stack(thread)
     }
 
-    /// Each thread that has open frames, with them.
+    /// Each thread that has open frames, with its stack.
     pub fn stacks(&self) -> impl Iterator<Item = (ThreadId, &[OpenFrame])> {
         self.0.stacks()
     }

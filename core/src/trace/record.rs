@@ -1,15 +1,17 @@
 //! One thing that happened.
 
-use super::{Fields, Nanos, Reserved, SiteId, SpanId, ThreadId};
+use super::fields::Fields;
+use super::ids::{Nanos, SiteId, SpanId, ThreadId};
+use super::reserved::Reserved;
 
 /// One thing that happened on one thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record<'a> {
-    /// When, since the start of the trace.
+    /// When it happened, counted from the start of the trace.
     pub time: Nanos,
-    /// Where.
+    /// The thread that it happened on.
     pub thread: ThreadId,
-    /// What.
+    /// What happened.
     pub kind: Kind,
     /// Its values, named by the fields of [`Kind::site`].
     pub fields: Fields<'a>,
@@ -116,14 +118,14 @@ pub enum Kind {
     Release {
         /// Where the region starts.
         address: u64,
-        /// Which of the regions that start there.
+        /// Which region ends, if both an annotation and an allocation start there.
         origin: Origin,
     },
     /// Records of this thread are missing here.
     Lost {
-        /// How many; 0 if nobody knows.
+        /// How many records are missing; 0 if that is unknown.
         count: u64,
-        /// Why.
+        /// Why they are missing.
         cause: LossCause,
     },
     /// The thread runs on this processor from here on.
@@ -182,12 +184,12 @@ impl Kind {
 pub enum Start {
     /// The record itself was read.
     Recorded,
-    /// The record is gone, but its time and values were kept because it stayed open. Records of what it did
-    /// meanwhile may be missing, and its time may be long before the rest of the trace.
+    /// The record was overwritten, but its time and values were kept because the call or span stayed open. Records from
+    /// inside it may be missing, and its time may be long before the rest of the trace.
     Restored,
-    /// It began at some earlier time; the record stands where it was first noticed.
+    /// The call or span began at some earlier time. The record has the time at which it was first seen.
     Unknown,
-    /// It goes on after an [`Outcome::Interrupted`].
+    /// The call or span continues after an [`Outcome::Interrupted`].
     Continued,
 }
 
@@ -195,9 +197,9 @@ pub enum Start {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// Normally.
+    /// It returned normally.
     Returned,
-    /// By jumping to another function.
+    /// It jumped to another function.
     TailCall,
     /// A panic unwound through it.
     Unwound,
@@ -205,9 +207,9 @@ pub enum Outcome {
     Cancelled,
     /// It ended at some earlier time, and the record of that is lost.
     Unknown,
-    /// It did not end: the trace did.
+    /// It was still open when the trace ended.
     Unfinished,
-    /// It did not end: a frame under it did, in a format where only the top frame can end.
+    /// It was closed for a moment so that a frame under it could end, in a format where only the top frame can.
     Interrupted,
 }
 
@@ -259,9 +261,9 @@ pub enum LossCause {
     NoRoom,
     /// A signal handler recorded while its thread was in the middle of a record.
     Reentered,
-    /// The thread recorded after it had handed back its ring, at its very end.
+    /// The thread recorded while exiting, after it had given up its ring.
     ThreadEnded,
-    /// The rings were held still while a crash was saved.
+    /// The rings were frozen while a crash dump was saved.
     Crashing,
     /// That part of the file is damaged.
     Damaged,

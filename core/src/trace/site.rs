@@ -1,8 +1,8 @@
 //! What records refer to by id: functions, events and types.
 
-use super::Nanos;
+use super::ids::Nanos;
 
-/// The names of the allocator's two types of one byte: for new blocks, and for those that replace the last one freed.
+/// The names of the one-byte types that allocations have: one for new blocks, and one for reallocated blocks.
 pub const HEAP_TYPES: [&str; 2] = ["heap", "heap (reallocated)"];
 
 /// A place in the program that records, or a type that its values and memory have.

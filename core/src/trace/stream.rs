@@ -1,11 +1,13 @@
-//! The two ends of a trace in motion.
+//! The traits of readers and writers.
 
 use std::collections::BTreeMap;
 use std::io;
 
-use super::{Batch, Catalog, Error};
+use super::batch::Batch;
+use super::catalog::Catalog;
+use super::error::Error;
 
-/// A source of records. The [module's page](super) says what it promises.
+/// A source of records. The documentation of `aftertrace::trace` lists what every reader promises.
 pub trait Reader {
     /// Replaces the contents of `batch` with the next records. Returns `false`, with `batch` empty, at the end.
     ///
@@ -19,13 +21,13 @@ pub trait Reader {
 
 /// A destination for records that keep a [`Reader`]'s promises.
 pub trait Writer: Send {
-    /// Takes the next records. `catalog` may have grown since the last call.
+    /// Writes or buffers the next records. `catalog` may have grown since the last call.
     ///
     /// # Errors
     /// When the output fails.
     fn write(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()>;
 
-    /// Puts out what has been taken, so that the output is valid as it stands.
+    /// Writes out the buffered records, so that the output is valid as it stands.
     ///
     /// # Errors
     /// When the output fails.
@@ -65,7 +67,7 @@ impl Omissions {
 /// Writes all of `reader` to `writer`, and finishes it.
 ///
 /// # Errors
-/// When either end fails.
+/// When the reader or the writer fails.
 pub fn copy(reader: &mut dyn Reader, writer: &mut dyn Writer) -> Result<Omissions, Error> {
     let mut batch = Batch::new();
     while reader.read(&mut batch)? {

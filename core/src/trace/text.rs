@@ -2,22 +2,25 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
-use super::{Catalog, Datum, Fields, Site, SiteId, Text};
+use super::catalog::Catalog;
+use super::fields::{Datum, Fields, Text};
+use super::ids::SiteId;
+use super::site::Site;
 
 const ELLIPSIS: &str = "…";
 
-/// Displays text with an escape for each character that could steer a terminal or reorder a line.
+/// Displays text with an escape for each character that could control a terminal or reorder a line.
 #[derive(Clone, Copy, Debug)]
 pub struct Printable<'a>(pub &'a str);
 
 impl Display for Printable<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if !self.0.chars().any(steers) {
+        if !self.0.chars().any(is_unsafe_in_terminal) {
             return f.pad(self.0);
         }
         let mut escaped = String::new();
         for character in self.0.chars() {
-            if steers(character) {
+            if is_unsafe_in_terminal(character) {
                 escaped.extend(character.escape_default());
             } else {
                 escaped.push(character);
@@ -27,14 +30,14 @@ impl Display for Printable<'_> {
     }
 }
 
-pub(super) fn steers(character: char) -> bool {
+pub(super) fn is_unsafe_in_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Displays by calling a function.
-pub(super) struct With<F>(pub(super) F);
+pub(super) struct DisplayWith<F>(pub(super) F);
 
-impl<F: Fn(&mut Formatter<'_>) -> fmt::Result> Display for With<F> {
+impl<F: Fn(&mut Formatter<'_>) -> fmt::Result> Display for DisplayWith<F> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.0(f)
     }
@@ -43,20 +46,20 @@ impl<F: Fn(&mut Formatter<'_>) -> fmt::Result> Display for With<F> {
 impl Datum<'_> {
     /// Displays the value as Rust would, on one line and without control characters. `…` marks a cut.
     pub fn display(self, catalog: &Catalog) -> impl Display {
-        With(move |f: &mut Formatter<'_>| write_datum(f, catalog, self))
+        DisplayWith(move |f: &mut Formatter<'_>| write_datum(f, catalog, self))
     }
 }
 
 impl Fields<'_> {
     /// Displays a record's values as `id=7, name="a"`.
     pub fn display(self, catalog: &Catalog, site: SiteId) -> impl Display {
-        With(move |f: &mut Formatter<'_>| write_parts(f, catalog, self, Some((catalog.site(site), "="))))
+        DisplayWith(move |f: &mut Formatter<'_>| write_parts(f, catalog, self, Some((catalog.site(site), "="))))
     }
 }
 
 fn write_datum(f: &mut Formatter<'_>, catalog: &Catalog, datum: Datum<'_>) -> fmt::Result {
-    let mark = |text: Text<'_>| if text.cut { ELLIPSIS } else { "" };
-    let list = |parts| With(move |f: &mut Formatter<'_>| write_parts(f, catalog, parts, None));
+    let ellipsis = |text: Text<'_>| if text.cut { ELLIPSIS } else { "" };
+    let list = |parts| DisplayWith(move |f: &mut Formatter<'_>| write_parts(f, catalog, parts, None));
     match datum {
         Datum::Null => f.write_str("None"),
         Datum::Elided => f.write_str(ELLIPSIS),
@@ -68,9 +71,9 @@ fn write_datum(f: &mut Formatter<'_>, catalog: &Catalog, datum: Datum<'_>) -> fm
         Datum::F32(number) => write!(f, "{number:?}"),
         Datum::F64(number) => write!(f, "{number:?}"),
         Datum::Char(character) => write!(f, "{character:?}"),
-        Datum::Str(text) => write!(f, "{:?}{}", text.to_str(), mark(text)),
-        Datum::Formatted(text) => write!(f, "{}{}", Printable(&text.to_str()), mark(text)),
-        Datum::Bytes(text) => write!(f, "b\"{}\"{}", text.bytes.escape_ascii(), mark(text)),
+        Datum::Str(text) => write!(f, "{:?}{}", text.to_str(), ellipsis(text)),
+        Datum::Formatted(text) => write!(f, "{}{}", Printable(&text.to_str()), ellipsis(text)),
+        Datum::Bytes(text) => write!(f, "b\"{}\"{}", text.bytes.escape_ascii(), ellipsis(text)),
         Datum::Pointer(address) => write!(f, "{address:#x}"),
         Datum::Duration(time) => write!(f, "{time:?}"),
         Datum::Array(parts) => write!(f, "[{}]", list(parts)),

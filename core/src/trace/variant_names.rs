@@ -1,6 +1,7 @@
-//! The words and codes that stand for starts, outcomes and causes of loss in every format.
+//! The names and codes that stand for the variants of the model's enums in every format.
 
-use super::{LossCause, Outcome, SiteKind, Start};
+use super::record::{LossCause, Outcome, Start};
+use super::site::SiteKind;
 
 /// Gives an enum without fields `ALL`, `NAMES`, `name` and `named`. List the variants in the order of their codes.
 #[doc(hidden)]
@@ -71,9 +72,9 @@ variant_names!(SiteKind {
 });
 
 impl Start {
-    /// Its name, unless it is the usual one, which formats leave unsaid.
+    /// Its name, or `None` for [`Start::Recorded`], which formats do not write.
     #[doc(hidden)]
-    pub fn remark(self) -> Option<&'static str> {
+    pub fn name_if_unusual(self) -> Option<&'static str> {
         (self != Start::Recorded).then_some(self.name())
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! The checkpoint has, for each open frame from the outermost, its start ticks and a copy of its opening record.
 
-use super::{ThreadNumber, Ticks, Word, text, word_at};
+use super::text;
+use super::word::{ThreadNumber, Ticks, Word, word_at};
 
 /// A chunk's size in a live file.
 pub const WORDS: usize = 2048;
@@ -51,7 +52,7 @@ pub struct Commit(pub u64);
 impl Commit {
     const SEALED: u64 = 1 << 15;
 
-    /// The chunk is empty, and on its next lap.
+    /// The word of the same chunk after it has been emptied for reuse, which starts its next lap.
     pub const fn next_lap(self) -> Commit {
         Commit((self.lap().wrapping_add(1) as u64) << 32)
     }
@@ -61,7 +62,7 @@ impl Commit {
         Commit(self.0 + words as u64 + ((records as u64) << 16))
     }
 
-    /// Nothing more is added on this lap.
+    /// The same word, marked so that nothing more is added on this lap.
     pub const fn sealed(self) -> Commit {
         Commit(self.0 | Self::SEALED)
     }
@@ -84,15 +85,15 @@ impl Commit {
     }
 }
 
-/// What makes a chunk, or a piece of one in a file, readable alone.
+/// The header of a chunk, or of a piece of one in a file. With it, the records can be read without any earlier ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header {
     pub commit: Commit,
     pub thread: ThreadNumber,
-    /// How many chunks the thread had before.
+    /// How many chunks the thread had filled before this one.
     pub sequence: u64,
     pub records_before: u64,
-    /// What the first record's delta adds to.
+    /// The time that the first record's delta is added to.
     pub ticks: Ticks,
     pub tid: u64,
     /// `None` in a piece that continues another.
@@ -145,7 +146,7 @@ impl Header {
         }
     }
 
-    /// How many records the thread had written at the end of this.
+    /// How many records the thread had written by the end of this chunk or piece.
     pub fn records_after(&self) -> u64 {
         self.records_before.saturating_add(self.commit.records().into())
     }

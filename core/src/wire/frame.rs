@@ -5,8 +5,8 @@
 //! frame   marker (4 bytes) | u32 CRC-32 of the rest | u16 kind | u16 plain words | u32 length | payload
 //! ```
 //!
-//! A payload is words. If "plain words" is all ones, they are as they are. Otherwise that many are, and the rest are
-//! packed: see [`planes`](super::planes).
+//! A payload is a sequence of words. If "plain words" is all ones, no word is packed. Otherwise that many words are
+//! plain, and the rest are packed: see [`planes`](super::planes).
 
 pub const MAGIC: [u8; 8] = *b"AFTRTRCE";
 pub const VERSION: u16 = 1;
@@ -32,15 +32,15 @@ impl FrameKind {
     pub const PIECE: FrameKind = FrameKind(3);
     /// A sync point.
     pub const SYNC: FrameKind = FrameKind(4);
-    /// Ticks: every earlier record has been written or is lost.
+    /// One time in ticks. Every earlier record has been written or is lost.
     pub const WATERMARK: FrameKind = FrameKind(5);
-    /// Entries of the open table, each from its thread to the end of its record.
+    /// Entries of the open table, without their version words.
     pub const OPEN: FrameKind = FrameKind(6);
-    /// Ticks: every span that was open since before then is in an `OPEN` frame or on a stack.
+    /// One time in ticks. Every span that was open before then, and still is, is in an `OPEN` frame or on a stack.
     pub const OPEN_COMPLETE: FrameKind = FrameKind(7);
     /// An ending block.
     pub const ENDING: FrameKind = FrameKind(8);
-    /// Nothing: the file is complete.
+    /// No payload. It marks the file as complete.
     pub const END: FrameKind = FrameKind(9);
 }
 
@@ -84,7 +84,7 @@ impl FrameHeader {
         header
     }
 
-    /// The header, if it has the marker and a possible length. Its checksum is still to be compared.
+    /// Parses a header that has the marker and a possible length. The caller must still verify the checksum.
     pub fn parse(header: &[u8; HEADER_BYTES]) -> Option<FrameHeader> {
         let length = u32::from_le_bytes([header[12], header[13], header[14], header[15]]) as usize;
         (header[..4] == MARKER && length <= MAX_BYTES).then(|| FrameHeader {

@@ -14,15 +14,16 @@ const PAGE_WORDS: usize = 512;
 pub mod at {
     pub const MAGIC: usize = 0;
     pub const VERSION: usize = 1;
-    /// The offset, stride and count of the threads, sites, open entries and chunks; the first two in words.
+    /// The offset, stride and count of each table: threads, sites, open entries, chunks. Offsets and strides are in
+    /// words.
     pub const TABLES: usize = 2;
-    /// How many chunks have ever been used. Those beyond may have no memory behind them.
+    /// How many chunks have ever been used. Later chunks may have no memory behind them.
     pub const CHUNKS_USED: usize = 14;
-    /// The same, for open entries.
+    /// How many entries of the open table have ever been used.
     pub const OPEN_USED: usize = 15;
-    /// The system's boot id, in two words: ticks of another boot cannot be compared with today's.
+    /// The system's boot id, in two words. Ticks from different boots cannot be compared.
     pub const BOOT_ID: usize = 16;
-    /// The cap on the program's dumps in bytes, for whoever adds one from outside; 0 if it is not stated.
+    /// The limit in bytes on the program's dumps, for other processes that add a dump; 0 if it is not stated.
     pub const DISK: usize = 18;
     /// How many heartbeats there have been. Its low bit says which of the two sync points that follow is the latest.
     pub const HEARTBEATS: usize = 24;

@@ -1,11 +1,11 @@
 //! Unpacking an LZ4 block.
 //!
-//! Byte planes are mostly short patterns that repeat. `lz4_flex`, which packs them, copies those one byte at a time,
-//! and that was a third of all decoding.
+//! Byte planes are mostly short patterns that repeat. `lz4_flex` packs them, but its decoder copies such patterns one
+//! byte at a time, which would take a third of all decoding time.
 
 /// The shortest match.
 const MIN_MATCH: usize = 4;
-/// A copy of up to this many bytes takes this many where there is room, which needs no call.
+/// Where there is room, a shorter copy is rounded up to this fixed size, which avoids a call to `memcpy`.
 const SHORT: usize = 16;
 
 /// Fills `out` from `block`, or gives `None` if that is not a block of exactly this length.
@@ -39,7 +39,7 @@ pub(super) fn unpack(mut block: &[u8], out: &mut [u8]) -> Option<()> {
     }
 }
 
-/// A length that starts in half a token, and goes on in `block` if that is full.
+/// Reads a length. It starts in half of a token, and continues in `block` if those four bits are all ones.
 #[inline(always)]
 fn length(start: u8, block: &mut &[u8]) -> Option<usize> {
     let (mut length, mut goes_on) = (usize::from(start), start == 0xf);

@@ -11,20 +11,6 @@ pub mod site;
 pub mod status;
 pub mod text;
 pub mod value;
+mod word;
 
-/// A 64-bit word as it lies in a file: little-endian, at any alignment.
-pub type Word = [u8; 8];
-
-/// The word at `index`, or 0 past the end, which is how a block that is shorter than ours reads.
-#[inline(always)]
-pub fn word_at(words: &[Word], index: usize) -> u64 {
-    words.get(index).map_or(0, |word| u64::from_le_bytes(*word))
-}
-
-/// A reading of the recording's clock.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticks(pub u64);
-
-/// A thread's number, which counts from 1 and is never reused.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ThreadNumber(pub u64);
+pub use word::{ThreadNumber, Ticks, Word, word_at};

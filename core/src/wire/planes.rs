@@ -4,7 +4,8 @@
 //! second, and so on. Most planes of a run of records are nearly constant, so they pack far better than the words.
 
 use super::frame::MAX_BYTES;
-use super::{Word, lz4};
+use super::lz4;
+use super::word::Word;
 
 /// Scratch space for packing and unpacking.
 #[derive(Debug, Default)]
@@ -26,7 +27,7 @@ impl Planes {
         out.extend_from_slice(&(words.len() as u32).to_le_bytes());
         let start = out.len();
         out.resize(start + lz4_flex::block::get_maximum_output_size(blocks * 64), 0);
-        // The room is what the compressor itself asks for; an empty block would read as damage.
+        // Compression cannot fail with the buffer size that it asks for. An empty block would read as damage.
         let packed = lz4_flex::block::compress_into(self.0.as_flattened(), &mut out[start..]).unwrap_or(0);
         out.truncate(start + packed);
     }
@@ -48,7 +49,7 @@ impl Planes {
     }
 }
 
-/// Swaps the rows and columns of eight words of eight bytes, by swapping ever smaller corners.
+/// Transposes a matrix of 8 by 8 bytes, by swapping off-diagonal blocks of 4, 2 and then 1 bytes square.
 #[inline(always)]
 fn transpose(block: [Word; 8]) -> [Word; 8] {
     let mut rows = block.map(u64::from_le_bytes);

@@ -8,26 +8,26 @@
 //! A short entry or exit is XRay's function record. The delta counts ticks since the thread's previous record.
 
 use super::value::{Head, Tag};
-use super::{Ticks, Word, word_at};
+use super::word::{Ticks, Word, word_at};
 
 /// The most words that a record's values take in a ring.
 pub const MAX_VALUE_WORDS: usize = 256;
 /// The most words of any record.
 pub const MAX_WORDS: usize = u16::MAX as usize;
 
-/// What a short record says.
+/// The actions of short records.
 pub mod action {
     pub const ENTER: u32 = 0;
     pub const EXIT: u32 = 1;
     pub const TAIL_EXIT: u32 = 2;
     pub const UNWOUND: u32 = 4;
-    /// In place of the site: the size, then a bit each for atomic and unaligned. One more word is the address.
+    /// The site's bits hold the size, then one bit each for atomic and unaligned. A second word holds the address.
     pub const READ: u32 = 5;
     /// As `READ`.
     pub const WRITE: u32 = 6;
 }
 
-/// What an extended record says. After the first word come those listed here; `site` has `above` in its high half.
+/// The kinds of extended record, each with the words after its first. The `site` word has `above` in its high half.
 pub mod kind {
     /// processor
     pub const CPU: u8 = 2;
@@ -87,13 +87,13 @@ impl First {
         First((site << 4 | action << 1) as u64)
     }
 
-    /// `words` counts this one too.
+    /// The first word of an extended record. `words` is the record's length, including this word.
     #[inline(always)]
     pub const fn extended(kind: u8, flags: u8, words: usize) -> First {
         First(1 | (kind as u64) << 1 | (flags as u64) << 8 | (words as u16 as u64) << 16)
     }
 
-    /// The word, for a record that comes `delta` ticks after the last.
+    /// This word with its delta filled in: the ticks since the thread's previous record.
     #[inline(always)]
     pub const fn after(self, delta: u32) -> u64 {
         self.0 | (delta as u64) << 32
@@ -124,7 +124,7 @@ impl First {
         (self.0 >> 8) as u8
     }
 
-    /// How many words the record has, this one among them: never 0, so that any walk ends.
+    /// The record's length in words, including this one. It is never 0, so every loop over records ends.
     #[inline(always)]
     pub fn words(self) -> usize {
         if self.is_extended() {
@@ -184,8 +184,8 @@ pub fn time_after(mut records: &[Word], mut ticks: Ticks) -> Ticks {
     ticks
 }
 
-/// Copies a record, given word by word, into at most `room` words, and says how many it took. `room` must hold the
-/// words before its values. Values that do not fit are cut or elided, and marked so.
+/// Copies a record word by word into at most `room` words, and returns how many it used. `room` must be enough for the
+/// words before the values. Values that do not fit are cut or elided, and marked so.
 #[inline]
 pub fn copy_within(from: impl Fn(usize) -> u64, room: usize, mut to: impl FnMut(usize, u64)) -> usize {
     let first = First(from(0));
@@ -197,8 +197,8 @@ pub fn copy_within(from: impl Fn(usize) -> u64, room: usize, mut to: impl FnMut(
     first.words()
 }
 
-/// As [`copy_within`], for a record that does not fit. If not even the values' heads do, the last one that does is
-/// elided, to show that something is missing.
+/// As [`copy_within`], for a record that does not fit. If there is no room even for each value's head word, the last
+/// value that has room is elided, to show that something is missing.
 #[cold]
 fn copy_cut(from: impl Fn(usize) -> u64, room: usize, mut to: impl FnMut(usize, u64)) -> usize {
     let first = First(from(0));

@@ -8,8 +8,9 @@
 //! for each field: number, size, then name and type as text
 //! ```
 
+use super::text;
 use super::value::MAX_SLOTS;
-use super::{Word, text, word_at};
+use super::word::{Word, word_at};
 
 /// Ids are below this.
 pub const MAX_SITES: u32 = 1 << 22;
@@ -28,7 +29,7 @@ pub struct Lead(pub u64);
 impl Lead {
     const READY: u64 = 1 << 31;
 
-    /// The room is taken, and the rest is still being written.
+    /// The first word of an entry whose space is reserved, and whose other words are still being written.
     pub const fn pending(id: u32, words: usize) -> Lead {
         Lead((id as u64) << 32 | words as u64)
     }
@@ -75,7 +76,7 @@ pub struct FieldEntry<T> {
 }
 
 impl<'a, F: Iterator<Item = FieldEntry<&'a str>> + Clone> Entry<&'a str, F> {
-    /// The words after the lead.
+    /// The entry's words after its [`Lead`].
     pub fn encode(&self) -> impl Iterator<Item = u64> {
         let text = |text| text::encode(text, TEXT_WORDS);
         let texts = || text(self.name).chain(text(self.target)).chain(text(self.file));

@@ -1,6 +1,7 @@
 //! The blocks of words that describe a process: its status, its clock and its ending.
 
-use super::{ThreadNumber, Ticks, Word, text, word_at};
+use super::text;
+use super::word::{ThreadNumber, Ticks, Word, word_at};
 
 /// The status block's size.
 pub const WORDS: usize = 96;

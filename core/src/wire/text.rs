@@ -1,6 +1,6 @@
 //! Text in words: a count of bytes, then the bytes, padded with zeros.
 
-use super::{Word, word_at};
+use super::word::{Word, word_at};
 
 /// The longest start of `text` that has at most `bytes` bytes and ends between characters.
 pub fn prefix(text: &str, bytes: usize) -> &str {
@@ -17,7 +17,7 @@ pub fn padded(bytes: &[u8]) -> impl Iterator<Item = u64> {
     })
 }
 
-/// The words of `text`, cut so that they are at most `words`, the count among them.
+/// The words of `text`, cut to at most `words` words including the count of bytes.
 pub fn encode(text: &str, words: usize) -> impl Iterator<Item = u64> {
     let text = prefix(text, words.saturating_sub(1) * 8);
     std::iter::once(text.len() as u64).chain(padded(text.as_bytes()))

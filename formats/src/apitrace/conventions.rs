@@ -1,6 +1,6 @@
-//! How our own exports say what apitrace has no place for.
+//! How our writer stores the facts that apitrace's format has no place for.
 //!
-//! Ids index arrays in apitrace's reader, so sites get an [`Index`] in order of first use, and every id of a function,
+//! Ids index arrays in apitrace's reader, so sites get an [`SiteIndex`] in order of first use, and every id of a function,
 //! struct, enum, bit mask or frame is made from one.
 
 /// A file with this property follows these conventions.
@@ -10,18 +10,18 @@ pub(super) const STARTED: &str = "process.started_unix_ns";
 pub(super) const FILTER: &str = "aftertrace.filter";
 /// The field that is a call's return value rather than an argument.
 pub(super) const RETURN: &str = "return";
-/// What a reader looks for after damage. Its first character comes only once in it.
+/// The text that a reader searches for after damage. The search relies on its first character not recurring in it.
 pub(super) const SYNC_MARKER: &str = "#aftertrace-sync";
 /// The longest name in a signature, in bytes.
 pub(super) const MAX_NAME: usize = 1 << 16;
 
 /// A site's number in one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Index(pub(super) u64);
+pub(super) struct SiteIndex(pub(super) u64);
 
-/// What a call stands for.
+/// Which kind of record an apitrace call stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum CallKind {
     Call,
     Poll,
     Span,
@@ -29,44 +29,44 @@ pub(super) enum Role {
     Update,
 }
 
-impl Role {
-    const ALL: [Role; 5] = [Role::Call, Role::Poll, Role::Span, Role::Event, Role::Update];
+impl CallKind {
+    const ALL: [CallKind; 5] = [CallKind::Call, CallKind::Poll, CallKind::Span, CallKind::Event, CallKind::Update];
     const FIRST_ID: u64 = 8;
 
     /// The arguments that follow the site's own. A span's id comes first, and a parent just before the first time.
     ///
-    /// A time counts nanoseconds. When there is more to say, it is an array: the time, a word for how it is known or
-    /// how the call ended, and for a span that ends on another thread, that thread.
+    /// A time counts nanoseconds. If its start or outcome is unusual, it is an array: the time, the name of the start
+    /// or outcome, and for a span that ends on another thread, that thread.
     pub(super) const fn extras(self) -> &'static [&'static str] {
         match self {
-            Role::Call => &["@start", "@end"],
-            Role::Poll => &["@poll", "@start", "@end"],
-            Role::Span => &["@span", "@parent", "@start", "@end"],
-            Role::Event => &["@parent", "@time"],
-            Role::Update => &["@update", "@time"],
+            CallKind::Call => &["@start", "@end"],
+            CallKind::Poll => &["@poll", "@start", "@end"],
+            CallKind::Span => &["@span", "@parent", "@start", "@end"],
+            CallKind::Event => &["@parent", "@time"],
+            CallKind::Update => &["@update", "@time"],
         }
     }
 
-    /// Where the first time is among the extras. An end follows it.
+    /// The index of the start time among the extra arguments. The end time, if there is one, follows it.
     pub(super) const fn time_at(self) -> u16 {
         match self {
-            Role::Call => 0,
-            Role::Poll | Role::Event | Role::Update => 1,
-            Role::Span => 2,
+            CallKind::Call => 0,
+            CallKind::Poll | CallKind::Event | CallKind::Update => 1,
+            CallKind::Span => 2,
         }
     }
 
-    pub(super) const fn function_id(self, index: Index) -> u64 {
-        Role::FIRST_ID + index.0 * Role::ALL.len() as u64 + self as u64
+    pub(super) const fn function_id(self, index: SiteIndex) -> u64 {
+        CallKind::FIRST_ID + index.0 * CallKind::ALL.len() as u64 + self as u64
     }
 
-    pub(super) fn of_function(id: u64) -> Option<(Role, Index)> {
-        let (id, roles) = (id.checked_sub(Role::FIRST_ID)?, Role::ALL.len() as u64);
-        Some((Role::ALL[(id % roles) as usize], Index(id / roles)))
+    pub(super) fn of_function(id: u64) -> Option<(CallKind, SiteIndex)> {
+        let (id, kinds) = (id.checked_sub(CallKind::FIRST_ID)?, CallKind::ALL.len() as u64);
+        Some((CallKind::ALL[(id % kinds) as usize], SiteIndex(id / kinds)))
     }
 }
 
-/// A fake call that describes something. Its id is its place in this list.
+/// A fake call that describes something. Its function id is its index in this list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Description {
     Site,
@@ -74,7 +74,7 @@ pub(super) enum Description {
     Lost,
     Follows,
     Ending,
-    /// Says its own number, so that reading can go on from it.
+    /// Carries its own call number, so that reading can resume from it after damage.
     Sync,
 }
 
@@ -106,11 +106,11 @@ impl Description {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Shape {
     Some,
-    /// With so many parts, up to [`Shape::MAX_TUPLE`].
+    /// A tuple with this many parts, up to [`Shape::MAX_TUPLE`].
     Tuple(u64),
-    Struct(Index),
+    Struct(SiteIndex),
     /// Its first member is an enum with the variant's name, because `apitrace dump` shows no struct's name.
-    Variant(Index),
+    Variant(SiteIndex),
 }
 
 impl Shape {
@@ -129,8 +129,8 @@ impl Shape {
         match id {
             0 => Shape::Some,
             1..64 => Shape::Tuple(id - 1),
-            _ if id.is_multiple_of(2) => Shape::Struct(Index((id - 64) / 2)),
-            _ => Shape::Variant(Index((id - 64) / 2)),
+            _ if id.is_multiple_of(2) => Shape::Struct(SiteIndex((id - 64) / 2)),
+            _ => Shape::Variant(SiteIndex((id - 64) / 2)),
         }
     }
 }

@@ -6,31 +6,31 @@ use aftertrace_core::trace::{Datum, Fields, FieldsBuf, Text};
 
 use super::codes::{PROCESS_NAME, VERSION, detail, tag};
 use super::conventions::{FILTER, OURS, PID, STARTED};
-use super::signatures::{Form, Function, Meaning, Signatures};
-use super::source::{Source, Stop};
+use super::signatures::{Function, FunctionKind, Signatures, StructKind};
+use super::source::{Decompressor, ReadError};
 
 const MAX_NESTING: usize = 64;
-/// Textures and buffers can be huge. What is kept of one string or blob, and of all the values of one event.
+/// Textures and buffers can be huge, so these limit the bytes kept of one string or blob, and of one event's values.
 const KEPT_TEXT: usize = 1 << 20;
 const KEPT_VALUES: usize = 4 << 20;
 
-/// The slot that a value goes to. Without one it is only read past, for the signatures that it may define.
+/// The slot that a value goes to. A value without a slot is parsed only for the signatures that it may define.
 type Slot = Option<u16>;
 
 #[derive(Debug)]
 pub(super) struct Decoder<R> {
-    pub(super) source: Source<R>,
+    pub(super) source: Decompressor<R>,
     pub(super) signatures: Signatures,
     pub(super) version: u64,
     text: Vec<u8>,
 }
 
-/// What an event said.
+/// The arguments and other details of one event.
 #[derive(Debug, Default)]
 pub(super) struct Details {
     /// The site's fields.
     pub(super) fields: FieldsBuf,
-    /// The arguments after those, from slot 0.
+    /// The extra arguments that follow the site's fields, numbered from slot 0.
     pub(super) extras: FieldsBuf,
     pub(super) thread: Option<u64>,
     /// Whether the fields include a backtrace or the fake flag.
@@ -47,14 +47,17 @@ fn integer(number: i128) -> Datum<'static> {
 }
 
 impl<R: Read> Decoder<R> {
-    pub(super) fn new(source: Source<R>) -> Decoder<R> {
+    pub(super) fn new(source: Decompressor<R>) -> Decoder<R> {
         Decoder { source, signatures: Signatures::default(), version: 0, text: Vec::new() }
     }
 
-    pub(super) fn header(&mut self) -> Result<(), Stop> {
+    pub(super) fn header(&mut self) -> Result<(), ReadError> {
         self.version = self.source.uint()?;
         if self.version > VERSION {
-            return Err(Stop::Damaged(format!("its version is {}, and the last known is {VERSION}", self.version)));
+            return Err(ReadError::Damaged(format!(
+                "its version is {}, and the last known is {VERSION}",
+                self.version
+            )));
         }
         if self.version < 6 {
             return Ok(());
@@ -79,11 +82,16 @@ impl<R: Read> Decoder<R> {
     }
 
     /// Reads the rest of an event. `function` is `None` in a leave from a call that is not open.
-    pub(super) fn details(&mut self, function: Option<Function>, entering: bool, to: &mut Details) -> Result<(), Stop> {
+    pub(super) fn details(
+        &mut self,
+        function: Option<Function>,
+        entering: bool,
+        to: &mut Details,
+    ) -> Result<(), ReadError> {
         to.fields.clear();
         to.extras.clear();
         (to.thread, to.detailed) = (None, false);
-        let foreign = function.filter(|function| entering && function.meaning == Meaning::Foreign);
+        let foreign = function.filter(|function| entering && function.meaning == FunctionKind::Foreign);
         let [backtrace, fake] = [1, 2].map(|after| foreign.map(|function| function.returned + after));
         loop {
             match self.source.byte()? {
@@ -121,14 +129,14 @@ impl<R: Read> Decoder<R> {
                         to.detailed |= fake.is_some();
                     }
                 }
-                other => return Err(Stop::Damaged(format!("a call has the unknown detail {other}"))),
+                other => return Err(ReadError::Damaged(format!("a call has the unknown detail {other}"))),
             }
         }
     }
 
-    fn value(&mut self, out: &mut FieldsBuf, slot: Slot, depth: usize) -> Result<(), Stop> {
+    fn value(&mut self, out: &mut FieldsBuf, slot: Slot, depth: usize) -> Result<(), ReadError> {
         if depth > MAX_NESTING {
-            return Err(Stop::Excessive(format!("values nest more than {MAX_NESTING} deep")));
+            return Err(ReadError::Excessive(format!("values nest more than {MAX_NESTING} deep")));
         }
         let slot = within_budget(out, slot);
         let source = &mut self.source;
@@ -163,19 +171,19 @@ impl<R: Read> Decoder<R> {
                 self.value(out, slot, depth + 1)?;
                 return self.value(out, None, depth + 1);
             }
-            other => return Err(Stop::Damaged(format!("a value has the unknown tag {other}"))),
+            other => return Err(ReadError::Damaged(format!("a value has the unknown tag {other}"))),
         };
         push(out, slot, datum);
         Ok(())
     }
 
-    fn structure(&mut self, out: &mut FieldsBuf, to: Slot, depth: usize) -> Result<(), Stop> {
+    fn structure(&mut self, out: &mut FieldsBuf, to: Slot, depth: usize) -> Result<(), ReadError> {
         let found = self.signatures.structure(&mut self.source)?;
         let (outer, named, members) = match found.form {
-            Form::Some => (Datum::Some(Fields::EMPTY), false, found.members),
-            Form::Tuple => (Datum::Tuple(Fields::EMPTY), false, found.members),
-            Form::Struct(shape) => (Datum::Struct(shape, Fields::EMPTY), true, found.members),
-            Form::Variant(shape) => {
+            StructKind::Some => (Datum::Some(Fields::EMPTY), false, found.members),
+            StructKind::Tuple => (Datum::Tuple(Fields::EMPTY), false, found.members),
+            StructKind::Struct(shape) => (Datum::Struct(shape, Fields::EMPTY), true, found.members),
+            StructKind::Variant(shape) => {
                 self.value(out, None, depth + 1)?;
                 (Datum::Variant(shape, Fields::EMPTY), true, found.members.saturating_sub(1))
             }
@@ -192,8 +200,8 @@ impl<R: Read> Decoder<R> {
         slot: Slot,
         outer: Datum<'_>,
         count: usize,
-        mut part: impl FnMut(&mut Self, &mut FieldsBuf, usize, Slot) -> Result<(), Stop>,
-    ) -> Result<(), Stop> {
+        mut part: impl FnMut(&mut Self, &mut FieldsBuf, usize, Slot) -> Result<(), ReadError>,
+    ) -> Result<(), ReadError> {
         let group = within_budget(out, slot).map(|slot| out.begin(slot, outer));
         let mut cut = count > FieldsBuf::MAX_SLOTS && !matches!(outer, Datum::Array(_));
         for index in 0..count {
@@ -207,14 +215,14 @@ impl<R: Read> Decoder<R> {
         Ok(())
     }
 
-    fn text(&mut self) -> Result<Text<'_>, Stop> {
+    fn text(&mut self) -> Result<Text<'_>, ReadError> {
         let length = self.source.length()?;
         self.source.bytes(length, KEPT_TEXT, &mut self.text)?;
         Ok(Text { bytes: &self.text, cut: length > KEPT_TEXT })
     }
 
-    /// Its units are UTF-32, or on Windows UTF-16.
-    fn wide_text(&mut self) -> Result<Text<'_>, Stop> {
+    /// Reads a wide string. Its units are UTF-32, or UTF-16 if it was recorded on Windows.
+    fn wide_text(&mut self) -> Result<Text<'_>, ReadError> {
         let (length, mut units) = (self.source.length()?, Vec::new());
         for _ in 0..length.min(KEPT_TEXT / 4) {
             match self.source.uint()? {
@@ -231,13 +239,13 @@ impl<R: Read> Decoder<R> {
     }
 
     /// The second form of a value in our own files: a blob of the words that it was recorded as.
-    fn exact(&mut self) -> Result<Datum<'_>, Stop> {
+    fn exact(&mut self) -> Result<Datum<'_>, ReadError> {
         if self.source.byte()? != tag::BLOB {
-            return Err(Stop::Damaged("the exact form of a value is not a blob".into()));
+            return Err(ReadError::Damaged("the exact form of a value is not a blob".into()));
         }
         let Text { bytes, cut } = self.text()?;
         Ok(match Fields::from_bytes(bytes).get(0) {
-            // Only text is that long, and it follows one word.
+            // Only text can be that long, and its bytes follow one head word.
             _ if cut => Datum::Str(Text { bytes: &bytes[8..], cut }),
             Some(Datum::Array(_) | Datum::Tuple(_) | Datum::Some(_) | Datum::Struct(..) | Datum::Variant(..)) => {
                 Datum::Elided
@@ -254,7 +262,7 @@ fn push(out: &mut FieldsBuf, slot: Slot, datum: Datum<'_>) {
     }
 }
 
-/// Once an event's values are over the budget, a slot only gets a mark, and only as many marks as there are slots.
+/// Once an event's values are over their size limit, each further value is stored as elided, up to the number of slots.
 fn within_budget(out: &mut FieldsBuf, slot: Slot) -> Slot {
     if out.size() < KEPT_VALUES {
         return slot;

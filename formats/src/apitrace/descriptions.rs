@@ -1,4 +1,4 @@
-//! Reading back what our own files say in extra arguments and fake calls.
+//! Reads back the extra arguments and fake calls that our writer adds.
 
 use std::borrow::Cow;
 
@@ -7,15 +7,15 @@ use aftertrace_core::trace::{
     SpanId, Start,
 };
 
-use super::conventions::Index;
+use super::conventions::SiteIndex;
 
-/// Arguments by position. One that is missing, or of another type, reads as nothing.
+/// Arguments by position. An argument that is missing, or has the wrong type, reads as `None` or as empty.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Extras<'a>(pub(super) Fields<'a>);
 
-/// A time, with what else its argument says.
+/// A time, with the start, outcome and thread that its argument may also hold.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Moment {
+pub(super) struct TimeArgument {
     pub(super) time: Nanos,
     pub(super) start: Start,
     pub(super) outcome: Outcome,
@@ -30,9 +30,9 @@ fn text(datum: Option<Datum<'_>>) -> Cow<'_, str> {
     if let Some(Datum::Str(text)) = datum { text.to_str() } else { "".into() }
 }
 
-impl Moment {
-    pub(super) fn at(time: Nanos) -> Moment {
-        Moment { time, start: Start::Recorded, outcome: Outcome::Returned, thread: None }
+impl TimeArgument {
+    pub(super) fn at(time: Nanos) -> TimeArgument {
+        TimeArgument { time, start: Start::Recorded, outcome: Outcome::Returned, thread: None }
     }
 }
 
@@ -54,13 +54,13 @@ impl<'a> Extras<'a> {
         items.iter().map(|(_, item)| item)
     }
 
-    pub(super) fn moment(self, at: u16) -> Option<Moment> {
+    pub(super) fn time_argument(self, at: u16) -> Option<TimeArgument> {
         if let Some(time) = self.number(at) {
-            return Some(Moment::at(Nanos(time)));
+            return Some(TimeArgument::at(Nanos(time)));
         }
         let mut items = self.items(at);
         let (time, word) = (Nanos(number(items.next())?), text(items.next()));
-        Some(Moment {
+        Some(TimeArgument {
             time,
             start: Start::named(&word).unwrap_or(Start::Recorded),
             outcome: Outcome::named(&word).unwrap_or(Outcome::Unknown),
@@ -68,7 +68,7 @@ impl<'a> Extras<'a> {
         })
     }
 
-    pub(super) fn site(self) -> Option<(Index, Site)> {
+    pub(super) fn site(self) -> Option<(SiteIndex, Site)> {
         let (level, mut bits) = (self.text(6), self.items(10));
         let field = |name| Field::new(text(Some(name))).with_number(number(bits.next()).unwrap_or(0));
         let mut site = Site::new(SiteKind::named(&self.text(1)).unwrap_or_default(), self.text(2));
@@ -79,7 +79,7 @@ impl<'a> Extras<'a> {
         site.untimed = self.0.get(7) == Some(Datum::Bool(true));
         site.number = self.number(8)?;
         site.fields = self.items(9).take(FieldsBuf::MAX_SLOTS).map(field).collect();
-        Some((Index(self.number(0)?), site))
+        Some((SiteIndex(self.number(0)?), site))
     }
 
     pub(super) fn lost(self) -> Kind {
@@ -89,12 +89,12 @@ impl<'a> Extras<'a> {
     }
 
     /// The ending, and the number of its thread.
-    pub(super) fn ending(self, site_at: impl FnOnce(Index) -> SiteId) -> (Ending, Option<u64>) {
+    pub(super) fn ending(self, site_at: impl FnOnce(SiteIndex) -> SiteId) -> (Ending, Option<u64>) {
         let code = match self.0.get(1) {
             Some(Datum::Int(code)) => code.try_into().ok(),
             other => number(other).and_then(|code| code.try_into().ok()),
         };
-        let (site, duration) = (site_at(Index(self.number(1).unwrap_or(0))), Nanos(self.number(2).unwrap_or(0)));
+        let (site, duration) = (site_at(SiteIndex(self.number(1).unwrap_or(0))), Nanos(self.number(2).unwrap_or(0)));
         let causes = [
             Cause::Running,
             Cause::Exit { status: code },

@@ -3,24 +3,24 @@
 use aftertrace_core::trace::{Catalog, Datum, Fields, FieldsBuf, Site, SiteId, SiteKind};
 
 use super::codes::{detail, event, frame, tag};
-use super::conventions::{Description, Index, RETURN, Role, Shape};
-use super::primitives::Out;
+use super::conventions::{CallKind, Description, RETURN, Shape, SiteIndex};
+use super::primitives::EventBytes;
 
 /// A call's place among all calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct CallNumber(pub(super) u64);
 
-/// Builds one event at a time, apart from the stream, since its sites must be described before it.
+/// Builds each event in a buffer of its own, because descriptions of its sites must reach the stream before it.
 #[derive(Debug, Default)]
 pub(super) struct Encoder {
     /// Whole events.
-    pub(super) stream: Out,
-    pub(super) event: Out,
+    pub(super) stream: EventBytes,
+    pub(super) event: EventBytes,
     pub(super) calls: u64,
     pub(super) values_left_out: u64,
     /// The number of the thread whose record is being written.
     pub(super) thread: u64,
-    indexes: Vec<Option<Index>>,
+    indexes: Vec<Option<SiteIndex>>,
     sites: Vec<DescribedSite>,
     /// A bit for each [`Description`], and for each id of a [`Shape`] without a site, that has been defined.
     descriptions: u64,
@@ -33,7 +33,7 @@ struct DescribedSite {
     fields: u16,
     /// The slot of the return value; beyond the fields if there is none.
     returned: u16,
-    /// A bit for each [`Role`], and each of the uses below, that has been defined.
+    /// A bit for each [`CallKind`], and each of the uses below, that has been defined.
     defined: u64,
 }
 
@@ -54,8 +54,8 @@ fn field_count(site: &Site) -> u16 {
 }
 
 impl DescribedSite {
-    fn arguments(&self, role: Role) -> u16 {
-        if role == Role::Poll { 0 } else { self.fields - u16::from(self.returned < self.fields) }
+    fn arguments(&self, kind: CallKind) -> u16 {
+        if kind == CallKind::Poll { 0 } else { self.fields - u16::from(self.returned < self.fields) }
     }
 
     fn names<'a>(&self, catalog: &'a Catalog) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
@@ -65,9 +65,9 @@ impl DescribedSite {
 }
 
 impl Encoder {
-    /// The site's number in the file. A site that has gained fields gets a new one, since a signature is for good.
+    /// The site's number in the file. A site that has gained fields gets a new number, since a signature cannot change.
     #[inline]
-    pub(super) fn index(&mut self, catalog: &Catalog, id: SiteId) -> Index {
+    pub(super) fn index(&mut self, catalog: &Catalog, id: SiteId) -> SiteIndex {
         let id = if catalog.has_site(id) { id } else { SiteId::UNKNOWN };
         match self.indexes.get(id.index()) {
             Some(&Some(index)) if self.sites[index.0 as usize].fields == field_count(catalog.site(id)) => index,
@@ -76,8 +76,8 @@ impl Encoder {
     }
 
     #[cold]
-    fn describe_site(&mut self, catalog: &Catalog, id: SiteId) -> Index {
-        let (site, index) = (catalog.site(id), Index(self.sites.len() as u64));
+    fn describe_site(&mut self, catalog: &Catalog, id: SiteId) -> SiteIndex {
+        let (site, index) = (catalog.site(id), SiteIndex(self.sites.len() as u64));
         let fields = &site.fields[..usize::from(field_count(site))];
         let returned = fields.iter().position(|field| field.name == RETURN).map_or(u16::MAX, |slot| slot as u16);
         self.sites.push(DescribedSite { id, fields: field_count(site), returned, defined: 0 });
@@ -129,14 +129,14 @@ impl Encoder {
 
     /// Starts an enter event.
     #[inline]
-    pub(super) fn enter(&mut self, catalog: &Catalog, index: Index, role: Role) {
+    pub(super) fn enter(&mut self, catalog: &Catalog, index: SiteIndex, kind: CallKind) {
         self.event.tagged(event::ENTER, self.thread);
-        self.event.uint(role.function_id(index));
+        self.event.uint(kind.function_id(index));
         let site = &mut self.sites[index.0 as usize];
-        if first_use(&mut site.defined, role as u64) {
+        if first_use(&mut site.defined, kind as u64) {
             let names = (0..).zip(site.names(catalog)).filter(|&(slot, _)| slot != site.returned);
-            let arguments = names.map(|(_, name)| name).take(site.arguments(role).into());
-            self.event.signature(&catalog.site(site.id).name, arguments.chain(role.extras().iter().copied()));
+            let arguments = names.map(|(_, name)| name).take(site.arguments(kind).into());
+            self.event.signature(&catalog.site(site.id).name, arguments.chain(kind.extras().iter().copied()));
         }
     }
 
@@ -154,22 +154,22 @@ impl Encoder {
         self.stream.bytes.append(&mut self.event.bytes);
     }
 
-    /// Starts one of the role's extra arguments.
+    /// Starts one of the call's extra arguments.
     #[inline]
-    pub(super) fn extra(&mut self, index: Index, role: Role, at: u16) -> &mut Out {
-        self.event.tagged(detail::ARGUMENT, (self.sites[index.0 as usize].arguments(role) + at).into());
+    pub(super) fn extra(&mut self, index: SiteIndex, kind: CallKind, at: u16) -> &mut EventBytes {
+        self.event.tagged(detail::ARGUMENT, (self.sites[index.0 as usize].arguments(kind) + at).into());
         &mut self.event
     }
 
     #[inline]
-    pub(super) fn arguments(&mut self, catalog: &Catalog, index: Index, role: Role, fields: Fields<'_>) {
+    pub(super) fn arguments(&mut self, catalog: &Catalog, index: SiteIndex, kind: CallKind, fields: Fields<'_>) {
         if fields.is_empty() {
             return;
         }
         let site = self.sites[index.0 as usize];
         for (slot, datum) in fields {
             // apitrace stops reading at an argument that the signature lacks.
-            if slot >= site.fields || role == Role::Poll {
+            if slot >= site.fields || kind == CallKind::Poll {
                 self.values_left_out += 1;
                 continue;
             }
@@ -183,7 +183,7 @@ impl Encoder {
     }
 
     #[inline]
-    pub(super) fn backtrace(&mut self, catalog: &Catalog, callers: impl ExactSizeIterator<Item = Index>) {
+    pub(super) fn backtrace(&mut self, catalog: &Catalog, callers: impl ExactSizeIterator<Item = SiteIndex>) {
         if callers.len() > 0 {
             self.event.tagged(detail::BACKTRACE, callers.len() as u64);
         }
@@ -249,7 +249,7 @@ impl Encoder {
         self.values_left_out += in_order.filter(|part| part.0 >= members).count() as u64;
     }
 
-    /// A site is one variant, so each is an enum of its own.
+    /// A site describes a single variant, so each variant is written as an enum of its own.
     fn enumerator(&mut self, catalog: &Catalog, shape: SiteId) {
         let (index, site) = (self.index(catalog, shape), catalog.site(shape));
         self.event.tagged(tag::ENUM, index.0);
@@ -278,7 +278,7 @@ impl Encoder {
 }
 
 #[cold]
-fn define_frame(out: &mut Out, site: &Site) {
+fn define_frame(out: &mut EventBytes, site: &Site) {
     for (code, text) in [(frame::MODULE, &site.target), (frame::FUNCTION, &site.name), (frame::FILE, &site.file)] {
         if !text.is_empty() {
             out.byte(code);

@@ -17,9 +17,9 @@
 //!          0e value(for people) value(for machines) | 0f uint(n) n×uint(wide character)
 //! ```
 //!
-//! The format has no times, spans or events. In what is written here, each call, poll, span, update and event is a
-//! call whose last arguments, named with `@`, say the rest. Calls flagged as fake and named `aftertrace::…` describe
-//! sites, threads, lost records and the ending. The reader turns all of that back into records.
+//! The format has no times, spans or events. Our writer writes each call, poll, span, update and event as a call, with
+//! the missing facts in extra arguments whose names start with `@`. Calls flagged as fake and named `aftertrace::…`
+//! describe sites, threads, lost records and the ending. The reader turns all of that back into records.
 //!
 //! The calls in other programs' traces are untimed: each enter or leave is one nanosecond after the last.
 

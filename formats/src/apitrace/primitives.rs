@@ -9,13 +9,13 @@ use super::codes::tag;
 use super::conventions::MAX_NAME;
 
 #[derive(Debug, Default)]
-pub(super) struct Out {
+pub(super) struct EventBytes {
     pub(super) bytes: Vec<u8>,
     readable: Ascii,
     exact: FieldsBuf,
 }
 
-impl Out {
+impl EventBytes {
     #[inline(always)]
     pub(super) fn byte(&mut self, byte: u8) {
         self.bytes.push(byte);
@@ -40,8 +40,8 @@ impl Out {
         self.tagged(if number < 0 { tag::NEGATIVE } else { tag::UINT }, number.unsigned_abs());
     }
 
-    /// apitrace prints names as they are, so controls are escaped. It takes an empty one for the end of the
-    /// properties, or for an anonymous struct.
+    /// Writes a name. Control characters are escaped, because apitrace prints names as they are. An empty name becomes
+    /// `?`, because apitrace would read it as the end of the properties, or as an anonymous struct.
     pub(super) fn name(&mut self, name: &str) {
         let name = if name.is_empty() { "?".into() } else { Printable(name).to_string() };
         let kept = prefix(&name, MAX_NAME);
@@ -86,7 +86,8 @@ impl Out {
         self.bytes.extend_from_slice(bytes);
     }
 
-    /// For what apitrace has no type for, or would garble: ASCII text for it to show, then our own words as a blob.
+    /// Writes a value that apitrace lacks or would garble in two forms: ASCII text to show, then our own words as a
+    /// blob.
     #[expect(clippy::wildcard_enum_match_arm, reason = "the blob holds any value exactly")]
     fn two_forms(&mut self, catalog: &Catalog, datum: Datum<'_>) {
         let (mut readable, mut exact) = (std::mem::take(&mut self.readable), std::mem::take(&mut self.exact));

@@ -1,4 +1,4 @@
-//! Calls as records.
+//! Reads apitrace's calls as records.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -11,17 +11,17 @@ use aftertrace_core::trace::{
 };
 
 use super::codes::{detail, event, tag};
-use super::conventions::{Description, Role, SYNC_MARKER};
+use super::conventions::{CallKind, Description, SYNC_MARKER};
 use super::decode::{Decoder, Details};
-use super::descriptions::{Extras, Moment};
-use super::signatures::{Function, Meaning};
-use super::source::{Source, Stop};
+use super::descriptions::{Extras, TimeArgument};
+use super::signatures::{Function, FunctionKind};
+use super::source::{Decompressor, ReadError};
 
 const FORMAT: &str = "apitrace";
 const MAX_OPEN_CALLS: usize = 1 << 20;
 /// How far down its stack a leave looks for its call, so that stray ones cannot take quadratic time.
 const MAX_SEARCH: usize = 1 << 10;
-/// Roughly what is kept for a thread, here and by whoever takes the records.
+/// Roughly the bytes of memory that a thread costs, in this reader and in the consumer of its records.
 const THREAD_COST: usize = 256;
 
 /// Reads an apitrace file, of any version up to 6, compressed with snappy or gzip.
@@ -45,9 +45,9 @@ pub struct Reader<R = BufReader<File>> {
 #[derive(Debug)]
 enum State {
     Reading,
-    /// Looking for a sync, after damage.
+    /// Searching for the next `aftertrace::sync` call, after damage.
     Searching,
-    /// The error waits until the records before it have been handed over.
+    /// The error is returned only after the records before it have been.
     Failed(Error),
     Ended,
 }
@@ -61,10 +61,10 @@ struct OpenCall {
     end: Option<Nanos>,
 }
 
-fn error(stop: Stop, offset: u64) -> Error {
+fn error(stop: ReadError, offset: u64) -> Error {
     match stop {
-        Stop::Damaged(problem) | Stop::Excessive(problem) => Error::invalid(FORMAT, offset, problem),
-        Stop::Io(error) => Error::Io(error),
+        ReadError::Damaged(problem) | ReadError::Excessive(problem) => Error::invalid(FORMAT, offset, problem),
+        ReadError::Io(error) => Error::Io(error),
     }
 }
 
@@ -84,7 +84,7 @@ impl<R: Read> Reader<R> {
     /// # Errors
     /// When it cannot be read, or does not start as apitrace's files do.
     pub fn new(stream: R) -> Result<Reader<R>, Error> {
-        let mut decoder = Decoder::new(Source::new(stream).map_err(|stop| error(stop, 0))?);
+        let mut decoder = Decoder::new(Decompressor::new(stream).map_err(|stop| error(stop, 0))?);
         decoder.header().map_err(|stop| error(stop, decoder.source.offset))?;
         Ok(Reader {
             decoder,
@@ -99,19 +99,19 @@ impl<R: Read> Reader<R> {
         })
     }
 
-    fn event(&mut self, out: &mut Batch) -> Result<State, Stop> {
+    fn event(&mut self, out: &mut Batch) -> Result<State, ReadError> {
         if !self.decoder.source.has_more()? {
             return Ok(State::Ended);
         }
         match self.decoder.source.byte()? {
             event::ENTER => self.enter(out)?,
             event::LEAVE => self.leave(out)?,
-            other => return Err(Stop::Damaged(format!("an event has the unknown type {other}"))),
+            other => return Err(ReadError::Damaged(format!("an event has the unknown type {other}"))),
         }
         Ok(State::Reading)
     }
 
-    fn thread(&mut self, number: u64) -> Result<ThreadId, Stop> {
+    fn thread(&mut self, number: u64) -> Result<ThreadId, ReadError> {
         if let Some(&known) = self.threads.get(&number) {
             return Ok(known);
         }
@@ -122,11 +122,11 @@ impl<R: Read> Reader<R> {
     }
 
     /// The time of an event that has none of its own.
-    fn next_moment(&self) -> Moment {
-        Moment::at(Nanos(self.assembler.now().0.saturating_add(1)))
+    fn next_time(&self) -> TimeArgument {
+        TimeArgument::at(Nanos(self.assembler.now().0.saturating_add(1)))
     }
 
-    fn enter(&mut self, out: &mut Batch) -> Result<(), Stop> {
+    fn enter(&mut self, out: &mut Batch) -> Result<(), ReadError> {
         let decoder = &mut self.decoder;
         let thread = if decoder.version >= 4 { decoder.source.uint()? } else { 0 };
         let mut function = decoder.signatures.function(&mut decoder.source)?;
@@ -137,43 +137,46 @@ impl<R: Read> Reader<R> {
         let (number, thread) = (self.next_call, self.thread(self.details.thread.unwrap_or(thread))?);
         self.next_call = number.wrapping_add(1);
         self.last_thread = Some(thread);
-        let (role, extras) = match function.meaning {
-            Meaning::Description(what) => return self.description(out, what, thread),
-            Meaning::Record(role) => (role, Extras(self.details.extras.as_fields())),
-            Meaning::Foreign => (Role::Call, Extras(Fields::EMPTY)),
+        let (call_kind, extras) = match function.meaning {
+            FunctionKind::Description(what) => return self.description(out, what, thread),
+            FunctionKind::Record(call_kind) => (call_kind, Extras(self.details.extras.as_fields())),
+            FunctionKind::Foreign => (CallKind::Call, Extras(Fields::EMPTY)),
         };
-        let Moment { time, start, .. } = extras.moment(role.time_at()).unwrap_or_else(|| self.next_moment());
+        let TimeArgument { time, start, .. } =
+            extras.time_argument(call_kind.time_at()).unwrap_or_else(|| self.next_time());
         let site = function.site;
-        let span = || extras.span(0).ok_or_else(|| Stop::Damaged("a span has no id".into()));
-        let parent = || extras.span(role.time_at() - 1);
-        let kind = match role {
-            Role::Call => Kind::Enter { site, start },
-            Role::Poll => Kind::Resume { site, span: span()?, start },
-            Role::Span => Kind::Begin { site, span: span()?, parent: parent(), start },
-            Role::Event => Kind::Event { site, parent: parent() },
-            Role::Update => Kind::Update { site, span: span()? },
+        let span = || extras.span(0).ok_or_else(|| ReadError::Damaged("a span has no id".into()));
+        let parent = || extras.span(call_kind.time_at() - 1);
+        let kind = match call_kind {
+            CallKind::Call => Kind::Enter { site, start },
+            CallKind::Poll => Kind::Resume { site, span: span()?, start },
+            CallKind::Span => Kind::Begin { site, span: span()?, parent: parent(), start },
+            CallKind::Event => Kind::Event { site, parent: parent() },
+            CallKind::Update => Kind::Update { site, span: span()? },
         };
         if self.open.len().max(self.assembler.spans().len()) >= MAX_OPEN_CALLS {
-            return Err(Stop::Excessive(format!("more than {MAX_OPEN_CALLS} calls are open at once")));
+            return Err(ReadError::Excessive(format!("more than {MAX_OPEN_CALLS} calls are open at once")));
         }
-        if matches!(role, Role::Call | Role::Poll | Role::Span) {
-            let end = extras.moment(role.time_at() + 1).map(|end| end.time);
+        if matches!(call_kind, CallKind::Call | CallKind::Poll | CallKind::Span) {
+            let end = extras.time_argument(call_kind.time_at() + 1).map(|end| end.time);
             self.open.insert(number, OpenCall { function, thread, span: kind.span(), end });
         }
-        self.assembler.push_marked(out, Record { time, thread, kind, fields: self.details.fields.as_fields() }, number);
+        self.assembler.push_keyed(out, Record { time, thread, kind, fields: self.details.fields.as_fields() }, number);
         Ok(())
     }
 
-    fn leave(&mut self, out: &mut Batch) -> Result<(), Stop> {
+    fn leave(&mut self, out: &mut Batch) -> Result<(), ReadError> {
         let number = self.decoder.source.uint()?;
         self.decoder.details(self.open.get(&number).map(|call| call.function), false, &mut self.details)?;
         let Some(mut call) = self.open.remove(&number) else { return Ok(()) };
         let said = match call.function.meaning {
-            Meaning::Record(role) => Extras(self.details.extras.as_fields()).moment(role.time_at() + 1),
-            Meaning::Description(_) | Meaning::Foreign => None,
+            FunctionKind::Record(call_kind) => {
+                Extras(self.details.extras.as_fields()).time_argument(call_kind.time_at() + 1)
+            }
+            FunctionKind::Description(_) | FunctionKind::Foreign => None,
         };
-        let end = said.or(call.end.map(Moment::at)).unwrap_or_else(|| self.next_moment());
-        if let (Some(thread), Meaning::Record(Role::Span)) = (end.thread, call.function.meaning) {
+        let end = said.or(call.end.map(TimeArgument::at)).unwrap_or_else(|| self.next_time());
+        if let (Some(thread), FunctionKind::Record(CallKind::Span)) = (end.thread, call.function.meaning) {
             call.thread = self.thread(thread)?;
         }
         let kind = self.closing(number, call, end.outcome);
@@ -184,21 +187,22 @@ impl<R: Read> Reader<R> {
 
     fn closing(&self, number: u64, call: OpenCall, outcome: Outcome) -> Kind {
         let mut from_top = self.assembler.stack(call.thread).iter().rev().take(MAX_SEARCH);
-        let mut above = || from_top.position(|frame| frame.mark == number).unwrap_or(0) as u32;
+        let mut above = || from_top.position(|frame| frame.key == number).unwrap_or(0) as u32;
         let site = call.function.site;
         match (call.span, call.function.meaning) {
-            (Some(span), Meaning::Record(Role::Span)) => Kind::End { site, span, outcome },
+            (Some(span), FunctionKind::Record(CallKind::Span)) => Kind::End { site, span, outcome },
             (Some(span), _) => Kind::Suspend { site, span, outcome, above: above() },
             (None, _) => Kind::Exit { site, outcome, above: above() },
         }
     }
 
-    fn description(&mut self, out: &mut Batch, what: Description, thread: ThreadId) -> Result<(), Stop> {
+    fn description(&mut self, out: &mut Batch, what: Description, thread: ThreadId) -> Result<(), ReadError> {
         let (signatures, extras) = (&mut self.decoder.signatures, Extras(self.details.extras.as_fields()));
         let time = Nanos(extras.number(2).unwrap_or(0));
         match what {
             Description::Site => {
-                let (index, site) = extras.site().ok_or_else(|| Stop::Damaged("a site is half described".into()))?;
+                let (index, site) =
+                    extras.site().ok_or_else(|| ReadError::Damaged("a site is half described".into()))?;
                 signatures.hold(self.details.extras.size() + site.fields.len() * size_of::<Field>())?;
                 let site = signatures.add_site(site)?;
                 signatures.described.insert(index, site);
@@ -229,8 +233,8 @@ impl<R: Read> Reader<R> {
         Ok(())
     }
 
-    /// Finds the next sync and reads the rest of it. Any open call may have ended in between, so all are closed.
-    fn search(&mut self, out: &mut Batch) -> Result<State, Stop> {
+    /// Finds and reads the next `aftertrace::sync` call. Any open call may have ended in the gap, so all are closed.
+    fn search(&mut self, out: &mut Batch) -> Result<State, ReadError> {
         let source = &mut self.decoder.source;
         if !source.find(SYNC_MARKER.as_bytes())? {
             return Ok(State::Ended);
@@ -255,9 +259,9 @@ impl<R: Read> Reader<R> {
         Ok(State::Reading)
     }
 
-    fn after(&mut self, stop: Stop) -> State {
+    fn after(&mut self, stop: ReadError) -> State {
         let (offset, signatures) = (self.decoder.source.offset, &mut self.decoder.signatures);
-        let Stop::Damaged(problem) = stop else { return State::Failed(error(stop, offset)) };
+        let ReadError::Damaged(problem) = stop else { return State::Failed(error(stop, offset)) };
         signatures.catalog.add_damage(offset, problem);
         if signatures.ours { State::Searching } else { State::Ended }
     }

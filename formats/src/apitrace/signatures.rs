@@ -6,30 +6,30 @@ use std::io::Read;
 use aftertrace_core::trace::{Catalog, Field, FieldsBuf, Site, SiteId, SiteKind};
 
 use super::codes::{frame, tag};
-use super::conventions::{Description, Index, MAX_NAME, RETURN, Role, Shape};
-use super::source::{Source, Stop};
+use super::conventions::{CallKind, Description, MAX_NAME, RETURN, Shape, SiteIndex};
+use super::source::{Decompressor, ReadError};
 
 /// The most memory that signatures, sites and threads may take together, roughly.
 const MAX_HELD: usize = 128 << 20;
-/// What a name costs besides its bytes, and what a site or a table's entry does.
+/// The memory counted for a name besides its bytes, and for a site or an entry of a table.
 const NAME_COST: usize = size_of::<Field>();
 const ENTRY_COST: usize = 2 * size_of::<Site>();
 const MAX_MEMBERS: usize = 1 << 16;
-/// The fields that another program's function gets after `return`, in a call that has either.
+/// The fields added after `return` to another program's function, for calls that have a backtrace or the fake flag.
 const DETAILS: [&str; 2] = ["backtrace", "fake"];
 const MAX_ARGUMENTS: usize = FieldsBuf::MAX_SLOTS - 1 - DETAILS.len();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Meaning {
+pub(super) enum FunctionKind {
     /// A call in another program's trace.
     Foreign,
-    Record(Role),
+    Record(CallKind),
     Description(Description),
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Function {
-    pub(super) meaning: Meaning,
+    pub(super) meaning: FunctionKind,
     pub(super) site: SiteId,
     /// How many of its arguments are the site's fields.
     pub(super) arguments: u16,
@@ -39,12 +39,12 @@ pub(super) struct Function {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Struct {
-    pub(super) form: Form,
+    pub(super) form: StructKind,
     pub(super) members: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Form {
+pub(super) enum StructKind {
     Some,
     Tuple,
     Struct(SiteId),
@@ -63,7 +63,7 @@ pub(super) struct Signatures {
     pub(super) catalog: Catalog,
     /// Whether the file follows our conventions.
     pub(super) ours: bool,
-    pub(super) described: HashMap<Index, SiteId>,
+    pub(super) described: HashMap<SiteIndex, SiteId>,
     held: usize,
     functions: HashMap<u64, Function>,
     detailed: HashMap<SiteId, SiteId>,
@@ -74,39 +74,39 @@ pub(super) struct Signatures {
 }
 
 impl Signatures {
-    /// Counts memory that is kept to the end.
-    pub(super) fn hold(&mut self, bytes: usize) -> Result<(), Stop> {
+    /// Counts memory that is held until reading ends, and fails if that passes the limit.
+    pub(super) fn hold(&mut self, bytes: usize) -> Result<(), ReadError> {
         self.held += bytes + NAME_COST;
         if self.held > MAX_HELD {
-            return Err(Stop::Excessive(format!("its names take more than {} MiB", MAX_HELD >> 20)));
+            return Err(ReadError::Excessive(format!("its names take more than {} MiB", MAX_HELD >> 20)));
         }
         Ok(())
     }
 
-    pub(super) fn add_site(&mut self, site: Site) -> Result<SiteId, Stop> {
+    pub(super) fn add_site(&mut self, site: Site) -> Result<SiteId, ReadError> {
         self.hold(ENTRY_COST)?;
         Ok(self.catalog.add_site(site))
     }
 
-    pub(super) fn name(&mut self, source: &mut Source<impl Read>) -> Result<String, Stop> {
+    pub(super) fn name(&mut self, source: &mut Decompressor<impl Read>) -> Result<String, ReadError> {
         let (length, mut bytes) = (source.length_up_to(MAX_NAME)?, Vec::new());
         source.bytes(length, length, &mut bytes)?;
         let name = String::from_utf8_lossy(&bytes).into_owned();
         self.hold(name.len()).map(|()| name)
     }
 
-    fn definition(&mut self, source: &mut Source<impl Read>) -> Result<(String, Vec<String>), Stop> {
+    fn definition(&mut self, source: &mut Decompressor<impl Read>) -> Result<(String, Vec<String>), ReadError> {
         let name = self.name(source)?;
         let members = (0..source.length_up_to(MAX_MEMBERS)?).map(|_| self.name(source));
         Ok((name, members.collect::<Result<_, _>>()?))
     }
 
     /// The site that our own file described under this number.
-    fn described(&self, index: Index) -> Option<SiteId> {
+    fn described(&self, index: SiteIndex) -> Option<SiteId> {
         self.described.get(&index).copied()
     }
 
-    pub(super) fn function(&mut self, source: &mut Source<impl Read>) -> Result<Function, Stop> {
+    pub(super) fn function(&mut self, source: &mut Decompressor<impl Read>) -> Result<Function, ReadError> {
         let id = source.uint()?;
         if let Some(&known) = self.functions.get(&id) {
             return Ok(known);
@@ -120,50 +120,52 @@ impl Signatures {
             let mut site =
                 Site::new(SiteKind::Function, name).with_fields(arguments.into_iter().chain([RETURN.into()]));
             site.untimed = true;
-            Function { meaning: Meaning::Foreign, site: self.add_site(site)?, arguments: count, returned: count }
+            Function { meaning: FunctionKind::Foreign, site: self.add_site(site)?, arguments: count, returned: count }
         };
         self.functions.insert(id, function);
         Ok(function)
     }
 
-    fn own_function(&mut self, id: u64, name: String, mut arguments: Vec<String>) -> Result<Function, Stop> {
+    fn own_function(&mut self, id: u64, name: String, mut arguments: Vec<String>) -> Result<Function, ReadError> {
         if let Some(description) = Description::of_function(id).filter(|what| what.signature().0 == name) {
             return Ok(self.define(description));
         }
-        let fields_before = |role: Role| {
-            let count = arguments.len().checked_sub(role.extras().len())?;
-            (count <= FieldsBuf::MAX_SLOTS && arguments[count..] == *role.extras()).then_some(count)
+        let fields_before = |call_kind: CallKind| {
+            let count = arguments.len().checked_sub(call_kind.extras().len())?;
+            (count <= FieldsBuf::MAX_SLOTS && arguments[count..] == *call_kind.extras()).then_some(count)
         };
-        let known = Role::of_function(id).and_then(|(role, index)| Some((role, index, fields_before(role)?)));
-        let (role, index, count) = known.ok_or_else(|| Stop::Damaged(format!("function {id} has no signature")))?;
+        let known = CallKind::of_function(id)
+            .and_then(|(call_kind, index)| Some((call_kind, index, fields_before(call_kind)?)));
+        let (call_kind, index, count) =
+            known.ok_or_else(|| ReadError::Damaged(format!("function {id} has no signature")))?;
         let site = match self.described(index) {
             Some(site) => site,
             // `apitrace trim` may have dropped the description.
             None => {
                 arguments.truncate(count);
-                let kind = match role {
-                    Role::Call => SiteKind::Function,
-                    Role::Event => SiteKind::Event,
-                    Role::Poll | Role::Span | Role::Update => SiteKind::Span,
+                let kind = match call_kind {
+                    CallKind::Call => SiteKind::Function,
+                    CallKind::Event => SiteKind::Event,
+                    CallKind::Poll | CallKind::Span | CallKind::Update => SiteKind::Span,
                 };
                 self.add_site(Site::new(kind, name).with_fields(arguments.into_iter().chain([RETURN.into()])))?
             }
         };
         let returned = self.catalog.site(site).fields.iter().position(|field| field.name == RETURN);
         let returned = returned.map_or(u16::MAX, |slot| slot as u16);
-        Ok(Function { meaning: Meaning::Record(role), site, arguments: count as u16, returned })
+        Ok(Function { meaning: FunctionKind::Record(call_kind), site, arguments: count as u16, returned })
     }
 
-    /// Takes a description's signature as read.
+    /// Defines a description's signature without reading it, since damage may have hidden its first use.
     pub(super) fn define(&mut self, what: Description) -> Function {
-        let meaning = Meaning::Description(what);
+        let meaning = FunctionKind::Description(what);
         let function = Function { meaning, site: SiteId::UNKNOWN, arguments: 0, returned: u16::MAX };
         self.functions.insert(what as u64, function);
         function
     }
 
     /// The same function with the fields for a backtrace and the fake flag, which few calls have.
-    pub(super) fn with_details(&mut self, plain: SiteId) -> Result<SiteId, Stop> {
+    pub(super) fn with_details(&mut self, plain: SiteId) -> Result<SiteId, ReadError> {
         if let Some(&known) = self.detailed.get(&plain) {
             return Ok(known);
         }
@@ -175,7 +177,7 @@ impl Signatures {
         Ok(detailed)
     }
 
-    pub(super) fn structure(&mut self, source: &mut Source<impl Read>) -> Result<Struct, Stop> {
+    pub(super) fn structure(&mut self, source: &mut Decompressor<impl Read>) -> Result<Struct, ReadError> {
         let id = source.uint()?;
         if let Some(&known) = self.structs.get(&id) {
             return Ok(known);
@@ -183,14 +185,14 @@ impl Signatures {
         let (name, names) = self.definition(source)?;
         let members = names.len();
         let own = self.ours.then(|| Shape::of_struct(id)).and_then(|shape| match shape {
-            Shape::Some => Some(Form::Some),
-            Shape::Tuple(_) => Some(Form::Tuple),
-            Shape::Struct(index) => self.described(index).map(Form::Struct),
-            Shape::Variant(index) => self.described(index).map(Form::Variant),
+            Shape::Some => Some(StructKind::Some),
+            Shape::Tuple(_) => Some(StructKind::Tuple),
+            Shape::Struct(index) => self.described(index).map(StructKind::Struct),
+            Shape::Variant(index) => self.described(index).map(StructKind::Variant),
         });
         let form = match own {
             Some(form) => form,
-            None => Form::Struct(self.add_site(Site::new(SiteKind::Struct, name).with_fields(names))?),
+            None => StructKind::Struct(self.add_site(Site::new(SiteKind::Struct, name).with_fields(names))?),
         };
         self.structs.insert(id, Struct { form, members });
         Ok(Struct { form, members })
@@ -199,16 +201,16 @@ impl Signatures {
     /// Reads an enum's value, and finds its variant if the signature lists it.
     pub(super) fn enumerator(
         &mut self,
-        source: &mut Source<impl Read>,
+        source: &mut Decompressor<impl Read>,
         version: u64,
-    ) -> Result<(i128, Option<SiteId>), Stop> {
+    ) -> Result<(i128, Option<SiteId>), ReadError> {
         let (id, one_value) = (source.uint()?, version < 3);
         if !self.enums.contains_key(&id) {
             self.hold(ENTRY_COST)?;
             let mut values = HashMap::new();
             for _ in 0..if one_value { 1 } else { source.length_up_to(MAX_MEMBERS)? } {
                 let name = self.name(source)?;
-                let enumerator = self.described(Index(id)).map_or(Enumerator::Named(name), Enumerator::Used);
+                let enumerator = self.described(SiteIndex(id)).map_or(Enumerator::Named(name), Enumerator::Used);
                 values.entry(sint(source)?).or_insert(enumerator);
             }
             self.enums.insert(id, values);
@@ -229,7 +231,7 @@ impl Signatures {
         Ok((number, variant))
     }
 
-    pub(super) fn bitmask(&mut self, source: &mut Source<impl Read>) -> Result<SiteId, Stop> {
+    pub(super) fn bitmask(&mut self, source: &mut Decompressor<impl Read>) -> Result<SiteId, ReadError> {
         let id = source.uint()?;
         if let Some(&known) = self.bitmasks.get(&id) {
             return Ok(known);
@@ -238,13 +240,13 @@ impl Signatures {
         for _ in 0..source.length_up_to(MAX_MEMBERS)? {
             site.fields.push(Field::new(self.name(source)?).with_number(source.uint()?));
         }
-        let site = self.described(Index(id)).map_or_else(|| self.add_site(site), Ok)?;
+        let site = self.described(SiteIndex(id)).map_or_else(|| self.add_site(site), Ok)?;
         self.bitmasks.insert(id, site);
         Ok(site)
     }
 
     /// A frame is kept as a variant, named as apitrace prints it. Our own files' frames only repeat the stack.
-    pub(super) fn frame(&mut self, source: &mut Source<impl Read>) -> Result<SiteId, Stop> {
+    pub(super) fn frame(&mut self, source: &mut Decompressor<impl Read>) -> Result<SiteId, ReadError> {
         let id = source.uint()?;
         if let Some(&known) = self.frames.get(&id) {
             return Ok(known);
@@ -258,7 +260,7 @@ impl Signatures {
                 frame::FILE => site.file = self.name(source)?,
                 frame::LINE => site.line = source.uint()?.try_into().unwrap_or(0),
                 frame::OFFSET => offset = Some(source.uint()?),
-                other => return Err(Stop::Damaged(format!("a frame has the unknown detail {other}"))),
+                other => return Err(ReadError::Damaged(format!("a frame has the unknown detail {other}"))),
             }
         }
         site.number = offset.unwrap_or(0);
@@ -278,10 +280,10 @@ fn frame_name(frame: &Site, offset: Option<u64>) -> String {
     name
 }
 
-fn sint(source: &mut Source<impl Read>) -> Result<i128, Stop> {
+fn sint(source: &mut Decompressor<impl Read>) -> Result<i128, ReadError> {
     match source.byte()? {
         tag::NEGATIVE => Ok(-i128::from(source.uint()?)),
         tag::UINT => Ok(source.uint()?.into()),
-        other => Err(Stop::Damaged(format!("an enum's value has the tag {other}"))),
+        other => Err(ReadError::Damaged(format!("an enum's value has the tag {other}"))),
     }
 }

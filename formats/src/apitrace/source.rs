@@ -11,23 +11,23 @@ const MAX_CHUNK: usize = 16 * CHUNK_BYTES;
 /// No string, blob or array is longer.
 const MAX_LENGTH: u64 = 1 << 30;
 const GZIP_PIECE: usize = 1 << 15;
-/// Past its first bytes, gzip may inflate by half of what deflate can reach.
+/// After its first bytes, a gzip stream may expand by at most half of the highest ratio that deflate can reach.
 const FREE_INFLATION: u64 = 64 << 20;
 const MAX_INFLATION: u64 = 500;
 
-/// Why reading cannot just go on.
+/// Why reading was interrupted.
 #[derive(Debug)]
-pub(super) enum Stop {
-    /// What a cut or a changed byte would cause.
+pub(super) enum ReadError {
+    /// Damage of the kind that truncation or a changed byte causes.
     Damaged(String),
     /// The file asks for more memory or time than any trace needs.
     Excessive(String),
     Io(io::Error),
 }
 
-impl From<io::Error> for Stop {
-    fn from(error: io::Error) -> Stop {
-        Stop::Io(error)
+impl From<io::Error> for ReadError {
+    fn from(error: io::Error) -> ReadError {
+        ReadError::Io(error)
     }
 }
 
@@ -69,18 +69,18 @@ enum Container<R> {
 }
 
 #[derive(Debug)]
-pub(super) struct Source<R> {
+pub(super) struct Decompressor<R> {
     container: Container<R>,
     piece: Vec<u8>,
     at: usize,
     /// Where in the file the piece comes from.
     pub(super) offset: u64,
-    /// What is wrong after the piece.
+    /// The damage to report once the current piece has been read.
     problem: Option<String>,
 }
 
-impl<R: Read> Source<R> {
-    pub(super) fn new(stream: R) -> Result<Source<R>, Stop> {
+impl<R: Read> Decompressor<R> {
+    pub(super) fn new(stream: R) -> Result<Decompressor<R>, ReadError> {
         let (mut stream, mut magic) = (Counted { stream, count: 0 }, Vec::new());
         stream.by_ref().take(2).read_to_end(&mut magic)?;
         let container = if magic == SNAPPY_MAGIC {
@@ -90,17 +90,17 @@ impl<R: Read> Source<R> {
             Container::Gzip { stream: Box::new(MultiGzDecoder::new(magic.chain(stream))), inflated: 0 }
         } else {
             let problem = "it is compressed with neither snappy nor gzip; `apitrace repack` converts Brotli and zstd";
-            return Err(Stop::Damaged(problem.into()));
+            return Err(ReadError::Damaged(problem.into()));
         };
-        Ok(Source { container, piece: Vec::new(), at: 0, offset: 0, problem: None })
+        Ok(Decompressor { container, piece: Vec::new(), at: 0, offset: 0, problem: None })
     }
 
     /// Whether another byte follows. After damage to the container, the next call goes on beyond it.
     #[inline]
-    pub(super) fn has_more(&mut self) -> Result<bool, Stop> {
+    pub(super) fn has_more(&mut self) -> Result<bool, ReadError> {
         while self.at == self.piece.len() {
             if let Some(problem) = self.problem.take() {
-                return Err(Stop::Damaged(problem));
+                return Err(ReadError::Damaged(problem));
             }
             if matches!(self.container, Container::Ended) {
                 return Ok(false);
@@ -110,7 +110,7 @@ impl<R: Read> Source<R> {
         Ok(true)
     }
 
-    fn refill(&mut self) -> Result<(), Stop> {
+    fn refill(&mut self) -> Result<(), ReadError> {
         self.piece.clear();
         self.at = 0;
         let more = match &mut self.container {
@@ -125,7 +125,9 @@ impl<R: Read> Source<R> {
                 self.offset = stream.get_ref().get_ref().1.count;
                 *inflated += self.piece.len() as u64;
                 if *inflated > FREE_INFLATION.max(self.offset.saturating_mul(MAX_INFLATION)) {
-                    return Err(Stop::Excessive(format!("the gzip stream inflates more than {MAX_INFLATION} times")));
+                    return Err(ReadError::Excessive(format!(
+                        "the gzip stream inflates more than {MAX_INFLATION} times"
+                    )));
                 }
                 self.problem = match read {
                     Ok(_) => None,
@@ -143,20 +145,20 @@ impl<R: Read> Source<R> {
         Ok(())
     }
 
-    /// The bytes at hand, at least one.
+    /// The unread bytes of the current piece. There is at least one.
     #[inline]
-    fn available(&mut self) -> Result<&[u8], Stop> {
-        if self.has_more()? { Ok(&self.piece[self.at..]) } else { Err(Stop::Damaged("the file is cut".into())) }
+    fn available(&mut self) -> Result<&[u8], ReadError> {
+        if self.has_more()? { Ok(&self.piece[self.at..]) } else { Err(ReadError::Damaged("the file is cut".into())) }
     }
 
     #[inline]
-    pub(super) fn byte(&mut self) -> Result<u8, Stop> {
+    pub(super) fn byte(&mut self) -> Result<u8, ReadError> {
         let byte = self.available()?[0];
         self.at += 1;
         Ok(byte)
     }
 
-    pub(super) fn array<const N: usize>(&mut self) -> Result<[u8; N], Stop> {
+    pub(super) fn array<const N: usize>(&mut self) -> Result<[u8; N], ReadError> {
         let mut bytes = [0; N];
         for byte in &mut bytes {
             *byte = self.byte()?;
@@ -165,7 +167,7 @@ impl<R: Read> Source<R> {
     }
 
     #[inline]
-    pub(super) fn uint(&mut self) -> Result<u64, Stop> {
+    pub(super) fn uint(&mut self) -> Result<u64, ReadError> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;
@@ -174,22 +176,22 @@ impl<R: Read> Source<R> {
                 return Ok(number);
             }
         }
-        Err(Stop::Damaged("a number has more than 64 bits".into()))
+        Err(ReadError::Damaged("a number has more than 64 bits".into()))
     }
 
-    pub(super) fn length(&mut self) -> Result<usize, Stop> {
+    pub(super) fn length(&mut self) -> Result<usize, ReadError> {
         self.length_up_to(MAX_LENGTH as usize)
     }
 
-    pub(super) fn length_up_to(&mut self, limit: usize) -> Result<usize, Stop> {
+    pub(super) fn length_up_to(&mut self, limit: usize) -> Result<usize, ReadError> {
         match self.uint()? {
             length if length <= limit as u64 => Ok(length as usize),
-            length => Err(Stop::Damaged(format!("a length of {length} is over the limit of {limit}"))),
+            length => Err(ReadError::Damaged(format!("a length of {length} is over the limit of {limit}"))),
         }
     }
 
-    /// Passes `length` bytes, and leaves the first `keep` of them in `kept`.
-    pub(super) fn bytes(&mut self, mut length: usize, keep: usize, kept: &mut Vec<u8>) -> Result<(), Stop> {
+    /// Reads past `length` bytes, and puts the first `keep` of them in `kept`.
+    pub(super) fn bytes(&mut self, mut length: usize, keep: usize, kept: &mut Vec<u8>) -> Result<(), ReadError> {
         kept.clear();
         while length > 0 {
             let available = self.available()?;
@@ -202,7 +204,7 @@ impl<R: Read> Source<R> {
     }
 
     /// Moves past the next `marker`, whose first byte must not recur in it, and says whether there was one.
-    pub(super) fn find(&mut self, marker: &[u8]) -> Result<bool, Stop> {
+    pub(super) fn find(&mut self, marker: &[u8]) -> Result<bool, ReadError> {
         let mut matched = 0;
         while matched < marker.len() && self.has_more()? {
             let byte = self.byte()?;
@@ -212,7 +214,7 @@ impl<R: Read> Source<R> {
     }
 }
 
-/// Inflates what it can of the next chunk. Says whether another may follow, and what was wrong with this one.
+/// Decompresses as much as possible of the next chunk. Returns whether another may follow, and this one's damage.
 fn read_chunk(stream: &mut impl Read, block: &mut Vec<u8>, piece: &mut Vec<u8>) -> io::Result<(bool, Option<String>)> {
     const CUT: &str = "the file is cut within a chunk";
     block.clear();
@@ -230,7 +232,8 @@ fn read_chunk(stream: &mut impl Read, block: &mut Vec<u8>, piece: &mut Vec<u8>) 
             Some(format!("a chunk inflates to {inflated} bytes, over the limit of {MAX_CHUNK}"))
         }
         Ok(inflated) => {
-            // Three bytes of snappy make 64 at most, so a short block never costs the memory that it claims.
+            // Three bytes of snappy expand to at most 64, so a short block cannot make us allocate the size that it
+            // claims.
             piece.resize(inflated.min(block.len() * 22), 0);
             let damage = snap::raw::Decoder::new().decompress(block, piece).err();
             if damage.is_some() {
@@ -244,7 +247,7 @@ fn read_chunk(stream: &mut impl Read, block: &mut Vec<u8>, piece: &mut Vec<u8>) 
     Ok((whole, if whole { problem } else { Some(CUT.into()) }))
 }
 
-/// Inflates a snappy block as far as it makes sense, which the library's decoder does not report.
+/// Decompresses the valid start of a damaged snappy block. The library's decoder returns nothing for such a block.
 fn salvage(block: &[u8], limit: usize, out: &mut Vec<u8>) -> Option<()> {
     fn number(rest: &mut &[u8], bytes: usize) -> Option<usize> {
         Some(rest.split_off(..bytes)?.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte)))

@@ -1,4 +1,4 @@
-//! Records as calls, in snappy chunks.
+//! Writes records as apitrace's calls, in snappy chunks.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -10,16 +10,16 @@ use aftertrace_core::trace::{
 };
 
 use super::codes::{CHUNK_BYTES, PROCESS_NAME, SNAPPY_MAGIC, VERSION, event, tag};
-use super::conventions::{Description, FILTER, Index, OURS, PID, Role, STARTED, SYNC_MARKER};
+use super::conventions::{CallKind, Description, FILTER, OURS, PID, STARTED, SYNC_MARKER, SiteIndex};
 use super::encode::{CallNumber, Encoder};
-use super::primitives::Out;
+use super::primitives::EventBytes;
 
-/// About how far apart syncs are, and so how much one damaged byte costs. Snappy looks back no further anyway.
+/// Roughly the distance between sync calls, and so the most that one damaged byte loses. It is also snappy's window.
 const BUFFERED_BYTES: usize = 1 << 16;
 /// Whole backtraces would make the file quadratic in the depth of the stack.
 const BACKTRACE_FRAMES: usize = 16;
 
-/// Writes a trace as apitrace's version 6. It buffers, and puts out only whole events.
+/// Writes a trace as apitrace's version 6. It buffers, and writes only whole events.
 #[derive(Debug)]
 pub struct Writer<W = File> {
     stream: W,
@@ -28,11 +28,11 @@ pub struct Writer<W = File> {
     started: bool,
     bytes_since_sync: usize,
     encoder: Encoder,
-    /// Counts batches, so that a thread's name is looked at once in each.
-    round: u64,
+    /// Counts batches, so that each thread's name is checked only once in a batch.
+    batch_count: u64,
     threads: Vec<ThreadState>,
     /// Each span is stored with the thread that it began on.
-    open: Tracker<OpenCall, (OpenCall, ThreadId)>,
+    open: Tracker<EnteredCall, (EnteredCall, ThreadId)>,
     memory_records: u64,
     cpu_records: u64,
     cut_backtraces: u64,
@@ -40,16 +40,16 @@ pub struct Writer<W = File> {
 
 #[derive(Debug, Default)]
 struct ThreadState {
-    round: u64,
+    checked_in_batch: u64,
     /// The name that it was last described with.
     name: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct OpenCall {
+struct EnteredCall {
     number: CallNumber,
-    index: Index,
-    role: Role,
+    index: SiteIndex,
+    call_kind: CallKind,
 }
 
 impl Writer {
@@ -72,7 +72,7 @@ impl<W: Write> Writer<W> {
             started: false,
             bytes_since_sync: 0,
             encoder: Encoder::default(),
-            round: 0,
+            batch_count: 0,
             threads: Vec::new(),
             open: Tracker::default(),
             memory_records: 0,
@@ -81,9 +81,9 @@ impl<W: Write> Writer<W> {
         }
     }
 
-    /// Comes before the records of each batch. The header waits until now, because it names the process.
+    /// Runs before the records of each batch. The first time, it writes the header, which needs the catalog's process.
     fn prepare(&mut self, catalog: &Catalog) {
-        if self.round == 0 {
+        if self.batch_count == 0 {
             let (out, process) = (&mut self.encoder.stream, &catalog.process);
             out.uint(VERSION);
             out.uint(VERSION);
@@ -97,14 +97,16 @@ impl<W: Write> Writer<W> {
             }
             out.uint(0);
         }
-        self.round += 1;
+        self.batch_count += 1;
     }
 
     #[inline]
     fn switch_to(&mut self, catalog: &Catalog, id: ThreadId) {
         let (thread, state) = (catalog.thread(id), id.entry(&mut self.threads));
         self.encoder.thread = thread.number;
-        if std::mem::replace(&mut state.round, self.round) != self.round && state.name.as_ref() != Some(&thread.name) {
+        if std::mem::replace(&mut state.checked_in_batch, self.batch_count) != self.batch_count
+            && state.name.as_ref() != Some(&thread.name)
+        {
             state.name = Some(thread.name.clone());
             let values = [Datum::Uint(thread.tid), Datum::Str((&thread.name).into())];
             self.encoder.describe(catalog, Description::Thread, &values);
@@ -117,8 +119,8 @@ impl<W: Write> Writer<W> {
         let time = Datum::Uint(record.time.0);
         match record.kind {
             Kind::Enter { site, start } | Kind::Resume { site, start, .. } => {
-                let role = if record.kind.span().is_some() { Role::Poll } else { Role::Call };
-                let call = self.enter(catalog, record, site, role, start);
+                let call_kind = if record.kind.span().is_some() { CallKind::Poll } else { CallKind::Call };
+                let call = self.enter(catalog, record, site, call_kind, start);
                 self.open.push(record.thread, call);
             }
             Kind::Exit { outcome, above, .. } | Kind::Suspend { outcome, above, .. } => {
@@ -126,7 +128,7 @@ impl<W: Write> Writer<W> {
                 self.leave(catalog, record, call, outcome, None);
             }
             Kind::Begin { site, span, start, .. } => {
-                let call = self.enter(catalog, record, site, Role::Span, start);
+                let call = self.enter(catalog, record, site, CallKind::Span, start);
                 self.open.begin(span, (call, record.thread));
             }
             Kind::End { span, outcome, .. } => {
@@ -134,8 +136,8 @@ impl<W: Write> Writer<W> {
                 self.leave(catalog, record, call, outcome, (began_on != record.thread).then_some(self.encoder.thread));
             }
             Kind::Event { site, .. } | Kind::Update { site, .. } => {
-                let role = if record.kind.span().is_some() { Role::Update } else { Role::Event };
-                let call = self.enter(catalog, record, site, role, Start::Recorded);
+                let call_kind = if record.kind.span().is_some() { CallKind::Update } else { CallKind::Event };
+                let call = self.enter(catalog, record, site, call_kind, Start::Recorded);
                 self.encoder.event.tagged(event::LEAVE, call.number.0);
                 self.encoder.commit();
             }
@@ -154,32 +156,52 @@ impl<W: Write> Writer<W> {
     }
 
     #[inline]
-    fn enter(&mut self, catalog: &Catalog, record: Record<'_>, site: SiteId, role: Role, start: Start) -> OpenCall {
+    fn enter(
+        &mut self,
+        catalog: &Catalog,
+        record: Record<'_>,
+        site: SiteId,
+        call_kind: CallKind,
+        start: Start,
+    ) -> EnteredCall {
         let encoder = &mut self.encoder;
         let index = encoder.index(catalog, site);
-        encoder.enter(catalog, index, role);
-        encoder.arguments(catalog, index, role, record.fields);
+        encoder.enter(catalog, index, call_kind);
+        encoder.arguments(catalog, index, call_kind, record.fields);
         if let Some(span) = record.kind.span() {
-            encoder.extra(index, role, 0).tagged(tag::UINT, span.get());
+            encoder.extra(index, call_kind, 0).tagged(tag::UINT, span.get());
         }
         if let Kind::Begin { parent, .. } | Kind::Event { parent, .. } = record.kind {
             let parent = parent.map_or(Datum::Null, |parent| Datum::Uint(parent.get()));
-            encoder.extra(index, role, role.time_at() - 1).scalar(catalog, parent);
+            encoder.extra(index, call_kind, call_kind.time_at() - 1).scalar(catalog, parent);
         }
-        put_time(encoder.extra(index, role, role.time_at()), catalog, record.time, start.remark(), None);
+        put_time(
+            encoder.extra(index, call_kind, call_kind.time_at()),
+            catalog,
+            record.time,
+            start.name_if_unusual(),
+            None,
+        );
         let stack = self.open.stack(record.thread);
         encoder.backtrace(catalog, stack.iter().rev().take(BACKTRACE_FRAMES).map(|caller| caller.index));
         self.cut_backtraces += u64::from(stack.len() > BACKTRACE_FRAMES);
-        OpenCall { number: encoder.commit_enter(), index, role }
+        EnteredCall { number: encoder.commit_enter(), index, call_kind }
     }
 
     #[inline]
-    fn leave(&mut self, catalog: &Catalog, record: Record<'_>, call: OpenCall, outcome: Outcome, moved: Option<u64>) {
-        let (encoder, OpenCall { number, index, role }) = (&mut self.encoder, call);
+    fn leave(
+        &mut self,
+        catalog: &Catalog,
+        record: Record<'_>,
+        call: EnteredCall,
+        outcome: Outcome,
+        moved: Option<u64>,
+    ) {
+        let (encoder, EnteredCall { number, index, call_kind }) = (&mut self.encoder, call);
         encoder.event.tagged(event::LEAVE, number.0);
-        encoder.arguments(catalog, index, role, record.fields);
+        encoder.arguments(catalog, index, call_kind, record.fields);
         let word = (outcome != Outcome::Returned || moved.is_some()).then(|| outcome.name());
-        put_time(encoder.extra(index, role, role.time_at() + 1), catalog, record.time, word, moved);
+        put_time(encoder.extra(index, call_kind, call_kind.time_at() + 1), catalog, record.time, word, moved);
         encoder.commit();
     }
 
@@ -214,7 +236,7 @@ impl<W: Write> Writer<W> {
         self.encoder.describe(catalog, Description::Ending, &values);
     }
 
-    fn put_out(&mut self) -> io::Result<()> {
+    fn write_buffered(&mut self) -> io::Result<()> {
         let mut events = std::mem::take(&mut self.encoder.stream.bytes);
         self.bytes_since_sync += events.len();
         let written = events.chunks(CHUNK_BYTES).try_for_each(|part| self.put_chunk(part));
@@ -236,7 +258,7 @@ impl<W: Write> Writer<W> {
 }
 
 #[inline(always)]
-fn put_time(out: &mut Out, catalog: &Catalog, time: Nanos, word: Option<&str>, thread: Option<u64>) {
+fn put_time(out: &mut EventBytes, catalog: &Catalog, time: Nanos, word: Option<&str>, thread: Option<u64>) {
     let Some(word) = word else { return out.tagged(tag::UINT, time.0) };
     out.tagged(tag::ARRAY, 2 + u64::from(thread.is_some()));
     out.tagged(tag::UINT, time.0);
@@ -257,7 +279,7 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
             }
             self.push(catalog, record);
             if self.encoder.stream.bytes.len() >= BUFFERED_BYTES {
-                self.put_out()?;
+                self.write_buffered()?;
             }
         }
         Ok(())
@@ -265,7 +287,7 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
 
     fn flush(&mut self, catalog: &Catalog) -> io::Result<()> {
         self.prepare(catalog);
-        self.put_out()?;
+        self.write_buffered()?;
         self.stream.flush()
     }
 

@@ -1,4 +1,4 @@
-//! Reading a trace, and finding the records again after damage.
+//! Reads a trace, and resynchronises after damage.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -11,15 +11,15 @@ use aftertrace_core::trace::{
     ThreadId,
 };
 
-use super::record::{ACCESS_SIZE, Entry, Flaw, MAX_SIZE, REMOVE_SIZE, What};
-use super::types::{self, Known};
+use super::record::{ACCESS_SIZE, MAX_SIZE, Operation, ParseError, REMOVE_SIZE, RawRecord};
+use super::types::{self, TypeTable};
 
 const FORMAT: &str = "Cacheray";
 const READ_AHEAD: u64 = 128 << 10;
-/// With no marker to look for, this many likely records in a row show where damage ends.
-const PROOF: usize = 3;
+/// The format has no marker to search for, so damage is taken to end where this many plausible records follow.
+const RESYNC_RECORDS: usize = 3;
 /// How much must be in memory to judge a record and those after it.
-const LOOK_AHEAD: usize = (PROOF + 1) * MAX_SIZE;
+const LOOK_AHEAD: usize = (RESYNC_RECORDS + 1) * MAX_SIZE;
 /// A file that has no record this near its start is not in this format.
 const MAX_FIRST_RECORD: u64 = 512;
 const MAX_THREADS: usize = 1 << 20;
@@ -30,22 +30,22 @@ const MAX_TYPES_FILE: u64 = 64 << 20;
 pub struct Reader<R> {
     stream: R,
     bytes: Vec<u8>,
-    /// How many of `bytes` have been used, and how many of the file came before them.
+    /// `used` counts the bytes of `bytes` that have been parsed, and `before` the file's bytes that precede `bytes`.
     used: usize,
     before: u64,
     at_end: bool,
     in_damage: bool,
-    model: Model,
+    builder: CatalogBuilder,
 }
 
 /// Gives threads and types their ids.
 #[derive(Debug, Default)]
-struct Model {
+struct CatalogBuilder {
     catalog: Catalog,
-    known: Known,
+    known: TypeTable,
     threads: HashMap<u64, ThreadId>,
     last_thread: Option<(u64, ThreadId)>,
-    /// By name, followed by the size of an element.
+    /// The key is the type's name, followed by the size of an element.
     sites: HashMap<Vec<u8>, SiteId>,
     key: Vec<u8>,
 }
@@ -54,16 +54,16 @@ impl Reader<File> {
     /// Opens the trace at `path`, with the fields in `PATH.types.json` if that file is there.
     ///
     /// # Errors
-    /// When the trace cannot be opened. A types file that cannot be read is only noted as damage.
+    /// When the trace cannot be opened. A bad types file is only listed as damage.
     pub fn open(path: impl AsRef<Path>) -> Result<Reader<File>, Error> {
         let mut reader = Reader::new(File::open(&path)?);
         let path = files::beside(path.as_ref(), types::SUFFIX);
         let mut json = Vec::new();
         let read = File::open(&path).and_then(|file| file.take(MAX_TYPES_FILE).read_to_end(&mut json));
-        match read.and_then(|_| Known::parse(&json).map_err(io::Error::other)) {
-            Ok(known) => reader.model.known = known,
+        match read.and_then(|_| TypeTable::parse(&json).map_err(io::Error::other)) {
+            Ok(known) => reader.builder.known = known,
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => reader.model.catalog.add_damage(0, format!("{}: {error}", path.display())),
+            Err(error) => reader.builder.catalog.add_damage(0, format!("{}: {error}", path.display())),
         }
         Ok(reader)
     }
@@ -72,8 +72,8 @@ impl Reader<File> {
 impl<R: Read> Reader<R> {
     /// Reads from `stream`.
     pub fn new(stream: R) -> Reader<R> {
-        let (bytes, model) = Default::default();
-        Reader { stream, bytes, used: 0, before: 0, at_end: false, in_damage: false, model }
+        let (bytes, builder) = Default::default();
+        Reader { stream, bytes, used: 0, before: 0, at_end: false, in_damage: false, builder }
     }
 
     /// The same reader with the fields in this types file. Call it before reading.
@@ -81,8 +81,8 @@ impl<R: Read> Reader<R> {
     /// # Errors
     /// When `json` is not a types file.
     pub fn with_types(mut self, json: &str) -> Result<Reader<R>, Error> {
-        let known = Known::parse(json.as_bytes());
-        self.model.known = known.map_err(|problem| io::Error::new(io::ErrorKind::InvalidData, problem))?;
+        let known = TypeTable::parse(json.as_bytes());
+        self.builder.known = known.map_err(|problem| io::Error::new(io::ErrorKind::InvalidData, problem))?;
         Ok(self)
     }
 
@@ -93,15 +93,15 @@ impl<R: Read> Reader<R> {
         Ok(())
     }
 
-    /// Notes the flaw at `offset`, and says how many bytes to give up.
+    /// Reports the error at `offset` as damage, and returns how many bytes to skip.
     #[cold]
-    fn damage(&mut self, batch: &mut Batch, offset: u64, flaw: Flaw) -> usize {
-        self.model.catalog.add_damage(offset, flaw.problem());
-        if let Some((_, thread)) = self.model.last_thread {
+    fn damage(&mut self, batch: &mut Batch, offset: u64, error: ParseError) -> usize {
+        self.builder.catalog.add_damage(offset, error.problem());
+        if let Some((_, thread)) = self.builder.last_thread {
             batch.push(Record::new(Nanos(0), thread, Kind::Lost { count: 0, cause: LossCause::Damaged }));
         }
         self.in_damage = true;
-        let resumes = |&size: &usize| self.bytes.get(self.used + size..).is_some_and(|rest| self.model.resumes(rest));
+        let resumes = |&size: &usize| self.bytes.get(self.used + size..).is_some_and(|rest| self.builder.resumes(rest));
         [ACCESS_SIZE, REMOVE_SIZE].into_iter().find(resumes).unwrap_or(1)
     }
 }
@@ -115,53 +115,53 @@ impl<R: Read> trace::Reader for Reader<R> {
             }
             let (rest, offset) = (&self.bytes[self.used..], self.before + self.used as u64);
             if self.in_damage
-                && self.model.threads.is_empty()
+                && self.builder.threads.is_empty()
                 && (rest.is_empty() || offset > MAX_FIRST_RECORD)
-                && let Some(damage) = self.model.catalog.damage().last()
+                && let Some(damage) = self.builder.catalog.damage().last()
             {
                 return Err(Error::invalid(FORMAT, damage.offset, &damage.problem));
             }
             if rest.is_empty() {
                 break;
             }
-            self.in_damage = self.in_damage && !self.model.resumes(rest);
-            self.used += match Entry::parse(rest) {
+            self.in_damage = self.in_damage && !self.builder.resumes(rest);
+            self.used += match RawRecord::parse(rest) {
                 _ if self.in_damage => 1,
-                Ok((entry, size)) => {
-                    let record = self.model.record(entry);
+                Ok((raw, size)) => {
+                    let record = self.builder.record(raw);
                     batch.push(
                         record.ok_or_else(|| Error::invalid(FORMAT, offset, "there are over a million threads"))?,
                     );
                     size
                 }
-                Err(flaw) => self.damage(batch, offset, flaw),
+                Err(error) => self.damage(batch, offset, error),
             };
         }
         Ok(!batch.is_empty())
     }
 
     fn catalog(&self) -> &Catalog {
-        &self.model.catalog
+        &self.builder.catalog
     }
 }
 
-impl Model {
-    /// The record for `entry`, unless there are too many threads.
+impl CatalogBuilder {
+    /// Converts `raw` to a record of the model. Returns `None` if there are too many threads.
     #[inline]
-    fn record(&mut self, entry: Entry<'_>) -> Option<Record<'static>> {
+    fn record(&mut self, raw: RawRecord<'_>) -> Option<Record<'static>> {
         let thread = match self.last_thread {
-            Some((number, thread)) if number == entry.thread => thread,
-            _ => self.thread(entry.thread)?,
+            Some((number, thread)) if number == raw.thread => thread,
+            _ => self.thread(raw.thread)?,
         };
         let origin = Origin::Annotation;
-        let kind = match entry.what {
-            What::Access { write: false, access } => Kind::Read(access),
-            What::Access { write: true, access } => Kind::Write(access),
-            What::Add { address, element, count, name } => {
+        let kind = match raw.operation {
+            Operation::Access { write: false, access } => Kind::Read(access),
+            Operation::Access { write: true, access } => Kind::Write(access),
+            Operation::Add { address, element, count, name } => {
                 let site = self.site(name, element);
                 Kind::Annotate(Region { site, address, count: count.into(), origin, start: Start::Recorded })
             }
-            What::Remove { address } => Kind::Release { address, origin },
+            Operation::Remove { address } => Kind::Release { address, origin },
         };
         Some(Record::new(Nanos(0), thread, kind))
     }
@@ -188,19 +188,19 @@ impl Model {
         site
     }
 
-    /// Whether `bytes` start with records that are unlikely to be an accident of where one looks.
+    /// Whether `bytes` start with several plausible records, so that reading can resume there.
     fn resumes(&self, mut bytes: &[u8]) -> bool {
-        for checked in 0..PROOF {
-            let (Entry { thread, what }, size) = match Entry::parse(bytes) {
+        for checked in 0..RESYNC_RECORDS {
+            let (RawRecord { thread, operation }, size) = match RawRecord::parse(bytes) {
                 Ok(parsed) => parsed,
-                Err(flaw) => return flaw == Flaw::Cut && checked > 0,
+                Err(error) => return error == ParseError::Cut && checked > 0,
             };
-            let sensible = match what {
-                What::Access { access, .. } => access.address != 0 && access.size != 0,
-                What::Add { address, name, .. } => address != 0 && !name.contains(&0),
-                What::Remove { address } => address != 0,
+            let sensible = match operation {
+                Operation::Access { access, .. } => access.address != 0 && access.size != 0,
+                Operation::Add { address, name, .. } => address != 0 && !name.contains(&0),
+                Operation::Remove { address } => address != 0,
             };
-            // Bytes of an address make a far larger number than any system's thread id.
+            // A misaligned read would take part of an address for the thread id, giving a number far above any real id.
             if !sensible || !(thread < 1 << 22 || self.threads.contains_key(&thread)) {
                 return false;
             }

@@ -10,22 +10,22 @@ use serde_json::Number;
 
 pub(super) const SUFFIX: &str = ".types.json";
 const VERSION: u64 = 4;
-/// Cacheray's checker has a buffer of 256 bytes for a name. This leaves room for a number that tells two apart.
+/// Cacheray's checker has a buffer of 256 bytes for a name. This leaves room for a suffix that makes the name unique.
 const MAX_NAME: usize = 240;
-/// The simulator takes a type to end with its last field, so padding at the end has to be one.
+/// The simulator assumes that a type ends with its last field, so trailing padding is written as a field of this name.
 const PADDING: &str = "(padding)";
-/// The one field of a type that has none, which gives the simulator its size.
+/// A type without fields gets one field of this name, which tells the simulator its size.
 const WHOLE: &str = "(whole)";
 
 /// The types that a trace has used so far, each under a name of its own.
 #[derive(Debug, Default)]
-pub(super) struct Used {
+pub(super) struct UsedTypes {
     names: HashMap<SiteId, String>,
     order: Vec<SiteId>,
     taken: HashSet<String>,
 }
 
-impl Used {
+impl UsedTypes {
     pub(super) fn name(&mut self, catalog: &Catalog, site: SiteId) -> &str {
         self.names.entry(site).or_insert_with(|| {
             let mut name = prefix(&catalog.site(site).name, MAX_NAME).replace(char::is_control, " ");
@@ -41,7 +41,7 @@ impl Used {
         self.order.len()
     }
 
-    /// How many are not under their real name.
+    /// How many types had to be renamed.
     pub(super) fn renamed(&self, catalog: &Catalog) -> usize {
         self.names.iter().filter(|&(&site, name)| catalog.site(site).name != *name).count()
     }
@@ -50,7 +50,7 @@ impl Used {
         let mut text = format!("{{\"version\": {VERSION}, \"typedefs\": [], \"unions\": [], \"structs\": [");
         for (index, &site) in self.order.iter().enumerate() {
             text += if index == 0 { "\n" } else { ",\n" };
-            // A `String` takes everything.
+            // Writing to a `String` cannot fail.
             let _ = write_struct(&mut text, site, &key(&self.names[&site]), catalog.site(site));
         }
         text + "\n]}\n"
@@ -108,15 +108,15 @@ struct JsonType {
 
 /// The fields of the types in a types file.
 #[derive(Debug, Default)]
-pub(super) struct Known {
+pub(super) struct TypeTable {
     fields: HashMap<String, Vec<Field>>,
     aliases: HashMap<String, String>,
 }
 
-impl Known {
-    pub(super) fn parse(json: &[u8]) -> Result<Known, String> {
+impl TypeTable {
+    pub(super) fn parse(json: &[u8]) -> Result<TypeTable, String> {
         let file: JsonFile = serde_json::from_slice(json).map_err(|error| match json {
-            // Editors do not show the mark, so the error's position alone would be a puzzle.
+            // Editors do not show the mark, so the error's position alone would not explain it.
             [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
                 format!("the types file starts with a byte order mark, which JSON does not allow: {error}")
             }
@@ -132,7 +132,7 @@ impl Known {
         };
         let fields = |json: JsonType| Some((json.name?, json.members.into_iter().filter_map(field).collect()));
         let aliases = file.typedefs.into_iter().filter_map(|json| json.r#type.zip(json.def)).collect();
-        Ok(Known { fields: file.structs.into_iter().filter_map(fields).collect(), aliases })
+        Ok(TypeTable { fields: file.structs.into_iter().filter_map(fields).collect(), aliases })
     }
 
     /// The fields of the type that a trace calls `name`.

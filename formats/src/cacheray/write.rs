@@ -1,4 +1,4 @@
-//! Writing a trace, and its types file before it.
+//! Writes a trace. The types file is updated before any record that needs it.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use aftertrace_core::files;
 use aftertrace_core::trace::{self, Access, Batch, Catalog, Kind, Omissions, Region};
 
-use super::record::{Entry, What};
-use super::types::{self, Used};
+use super::record::{Operation, RawRecord};
+use super::types::{self, UsedTypes};
 
-/// Records are put out when there is this much of them.
+/// Records are written once this many bytes of them are buffered.
 const CHUNK: usize = 256 << 10;
 /// The simulator reads a size as a signed byte.
 const MAX_ACCESS: u32 = 127;
@@ -22,7 +22,7 @@ const CACHE_LINE: u64 = 64;
 pub struct Writer<W> {
     stream: W,
     out: Vec<u8>,
-    types: Used,
+    types: UsedTypes,
     types_file: Option<TypesFile>,
     other_records: u64,
     omissions: Omissions,
@@ -49,7 +49,7 @@ impl Writer<File> {
 }
 
 impl<W: Write> Writer<W> {
-    /// Writes to `stream`. The types file is to be had from [`types`](Self::types).
+    /// Writes to `stream`. Get the contents of the types file from [`types`](Self::types).
     pub fn new(stream: W) -> Writer<W> {
         let (types, omissions) = Default::default();
         Writer { stream, out: Vec::new(), types, types_file: None, other_records: 0, omissions }
@@ -65,9 +65,10 @@ impl<W: Write> Writer<W> {
         self.omissions.add("large accesses split at cache lines", 1);
         while rest.size > 0 {
             let size = rest.size.min((CACHE_LINE - rest.address % CACHE_LINE) as u32);
-            Entry { thread, what: What::Access { write, access: Access { size, ..rest } } }.put(&mut self.out);
+            RawRecord { thread, operation: Operation::Access { write, access: Access { size, ..rest } } }
+                .put(&mut self.out);
             (rest.address, rest.size) = (rest.address.wrapping_add(size.into()), rest.size - size);
-            self.put_out_if_full(catalog)?;
+            self.write_if_full(catalog)?;
         }
         Ok(())
     }
@@ -78,16 +79,16 @@ impl<W: Write> Writer<W> {
             .add("regions cut to the format's 32-bit size and count", sizes.iter().any(Result::is_err).into());
         let [element, count] = sizes.map(|size| size.unwrap_or(u32::MAX));
         let name = self.types.name(catalog, site).as_bytes();
-        Entry { thread, what: What::Add { address, element, count, name } }.put(&mut self.out);
+        RawRecord { thread, operation: Operation::Add { address, element, count, name } }.put(&mut self.out);
     }
 
-    fn put_out_if_full(&mut self, catalog: &Catalog) -> io::Result<()> {
-        // Waiting for as much data as there are types keeps the cost of rewriting them in proportion.
+    fn write_if_full(&mut self, catalog: &Catalog) -> io::Result<()> {
+        // Buffer at least as many bytes as the types file has, so that rewriting that file never dominates the cost.
         let enough = self.types_file.as_ref().map_or(0, |file| file.size).max(CHUNK);
-        if self.out.len() >= enough { self.put_out(catalog) } else { Ok(()) }
+        if self.out.len() >= enough { self.write_buffered(catalog) } else { Ok(()) }
     }
 
-    fn put_out(&mut self, catalog: &Catalog) -> io::Result<()> {
+    fn write_buffered(&mut self, catalog: &Catalog) -> io::Result<()> {
         if let Some(file) = self.types_file.as_mut().filter(|file| file.types < self.types.count()) {
             let contents = self.types.file(catalog);
             files::replace(&file.path, contents.as_bytes())?;
@@ -105,11 +106,13 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
             let (thread, write) = (catalog.thread(record.thread).number, matches!(record.kind, Kind::Write(_)));
             match record.kind {
                 Kind::Read(access) | Kind::Write(access) if access.size <= MAX_ACCESS => {
-                    Entry { thread, what: What::Access { write, access } }.put(&mut self.out);
+                    RawRecord { thread, operation: Operation::Access { write, access } }.put(&mut self.out);
                 }
                 Kind::Read(access) | Kind::Write(access) => self.split(catalog, thread, write, access)?,
                 Kind::Annotate(region) => self.annotate(catalog, thread, region),
-                Kind::Release { address, .. } => Entry { thread, what: What::Remove { address } }.put(&mut self.out),
+                Kind::Release { address, .. } => {
+                    RawRecord { thread, operation: Operation::Remove { address } }.put(&mut self.out)
+                }
                 Kind::Lost { count, .. } => {
                     self.omissions.add("lost records that the file does not show", count.max(1))
                 }
@@ -120,11 +123,11 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
                 Kind::Reserved(never) => never.unreachable(),
             }
         }
-        self.put_out_if_full(catalog)
+        self.write_if_full(catalog)
     }
 
     fn flush(&mut self, catalog: &Catalog) -> io::Result<()> {
-        self.put_out(catalog)?;
+        self.write_buffered(catalog)?;
         self.stream.flush()
     }
 

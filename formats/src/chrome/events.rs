@@ -4,23 +4,23 @@ use std::fmt::Write;
 
 use aftertrace_core::trace::{Catalog, SiteId, ThreadId, write_json_string};
 
-use crate::timeline::{Canvas, Lane, Mark, Phase, Task, Track};
+use crate::timeline::{Phase, SpanTrack, Task, TimelineSink, Track, TrackEvent};
 
 /// Viewers drop the events of a span that has no category.
 const DEFAULT_CATEGORY: &str = "aftertrace";
 
-/// Text that has not been put out yet. Writing to a `String` cannot fail, so those results are dropped.
+/// JSON text that has not been written yet. Writing to a `String` cannot fail, so those results are dropped.
 #[derive(Debug, Default)]
-pub(super) struct Events {
+pub(super) struct JsonEvents {
     pub(super) text: String,
-    /// The members that place an event, and those that name it, each escaped once.
+    /// Cached JSON members: `pid` and `tid` for the process and for each thread; `name` and `cat` for each site.
     process: String,
     threads: Vec<String>,
     sites: Vec<String>,
     scratch: String,
 }
 
-impl Events {
+impl JsonEvents {
     fn metadata(text: &mut String, place: &str, what: &str, name: &str) {
         let _ = write!(text, r#"{{"ph":"M"{place},"name":"{what}","args":{{"name":"#);
         push_string(text, name);
@@ -40,18 +40,18 @@ impl Events {
         self.text.push_str(members);
     }
 
-    fn arguments(&mut self, catalog: &Catalog, mark: &Mark<'_>) {
+    fn arguments(&mut self, catalog: &Catalog, event: &TrackEvent<'_>) {
         let text = &mut self.text;
         text.push_str(r#","args":"#);
         let from = text.len();
-        if mark.fields.is_empty() {
+        if event.fields.is_empty() {
             text.push('{');
         } else {
-            let _ = write!(text, "{}", mark.fields.json(catalog, mark.site));
+            let _ = write!(text, "{}", event.fields.json(catalog, event.site));
             text.pop();
             text.push(',');
         }
-        for (name, datum) in mark.notes.iter().flatten() {
+        for (name, datum) in event.extras.iter().flatten() {
             let _ = write!(text, r#""{name}":{},"#, datum.json(catalog));
         }
         text.pop();
@@ -61,11 +61,11 @@ impl Events {
     }
 }
 
-impl Canvas for Events {
+impl TimelineSink for JsonEvents {
     fn process(&mut self, _: &Catalog, pid: u32, name: &str) {
         self.process = format!(r#","pid":{pid}"#);
         self.text.push_str("[\n");
-        Events::metadata(&mut self.text, &self.process, "process_name", name);
+        JsonEvents::metadata(&mut self.text, &self.process, "process_name", name);
         // Some viewers want a thread in every event.
         let _ = write!(self.process, r#","tid":{pid}"#);
     }
@@ -74,18 +74,18 @@ impl Canvas for Events {
         let place = thread.entry(&mut self.threads);
         *place = format!(r#","pid":{pid},"tid":{tid}"#);
         self.text.push_str(",\n");
-        Events::metadata(&mut self.text, place, "thread_name", name);
+        JsonEvents::metadata(&mut self.text, place, "thread_name", name);
     }
 
     /// The format has no tracks to describe: viewers group spans by name.
-    fn lane(&mut self, _: &Catalog, _: Lane, _: Task) {}
+    fn span_track(&mut self, _: &Catalog, _: SpanTrack, _: Task) {}
 
     #[inline]
-    fn mark(&mut self, catalog: &Catalog, mark: &Mark<'_>) {
+    fn event(&mut self, catalog: &Catalog, event: &TrackEvent<'_>) {
         // Formatting the time with `write!` would cost more than all the rest of the event.
         let (text, mut decimal) = (&mut self.text, itoa::Buffer::new());
         text.push_str(",\n{\"ph\":");
-        text.push_str(match (mark.track, mark.phase) {
+        text.push_str(match (event.track, event.phase) {
             (Track::Span(..), Phase::Begin) => r#""b""#,
             (Track::Span(..), Phase::End) => r#""e""#,
             (Track::Span(..), Phase::Instant) => r#""n""#,
@@ -94,7 +94,7 @@ impl Canvas for Events {
             (Track::Thread(_), Phase::Instant) => r#""i","s":"t""#,
             (Track::Process, Phase::Instant) => r#""i","s":"p""#,
         });
-        match mark.track {
+        match event.track {
             Track::Thread(thread) => text.push_str(thread.entry(&mut self.threads)),
             Track::Process => text.push_str(&self.process),
             Track::Span(span, _) => {
@@ -105,15 +105,15 @@ impl Canvas for Events {
             }
         }
         text.push_str(r#","ts":"#);
-        text.push_str(decimal.format(mark.time.0 / 1000));
+        text.push_str(decimal.format(event.time.0 / 1000));
         text.push('.');
-        text.push_str(&decimal.format(1000 + (mark.time.0 % 1000) as u16)[1..]);
-        match mark.label {
+        text.push_str(&decimal.format(1000 + (event.time.0 % 1000) as u16)[1..]);
+        match event.label {
             Some(label) => push_name(text, label, ""),
-            None => self.name(catalog, mark.site),
+            None => self.name(catalog, event.site),
         }
-        if !mark.fields.is_empty() || mark.notes.iter().any(Option::is_some) {
-            self.arguments(catalog, mark);
+        if !event.fields.is_empty() || event.extras.iter().any(Option::is_some) {
+            self.arguments(catalog, event);
         }
         self.text.push('}');
     }
@@ -132,7 +132,7 @@ fn push_string(text: &mut String, string: &str) {
     respell_backslashes(text, from);
 }
 
-/// Perfetto takes a string that ends in `\\` for one that goes on, and silently drops the rest of the file.
+/// Rewrites `\\` as `\u005c`. Perfetto misses the end of a string that ends in `\\`, and drops the rest of the file.
 fn respell_backslashes(text: &mut String, from: usize) {
     if text[from..].contains('\\') && text[from..].contains(r#"\\""#) {
         let json = text.split_off(from);
@@ -140,7 +140,7 @@ fn respell_backslashes(text: &mut String, from: usize) {
     }
 }
 
-/// Viewers hold numbers as doubles, and Perfetto shows `u64::MAX` as -1, so what they would change becomes a string.
+/// Turns integers over 2^53 into strings, because viewers hold numbers as doubles and Perfetto shows `u64::MAX` as -1.
 fn quote_large_integers(text: &mut String, from: usize, json: &mut String) {
     const EXACT: u128 = 1 << f64::MANTISSA_DIGITS;
     const DIGITS: usize = EXACT.ilog10() as usize + 1;

@@ -1,4 +1,4 @@
-//! Putting events out, and keeping the array closed.
+//! Writes the events, and keeps their JSON array closed.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -7,20 +7,20 @@ use std::path::Path;
 use aftertrace_core::files;
 use aftertrace_core::trace::{self, Batch, Catalog, Omissions};
 
-use super::events::Events;
+use super::events::JsonEvents;
 use crate::timeline::Timeline;
 
 const BUFFERED_BYTES: usize = 1 << 17;
 const CLOSING: &str = "\n]\n";
 
-/// Writes a trace as Chrome's JSON. It buffers, and puts out only whole events.
+/// Writes a trace as Chrome's JSON. It buffers, and writes only whole events.
 #[derive(Debug)]
 pub struct Writer<W = File> {
     stream: W,
     /// Moves the stream's position, if it can move.
     seek: Option<fn(&mut W, i64) -> io::Result<()>>,
     timeline: Timeline,
-    events: Events,
+    events: JsonEvents,
 }
 
 impl Writer {
@@ -40,11 +40,11 @@ impl Writer {
 impl<W: Write> Writer<W> {
     /// Writes to `stream`. The array lacks its `]` until the writer is finished, which the format allows.
     pub fn new(stream: W) -> Writer<W> {
-        Writer { stream, seek: None, timeline: Timeline::default(), events: Events::default() }
+        Writer { stream, seek: None, timeline: Timeline::default(), events: JsonEvents::default() }
     }
 
-    /// Where the stream can go back, closes the array too; the next events overwrite that.
-    fn put_out(&mut self) -> io::Result<()> {
+    /// Writes the buffered events. If the stream can seek, it also writes the `]`, which the next events overwrite.
+    fn write_buffered(&mut self) -> io::Result<()> {
         let text = &mut self.events.text;
         if text.is_empty() {
             return Ok(());
@@ -65,7 +65,7 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
         for record in batch.iter() {
             self.timeline.push(catalog, record, &mut self.events);
             if self.events.text.len() >= BUFFERED_BYTES {
-                self.put_out()?;
+                self.write_buffered()?;
             }
         }
         Ok(())
@@ -73,7 +73,7 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
 
     fn flush(&mut self, catalog: &Catalog) -> io::Result<()> {
         self.timeline.prepare(catalog, &mut self.events);
-        self.put_out()?;
+        self.write_buffered()?;
         self.stream.flush()
     }
 

@@ -15,19 +15,13 @@
 //! There is an event class for each site, kind of record and combination of value types. What TSDL cannot say, such
 //! as a site's file or that a string was a `char`, is in comments that other readers skip.
 
-mod notes;
+mod comments;
+mod constants;
+mod event_kind;
 mod read;
-mod role;
 mod tsdl;
 mod write;
 
 pub use read::Reader;
 pub(crate) use read::recognises;
 pub use write::Writer;
-
-const FORMAT: &str = "CTF";
-const METADATA_FILE: &str = "metadata";
-const PACKET_MAGIC: u32 = 0xC1FC_1FC1;
-/// The `tracer_name` of the traces that the [`Writer`] makes.
-const TRACER: &str = "aftertrace";
-const NANOS_PER_SECOND: u64 = 1_000_000_000;

@@ -1,4 +1,4 @@
-//! Putting packets together.
+//! Encodes packets.
 
 use std::fmt::Write;
 
@@ -7,17 +7,17 @@ use aftertrace_core::wire::text::prefix;
 
 use super::packet::{EPOCH, EVENT_MAGIC, METADATA_MAGIC, PREFIX, kind};
 
-/// Fits in a UDP datagram.
+/// The largest packet, chosen to fit in a UDP datagram.
 const MAX_PACKET: usize = 65_000;
-/// Heph's converter fails on longer packets, depending on where they are.
+/// Heph's converter can fail on a longer packet, depending on its offset in the file.
 const MAX_PLAIN_PACKET: usize = 128;
-/// An event packet with an empty description and no attributes.
+/// The size of an event packet with an empty description and no attributes.
 const EMPTY_EVENT: usize = 42;
 const CUT: &str = "…";
 
 /// Everything in an event packet before its description.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Head {
+pub(super) struct EventHeader {
     pub(super) stream: u32,
     pub(super) counter: u32,
     pub(super) substream: u64,
@@ -35,7 +35,7 @@ pub(super) struct Encoder {
     /// Whether to keep within what Heph's converter can take.
     pub(super) plain: bool,
     pub(super) out: Vec<u8>,
-    /// Where the last packet starts in `out`, and where it must end by.
+    /// Where the current packet starts in `out`, and the offset that it must not pass.
     start: usize,
     limit: usize,
     text: String,
@@ -45,20 +45,21 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    /// Starts a packet with `marks`, attributes that must not be left out.
+    /// Starts a packet. The description is cut if need be, so that the attributes in `extras` always fit.
     #[inline]
-    pub(super) fn begin(&mut self, head: Head, description: &str, marks: &[Option<(&str, &str)>]) {
+    pub(super) fn begin(&mut self, header: EventHeader, description: &str, extras: &[Option<(&str, &str)>]) {
         self.start = self.out.len();
         self.limit = self.start + if self.plain { MAX_PLAIN_PACKET } else { MAX_PACKET };
         let mut fixed = [0; EMPTY_EVENT - 2];
         fixed[..4].copy_from_slice(&EVENT_MAGIC);
-        fixed[8..12].copy_from_slice(&head.stream.to_be_bytes());
-        fixed[12..16].copy_from_slice(&head.counter.to_be_bytes());
-        fixed[16..].copy_from_slice([head.substream, head.start.0, head.end.0].map(u64::to_be_bytes).as_flattened());
+        fixed[8..12].copy_from_slice(&header.stream.to_be_bytes());
+        fixed[12..16].copy_from_slice(&header.counter.to_be_bytes());
+        fixed[16..]
+            .copy_from_slice([header.substream, header.start.0, header.end.0].map(u64::to_be_bytes).as_flattened());
         self.out.extend_from_slice(&fixed);
-        let reserved: usize = marks.iter().flatten().map(|(name, value)| 2 + name.len() + 1 + 2 + value.len()).sum();
+        let reserved: usize = extras.iter().flatten().map(|(name, value)| 2 + name.len() + 1 + 2 + value.len()).sum();
         self.string(description, false, self.limit - reserved);
-        for (name, value) in marks.iter().flatten() {
+        for (name, value) in extras.iter().flatten() {
             self.string(name, false, self.limit);
             self.out.push(kind::STRING);
             self.string(value, false, self.limit);
@@ -97,7 +98,7 @@ impl Encoder {
         self.out.push(kind | kind::ARRAY);
         let count_at = self.out.len();
         self.out.extend([0; 2]);
-        // An item takes two bytes or more, so the packet is full before the count is.
+        // An item takes two bytes or more, so the packet fills up before the count can overflow.
         let (mut count, mut cut) = (0u16, items.is_cut());
         for (_, item) in items {
             let before = self.out.len();
@@ -139,7 +140,7 @@ impl Encoder {
             _ => {
                 let mut text = std::mem::take(&mut self.text);
                 text.clear();
-                // A `String` takes everything.
+                // Writing to a `String` cannot fail.
                 let _ = write!(text, "{}", datum.display(catalog));
                 self.string(&text, false, self.limit);
                 self.text = text;
@@ -150,23 +151,23 @@ impl Encoder {
         self.out.extend_from_slice(&word.to_be_bytes());
     }
 
-    /// Adds a string, shortened to end by `limit` if that leaves room for the mark of a cut.
+    /// Adds a string. If it would pass `limit`, it is cut and ends in an ellipsis.
     #[inline]
     fn string(&mut self, mut text: &str, cut: bool, limit: usize) {
         let room = limit.saturating_sub(self.out.len() + 2);
-        let mut mark = if cut { CUT } else { "" };
-        let mut changed = text.len() + mark.len() > room;
+        let mut ellipsis = if cut { CUT } else { "" };
+        let mut changed = text.len() + ellipsis.len() > room;
         if changed {
-            (text, mark) = (prefix(text, room.saturating_sub(CUT.len())), CUT);
+            (text, ellipsis) = (prefix(text, room.saturating_sub(CUT.len())), CUT);
         }
-        self.out.extend_from_slice(&((text.len() + mark.len()) as u16).to_be_bytes());
+        self.out.extend_from_slice(&((text.len() + ellipsis.len()) as u16).to_be_bytes());
         let at = self.out.len();
         self.out.extend_from_slice(text.as_bytes());
-        if !mark.is_empty() {
-            self.out.extend_from_slice(mark.as_bytes());
+        if !ellipsis.is_empty() {
+            self.out.extend_from_slice(ellipsis.as_bytes());
         }
         if self.plain {
-            // The converter puts text into JSON as it is.
+            // Heph's converter copies text into JSON without escaping it.
             for byte in &mut self.out[at..] {
                 let safe = match *byte {
                     b'"' => b'\'',

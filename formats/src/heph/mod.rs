@@ -11,16 +11,16 @@
 //!
 //! Integers are big-endian, and a size counts the whole packet. An event is written when it ends.
 //!
-//! A stream is a thread and a substream is an async task. What the format has no place for travels under names that
-//! start with `@`: the events `@process`, `@thread` and `@lost`, and the attributes `@start` and `@outcome`.
+//! A stream is a thread and a substream is an async task. Facts that the format has no place for use names that start
+//! with `@`: the events `@process`, `@thread` and `@lost`, and the attributes `@start` and `@outcome`.
 
 mod encode;
+mod index;
 mod network;
 mod order;
 mod packet;
 mod pages;
 mod read;
-mod survey;
 mod write;
 
 pub use read::Reader;

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use super::packet;
 
-/// Packets that find this much waiting are dropped.
+/// Packets are dropped while this many bytes are waiting to be sent.
 const MAX_BACKLOG: usize = 4 << 20;
-/// How long a send or flush waits. After one that ran out of time, none waits until the receiver has caught up.
-const PATIENCE: Duration = Duration::from_millis(50);
+/// How long a send or flush waits. After a timeout, sends do not wait at all until the receiver has caught up.
+const SEND_TIMEOUT: Duration = Duration::from_millis(50);
 /// How long the last flush waits.
-const LAST_PATIENCE: Duration = Duration::from_millis(500);
+const FINAL_TIMEOUT: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_micros(200);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The time between attempts to connect, and between epochs for a UDP receiver that may have started late.
@@ -26,14 +26,14 @@ pub(super) enum Protocol {
 }
 
 #[derive(Debug)]
-enum Link {
+enum Connection {
     Down {
         retry_at: Instant,
     },
-    Connecting(Receiver<io::Result<Link>>),
-    /// With how much of the epoch packet has been sent.
+    Connecting(Receiver<io::Result<Connection>>),
+    /// The socket, and how many bytes of the epoch packet have been sent on it.
     Tcp(TcpStream, usize),
-    /// With when the epoch packet is due.
+    /// The socket, and when the epoch packet must next be sent.
     Udp(UdpSocket, Instant),
 }
 
@@ -41,7 +41,7 @@ enum Link {
 pub(super) struct Sender {
     protocol: Protocol,
     address: String,
-    link: Link,
+    connection: Connection,
     /// The packet that opens every connection.
     pub(super) epoch: Vec<u8>,
     /// Whole packets.
@@ -57,11 +57,11 @@ impl Sender {
         if !address.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok()) {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("{address:?} is not HOST:PORT")));
         }
-        let (link, address) = (Link::Down { retry_at: Instant::now() }, address.to_owned());
+        let (connection, address) = (Connection::Down { retry_at: Instant::now() }, address.to_owned());
         Ok(Sender {
             protocol,
             address,
-            link,
+            connection,
             epoch: Vec::new(),
             backlog: Vec::new(),
             sent: 0,
@@ -75,21 +75,21 @@ impl Sender {
         let kept = whole_packets(packets, MAX_BACKLOG.saturating_sub(self.backlog.len()));
         self.backlog.extend_from_slice(&packets[..kept]);
         self.dropped += sizes(&packets[kept..]).count() as u64;
-        self.drain(if self.behind { Duration::ZERO } else { PATIENCE });
+        self.drain(if self.behind { Duration::ZERO } else { SEND_TIMEOUT });
     }
 
-    /// Gives the receiver a last chance, and hangs up.
+    /// Tries once more to send the backlog, and closes the connection.
     pub(super) fn finish(&mut self) {
-        if let Link::Down { retry_at } = &mut self.link {
+        if let Connection::Down { retry_at } = &mut self.connection {
             *retry_at = Instant::now();
         }
-        self.drain(LAST_PATIENCE);
+        self.drain(FINAL_TIMEOUT);
         self.dropped += sizes(&std::mem::take(&mut self.backlog)).count() as u64;
-        (self.link, self.sent) = (Link::Down { retry_at: Instant::now() }, 0);
+        (self.connection, self.sent) = (Connection::Down { retry_at: Instant::now() }, 0);
     }
 
-    fn drain(&mut self, patience: Duration) {
-        let deadline = Instant::now() + patience;
+    fn drain(&mut self, timeout: Duration) {
+        let deadline = Instant::now() + timeout;
         loop {
             match self.step() {
                 Ok(()) => break,
@@ -100,7 +100,7 @@ impl Sender {
                     thread::sleep(POLL);
                 }
                 Err(_) => {
-                    self.link = Link::Down { retry_at: Instant::now() + REPEAT };
+                    self.connection = Connection::Down { retry_at: Instant::now() + REPEAT };
                     break;
                 }
             }
@@ -108,39 +108,40 @@ impl Sender {
         let done = if self.sent == self.backlog.len() { self.sent } else { whole_packets(&self.backlog, self.sent) };
         self.backlog.drain(..done);
         // The next connection must start at the start of a packet.
-        self.sent = if matches!(self.link, Link::Tcp(..)) { self.sent - done } else { 0 };
+        self.sent = if matches!(self.connection, Connection::Tcp(..)) { self.sent - done } else { 0 };
         self.behind = !self.backlog.is_empty();
     }
 
-    /// Does all that can be done without waiting.
+    /// Connects and sends as far as is possible without blocking.
     fn step(&mut self) -> io::Result<()> {
         loop {
-            match &mut self.link {
-                Link::Down { retry_at } if Instant::now() < *retry_at => return Ok(()),
-                Link::Down { .. } => {
+            match &mut self.connection {
+                Connection::Down { retry_at } if Instant::now() < *retry_at => return Ok(()),
+                Connection::Down { .. } => {
                     // Looking up a name and connecting both block, so they get a thread.
                     let (protocol, address, (done, result)) = (self.protocol, self.address.clone(), mpsc::channel());
                     let attempt = move || drop(done.send(connect(protocol, &address)));
                     thread::Builder::new().name("aftertrace-heph".into()).spawn(attempt).map_err(io::Error::other)?;
-                    self.link = Link::Connecting(result);
+                    self.connection = Connection::Connecting(result);
                 }
-                Link::Connecting(result) => match result.try_recv() {
-                    Ok(link) => self.link = link.map_err(io::Error::other)?,
+                Connection::Connecting(result) => match result.try_recv() {
+                    Ok(connection) => self.connection = connection.map_err(io::Error::other)?,
                     Err(TryRecvError::Empty) => return Err(io::ErrorKind::WouldBlock.into()),
                     Err(TryRecvError::Disconnected) => return Err(io::ErrorKind::NotConnected.into()),
                 },
-                Link::Tcp(stream, greeted) => {
-                    write_from(stream, &self.epoch, greeted)?;
+                Connection::Tcp(stream, epoch_sent) => {
+                    write_from(stream, &self.epoch, epoch_sent)?;
                     return write_from(stream, &self.backlog, &mut self.sent);
                 }
-                Link::Udp(socket, epoch_due) => {
+                Connection::Udp(socket, epoch_due) => {
                     if Instant::now() >= *epoch_due && socket.send(&self.epoch).is_ok() {
                         *epoch_due = Instant::now() + REPEAT;
                     }
                     for size in sizes(&self.backlog[self.sent..]) {
                         match socket.send(&self.backlog[self.sent..][..size]) {
                             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Err(error),
-                            // What was refused is the packet before, or the epoch. This one waits for the next attempt.
+                            // The refusal is of the previous packet or the epoch. This packet waits for the next
+                            // attempt.
                             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
                                 self.dropped += u64::from(self.sent > 0);
                                 return Err(error);
@@ -157,13 +158,13 @@ impl Sender {
     }
 }
 
-fn connect(protocol: Protocol, address: &str) -> io::Result<Link> {
+fn connect(protocol: Protocol, address: &str) -> io::Result<Connection> {
     let attempt = |address: SocketAddr| match protocol {
         Protocol::Tcp => {
             let stream = TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)?;
             stream.set_nodelay(true)?;
             stream.set_nonblocking(true)?;
-            Ok(Link::Tcp(stream, 0))
+            Ok(Connection::Tcp(stream, 0))
         }
         Protocol::Udp => {
             let any: IpAddr =
@@ -171,7 +172,7 @@ fn connect(protocol: Protocol, address: &str) -> io::Result<Link> {
             let socket = UdpSocket::bind((any, 0))?;
             socket.connect(address)?;
             socket.set_nonblocking(true)?;
-            Ok(Link::Udp(socket, Instant::now()))
+            Ok(Connection::Udp(socket, Instant::now()))
         }
     };
     let mut result = Err(io::ErrorKind::AddrNotAvailable.into());
@@ -181,7 +182,7 @@ fn connect(protocol: Protocol, address: &str) -> io::Result<Link> {
     result
 }
 
-/// Writes `bytes` from `done` on, and keeps count there.
+/// Writes `bytes` from offset `done`, and advances `done` past what was written.
 fn write_from(stream: &mut TcpStream, bytes: &[u8], done: &mut usize) -> io::Result<()> {
     while *done < bytes.len() {
         match stream.write(&bytes[*done..])? {
@@ -197,7 +198,7 @@ fn sizes(mut packets: &[u8]) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || packets.split_off(..packet::size(packets)?).map(<[u8]>::len))
 }
 
-/// The size of the first packets, as many as fit in `limit`.
+/// The total size of the leading packets that fit in `limit` bytes.
 fn whole_packets(packets: &[u8], limit: usize) -> usize {
     if packets.len() <= limit {
         return packets.len();

@@ -1,4 +1,4 @@
-//! Taking a packet apart.
+//! Parses packets.
 
 use aftertrace_core::trace::{Datum, Fields, FieldsBuf, Text};
 
@@ -6,9 +6,9 @@ pub(super) const FORMAT: &str = "Heph";
 pub(super) const METADATA_MAGIC: [u8; 4] = 0x75d1_1d4d_u32.to_be_bytes();
 pub(super) const EVENT_MAGIC: [u8; 4] = 0xc1fc_1fb7_u32.to_be_bytes();
 pub(super) const EPOCH: &str = "epoch";
-/// The magic and the size.
+/// The length of the magic number and the size field that start every packet.
 pub(super) const PREFIX: usize = 8;
-/// A counter that is this far ahead is taken to be behind: the packet came late, or twice.
+/// A counter that seems this far ahead has really wrapped from behind: its packet came late, or twice.
 pub(super) const COUNTER_BEHIND: u32 = 1 << 31;
 
 /// The types of attributes.
@@ -20,7 +20,7 @@ pub(super) mod kind {
     pub(crate) const ARRAY: u8 = 0x80;
 }
 
-/// The events and attributes that are ours.
+/// The names of the events and attributes that our writer adds.
 pub(super) mod ours {
     pub(crate) const PROCESS: &str = "@process";
     pub(crate) const THREAD: &str = "@thread";
@@ -65,9 +65,9 @@ pub(super) struct Attribute<'a> {
 }
 
 impl<'a> Packet<'a> {
-    /// Takes exactly one packet. An event's attributes are not looked at.
+    /// Parses `bytes`, which must be exactly one packet. An event's attributes are not validated.
     pub(super) fn parse(bytes: &'a [u8]) -> Option<Packet<'a>> {
-        let mut rest = Rest(bytes.get(PREFIX..)?);
+        let mut rest = Unread(bytes.get(PREFIX..)?);
         if bytes.starts_with(&METADATA_MAGIC) {
             let is_epoch = rest.string()? == EPOCH.as_bytes();
             return Some(if is_epoch { Packet::Epoch(rest.word()?) } else { Packet::UnknownOption });
@@ -86,8 +86,8 @@ impl<'a> Packet<'a> {
 
 impl<'a> Event<'a> {
     /// Whether it ends no earlier than it starts, and its attributes fill the packet exactly.
-    pub(super) fn is_sound(&self) -> bool {
-        let mut rest = Rest(self.attributes);
+    pub(super) fn is_valid(&self) -> bool {
+        let mut rest = Unread(self.attributes);
         while !rest.0.is_empty() {
             if rest.attribute().is_none() {
                 return false;
@@ -97,7 +97,7 @@ impl<'a> Event<'a> {
     }
 
     pub(super) fn attributes(&self) -> impl Iterator<Item = Attribute<'a>> + use<'a> {
-        let mut rest = Rest(self.attributes);
+        let mut rest = Unread(self.attributes);
         std::iter::from_fn(move || rest.attribute())
     }
 
@@ -113,21 +113,21 @@ impl<'a> Event<'a> {
         str::from_utf8(self.find(name, kind::STRING)?.string()?).ok()
     }
 
-    fn find(&self, name: &str, kind: u8) -> Option<Rest<'a>> {
+    fn find(&self, name: &str, kind: u8) -> Option<Unread<'a>> {
         self.attributes()
             .find(|found| found.name == name.as_bytes() && found.kind == kind)
-            .map(|found| Rest(found.value))
+            .map(|found| Unread(found.value))
     }
 }
 
 impl Attribute<'_> {
-    /// Whether it says something about the event, and is not one of its values.
+    /// Whether our writer added this attribute, so that it is not one of the program's values.
     pub(super) fn is_ours(&self) -> bool {
         self.name == ours::START.as_bytes() || self.name == ours::OUTCOME.as_bytes()
     }
 
     pub(super) fn push_to(&self, values: &mut FieldsBuf, slot: u16) {
-        let mut rest = Rest(self.value);
+        let mut rest = Unread(self.value);
         if self.kind & kind::ARRAY == 0 {
             return values.push(slot, rest.scalar(self.kind).unwrap_or(Datum::Elided));
         }
@@ -140,9 +140,9 @@ impl Attribute<'_> {
 }
 
 /// The part of a packet that has not been read.
-struct Rest<'a>(&'a [u8]);
+struct Unread<'a>(&'a [u8]);
 
-impl<'a> Rest<'a> {
+impl<'a> Unread<'a> {
     fn take<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.0.split_off(..N)?.try_into().ok()
     }

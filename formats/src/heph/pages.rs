@@ -1,14 +1,14 @@
-//! Reading here and there in a file, mostly near where it was last read.
+//! Cached random access to a file, for reads that are mostly near earlier ones.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
 use super::packet::{self, PREFIX};
 
-/// A packet that claims more is damage.
+/// A packet that claims a larger size is treated as damage.
 pub(super) const MAX_PACKET: usize = 1 << 20;
 const PAGE: u64 = 16 << 10;
 const PAGES: u64 = 128;
-/// Read beyond a page, so that a packet that starts in it seldom needs a second read.
+/// Extra bytes read after each page, so that a packet that starts in the page seldom needs a second read.
 const OVERLAP: usize = 1 << 10;
 
 /// A file behind a small cache.
@@ -53,7 +53,7 @@ impl<R: Read + Seek> Pages<R> {
         Ok(bytes.get(within..bytes.len().min(within + count)).unwrap_or_default())
     }
 
-    /// The packet at `offset`, which was found sound before.
+    /// The packet at `offset`, which the first pass found to be valid.
     pub(super) fn packet(&mut self, offset: u64) -> io::Result<&[u8]> {
         let size = packet::size(self.get(offset, PREFIX)?).filter(|size| (PREFIX..=MAX_PACKET).contains(size));
         let bytes = self.get(offset, size.unwrap_or(0))?;

@@ -13,10 +13,10 @@ use aftertrace_core::trace::{
     ThreadId,
 };
 
-use super::order::{Key, Order};
+use super::index::{self, FileIndex};
+use super::order::{EventKey, EventOrder};
 use super::packet::{Event, Packet, ours};
 use super::pages::Pages;
-use super::survey::{self, Survey};
 
 /// Reads Heph traces.
 ///
@@ -24,37 +24,37 @@ use super::survey::{self, Survey};
 /// are also on their thread's stack while they last.
 ///
 /// The file is read more than once. Besides the spans that are open at one time, the reader holds at most 30 MiB, and
-/// 500 bytes for each 256 KiB of the file or damaged place in it.
+/// 600 bytes for each 256 KiB of the file or damaged place in it.
 #[derive(Debug)]
 pub struct Reader<R> {
     pages: Pages<R>,
-    survey: Survey,
-    order: Order,
+    index: FileIndex,
+    order: EventOrder,
     /// The next event to start.
-    next: Option<Key>,
-    spans: Spans,
+    next: Option<EventKey>,
+    spans: SpanBuilder,
 }
 
-/// A span that has begun. They sort by end, the inner first.
+/// The end of a span that is still open. These sort by time, and on a tie the inner span comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Begun {
+struct PendingEnd {
     end: Nanos,
     span: Reverse<SpanId>,
     site: SiteId,
     thread: ThreadId,
     substream: u64,
-    /// Its place in [`Outcome::ALL`].
+    /// The outcome's index in [`Outcome::ALL`].
     outcome: u8,
 }
 
 #[derive(Debug, Default)]
-struct Spans {
+struct SpanBuilder {
     assembler: Assembler,
     count: u64,
-    ends: BinaryHeap<Reverse<Begun>>,
-    /// For each substream with open spans, those that nest, with their ends.
-    nests: HashMap<(ThreadId, u64), Vec<(Nanos, SpanId)>>,
-    spare_nests: Vec<Vec<(Nanos, SpanId)>>,
+    ends: BinaryHeap<Reverse<PendingEnd>>,
+    /// For each substream, its open spans that nest in one another, with their end times, the outermost first.
+    stacks: HashMap<(ThreadId, u64), Vec<(Nanos, SpanId)>>,
+    spare_stacks: Vec<Vec<(Nanos, SpanId)>>,
     values: FieldsBuf,
 }
 
@@ -69,20 +69,20 @@ impl Reader<File> {
 }
 
 impl<R: Read + Seek> Reader<R> {
-    /// Goes through `file` once, to learn its names and where its events are.
+    /// Reads through `file` once, to index its names and events.
     ///
     /// # Errors
-    /// When it cannot be read, or has bytes but no sound packet.
+    /// When it cannot be read, or is not empty but has no valid packet.
     pub fn new(file: R) -> Result<Reader<R>, Error> {
         let mut pages = Pages::new(file)?;
-        let mut survey = Survey::of(&mut pages)?;
-        let (blocks, mut gaps) = (std::mem::take(&mut survey.blocks), std::mem::take(&mut survey.gaps));
-        let mut order = Order::new(blocks.into_iter().map(|block| (block, survey.shift(block.epoch))));
-        gaps.iter_mut().for_each(|gap| gap.time = gap.time.saturating_add(survey.shift(gap.epoch)));
+        let mut index = FileIndex::of(&mut pages)?;
+        let (blocks, mut gaps) = (std::mem::take(&mut index.blocks), std::mem::take(&mut index.gaps));
+        let mut order = EventOrder::new(blocks.into_iter().map(|block| (block, index.shift(block.epoch))));
+        gaps.iter_mut().for_each(|gap| gap.time = gap.time.saturating_add(index.shift(gap.epoch)));
         gaps.sort_by_key(|gap| Reverse(gap.time));
-        survey.gaps = gaps;
+        index.gaps = gaps;
         let next = order.next(&mut pages)?;
-        Ok(Reader { pages, survey, order, next, spans: Spans::default() })
+        Ok(Reader { pages, index, order, next, spans: SpanBuilder::default() })
     }
 }
 
@@ -91,20 +91,20 @@ impl<R: Read + Seek> trace::Reader for Reader<R> {
         batch.clear();
         while !batch.is_full() {
             let next_start = self.next.map_or(u64::MAX, |key| key.start);
-            let next_gap = self.survey.gaps.last().map_or(u64::MAX, |gap| gap.time);
+            let next_gap = self.index.gaps.last().map_or(u64::MAX, |gap| gap.time);
             if self.spans.end_one(batch, Nanos(next_start.min(next_gap))) {
                 continue;
             }
-            if let Some(gap) = self.survey.gaps.pop_if(|gap| gap.time <= next_start) {
+            if let Some(gap) = self.index.gaps.pop_if(|gap| gap.time <= next_start) {
                 let lost = Kind::Lost { count: gap.count, cause: LossCause::Unknown };
                 self.spans.assembler.push(batch, Record::new(Nanos(gap.time), gap.thread, lost));
                 continue;
             }
             let Some(key) = self.next else { break };
             if let Some(Packet::Event(event)) = Packet::parse(self.pages.packet(key.offset())?)
-                && let Some(thread) = self.survey.thread(event.stream).filter(|_| survey::is_record(&event))
+                && let Some(thread) = self.index.thread(event.stream).filter(|_| index::is_record(&event))
             {
-                self.spans.take(batch, &self.survey, thread, &Event { start: key.start, end: key.end.0, ..event });
+                self.spans.take(batch, &self.index, thread, &Event { start: key.start, end: key.end.0, ..event });
             }
             self.next = self.order.next(&mut self.pages)?;
         }
@@ -112,18 +112,18 @@ impl<R: Read + Seek> trace::Reader for Reader<R> {
     }
 
     fn catalog(&self) -> &Catalog {
-        &self.survey.catalog
+        &self.index.catalog
     }
 }
 
-impl Spans {
-    fn take(&mut self, out: &mut Batch, survey: &Survey, thread: ThreadId, event: &Event<'_>) {
+impl SpanBuilder {
+    fn take(&mut self, out: &mut Batch, index: &FileIndex, thread: ThreadId, event: &Event<'_>) {
         let (time, end, substream) = (Nanos(event.start), Nanos(event.end), event.substream);
-        if let Some(count) = survey::lost_count(event) {
+        if let Some(count) = index::lost_count(event) {
             let cause = event.text("cause").and_then(LossCause::named).unwrap_or(LossCause::Unknown);
             return self.assembler.push(out, Record::new(time, thread, Kind::Lost { count, cause }));
         }
-        let description = survey.descriptions.get(event.description);
+        let description = index.descriptions.get(event.description);
         let site = description.map_or(SiteId::UNKNOWN, |description| description.site);
         self.values.clear();
         for attribute in event.attributes() {
@@ -132,16 +132,17 @@ impl Spans {
             }
         }
         let fields = self.values.as_fields();
-        if !survey::is_span(event) {
-            let parent = self.nests.get(&(thread, substream)).and_then(|nest| nest.last()).map(|&(_, span)| span);
+        if !index::is_span(event) {
+            let parent = self.stacks.get(&(thread, substream)).and_then(|stack| stack.last()).map(|&(_, span)| span);
             return self.assembler.push(out, Record { time, thread, kind: Kind::Event { site, parent }, fields });
         }
         let span = SpanId(NonZeroU64::MIN.saturating_add(self.count));
         self.count += 1;
-        let nest = self.nests.entry((thread, substream)).or_insert_with(|| self.spare_nests.pop().unwrap_or_default());
-        while nest.pop_if(|outer| outer.0 < end).is_some() {}
-        let parent = nest.last().map(|&(_, span)| span);
-        nest.push((end, span));
+        let stack =
+            self.stacks.entry((thread, substream)).or_insert_with(|| self.spare_stacks.pop().unwrap_or_default());
+        while stack.pop_if(|outer| outer.0 < end).is_some() {}
+        let parent = stack.last().map(|&(_, span)| span);
+        stack.push((end, span));
 
         let (start, outcome) = (event.text(ours::START), event.text(ours::OUTCOME));
         let start = start.and_then(Start::named).unwrap_or(Start::Recorded);
@@ -151,27 +152,27 @@ impl Spans {
             self.assembler.push(out, Record::new(time, thread, Kind::Resume { site, span, start }));
         }
         if Outcome::ALL[usize::from(outcome)] != Outcome::Unfinished {
-            self.ends.push(Reverse(Begun { end, span: Reverse(span), site, thread, substream, outcome }));
+            self.ends.push(Reverse(PendingEnd { end, span: Reverse(span), site, thread, substream, outcome }));
         }
     }
 
     /// Ends the next span that ends no later than `limit`, and says whether there was one.
     fn end_one(&mut self, out: &mut Batch, limit: Nanos) -> bool {
-        let Some(&Reverse(begun)) = self.ends.peek().filter(|next| next.0.end <= limit) else { return false };
+        let Some(&Reverse(pending)) = self.ends.peek().filter(|next| next.0.end <= limit) else { return false };
         self.ends.pop();
-        let Begun { end, span: Reverse(span), site, thread, substream, outcome } = begun;
+        let PendingEnd { end, span: Reverse(span), site, thread, substream, outcome } = pending;
         let outcome = Outcome::ALL[usize::from(outcome)];
         if substream == 0 {
             self.assembler.push(out, Record::new(end, thread, Kind::Suspend { site, span, outcome, above: 0 }));
         }
         self.assembler.push(out, Record::new(end, thread, Kind::End { site, span, outcome }));
-        if let Entry::Occupied(mut nest) = self.nests.entry((thread, substream)) {
-            // It is gone already if a later span outlasted it.
-            if let Ok(depth) = nest.get().binary_search_by_key(&span, |&(_, span)| span) {
-                nest.get_mut().truncate(depth);
+        if let Entry::Occupied(mut stack) = self.stacks.entry((thread, substream)) {
+            // The span has left the stack already if a later span outlasted it.
+            if let Ok(depth) = stack.get().binary_search_by_key(&span, |&(_, span)| span) {
+                stack.get_mut().truncate(depth);
             }
-            if nest.get().is_empty() {
-                self.spare_nests.push(nest.remove());
+            if stack.get().is_empty() {
+                self.spare_stacks.push(stack.remove());
             }
         }
         true

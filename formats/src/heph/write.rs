@@ -10,11 +10,11 @@ use aftertrace_core::trace::{
     Start, ThreadId, Tracker,
 };
 
-use super::encode::{Encoder, Head, epoch_packet};
+use super::encode::{Encoder, EventHeader, epoch_packet};
 use super::network::{Protocol, Sender};
 use super::packet::{COUNTER_BEHIND, ours};
 
-/// Packets are put out when there is this much of them.
+/// Packets are written once this many bytes of them are buffered.
 const CHUNK: usize = 256 << 10;
 /// The stream of `@process`, in a trace that has no thread yet.
 const NO_STREAM: u32 = u32::MAX;
@@ -25,13 +25,13 @@ const NO_STREAM: u32 = u32::MAX;
 /// [`finish`](trace::Writer::finish) writes it as unfinished.
 #[derive(Debug)]
 pub struct Writer<W> {
-    sink: Sink<W>,
+    transport: Transport<W>,
     started: bool,
     now: Nanos,
-    open: Tracker<Frame, Work>,
-    /// Memory for the values of calls and spans to come.
+    open: Tracker<CallOrPoll, Interval>,
+    /// Buffers to reuse for the values of later calls and spans.
     spare_values: Vec<Vec<u8>>,
-    events: Events,
+    events: EventWriter,
     polls: u64,
     links: u64,
     memory_records: u64,
@@ -39,14 +39,14 @@ pub struct Writer<W> {
 }
 
 #[derive(Debug)]
-enum Sink<W> {
+enum Transport<W> {
     Stream(W),
     Network(Sender),
 }
 
 /// A call or span that has begun.
 #[derive(Debug)]
-struct Work {
+struct Interval {
     site: SiteId,
     thread: ThreadId,
     since: Nanos,
@@ -57,22 +57,22 @@ struct Work {
 }
 
 #[derive(Debug)]
-enum Frame {
-    Call(Work),
+enum CallOrPoll {
+    Call(Interval),
     Poll { task: u64 },
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Stream {
+struct StreamCounter {
     id: u32,
     counter: u32,
 }
 
-/// Makes the packets, and counts them by stream.
+/// Encodes the packets, and keeps each stream's counter.
 #[derive(Debug, Default)]
-struct Events {
+struct EventWriter {
     encoder: Encoder,
-    streams: Vec<Option<Stream>>,
+    streams: Vec<Option<StreamCounter>>,
 }
 
 impl Writer<File> {
@@ -88,13 +88,13 @@ impl Writer<File> {
 impl Writer<io::Sink> {
     /// Sends to `HOST:PORT` over TCP, connecting in the background and again whenever the connection is lost.
     ///
-    /// No call waits for the receiver longer than 50 ms, but for half a second at the end. Up to 4 MiB of packets wait
-    /// for it; later ones are dropped and counted, and their streams' counters show the gap.
+    /// No call waits for the receiver longer than 50 ms, except `finish`, which waits half a second. Up to 4 MiB of
+    /// packets are queued; later ones are dropped and counted, and their streams' counters show the gap.
     ///
     /// # Errors
     /// When `address` is not of that form.
     pub fn tcp(address: &str) -> io::Result<Writer<io::Sink>> {
-        Sender::new(Protocol::Tcp, address).map(|sender| Writer::with_sink(Sink::Network(sender)))
+        Sender::new(Protocol::Tcp, address).map(|sender| Writer::with_transport(Transport::Network(sender)))
     }
 
     /// As [`tcp`](Self::tcp), with a datagram for each packet. The epoch is repeated every second.
@@ -102,14 +102,14 @@ impl Writer<io::Sink> {
     /// # Errors
     /// When `address` is not `HOST:PORT`.
     pub fn udp(address: &str) -> io::Result<Writer<io::Sink>> {
-        Sender::new(Protocol::Udp, address).map(|sender| Writer::with_sink(Sink::Network(sender)))
+        Sender::new(Protocol::Udp, address).map(|sender| Writer::with_transport(Transport::Network(sender)))
     }
 }
 
 impl<W: Write> Writer<W> {
     /// Writes to `stream`.
     pub fn new(stream: W) -> Writer<W> {
-        Writer::with_sink(Sink::Stream(stream))
+        Writer::with_transport(Transport::Stream(stream))
     }
 
     /// The same writer, keeping within what Heph's converter can take: packets of up to 128 bytes, no arrays, no NaN
@@ -120,14 +120,14 @@ impl<W: Write> Writer<W> {
         self
     }
 
-    fn with_sink(sink: Sink<W>) -> Writer<W> {
+    fn with_transport(transport: Transport<W>) -> Writer<W> {
         Writer {
-            sink,
+            transport,
             started: false,
             now: Nanos(0),
             open: Tracker::default(),
             spare_values: Vec::new(),
-            events: Events::default(),
+            events: EventWriter::default(),
             polls: 0,
             links: 0,
             memory_records: 0,
@@ -140,9 +140,9 @@ impl<W: Write> Writer<W> {
             return;
         }
         let epoch = epoch_packet(catalog.process.started_unix_ns);
-        match &mut self.sink {
-            Sink::Stream(_) => self.events.encoder.out = epoch,
-            Sink::Network(sender) => sender.epoch = epoch,
+        match &mut self.transport {
+            Transport::Stream(_) => self.events.encoder.out = epoch,
+            Transport::Network(sender) => sender.epoch = epoch,
         }
         self.events.process(catalog);
     }
@@ -152,46 +152,48 @@ impl<W: Write> Writer<W> {
         let Record { time, thread, kind, fields } = record;
         self.now = time;
         let top = self.open.stack(thread).last();
-        let current_task = top.map_or(0, |(Frame::Call(Work { task, .. }) | Frame::Poll { task })| *task);
-        let task_of = |span: SpanId| self.open.span(span).map(|work| work.task);
-        let mut work = |site, start, task| {
+        let current_task = top.map_or(0, |(CallOrPoll::Call(Interval { task, .. }) | CallOrPoll::Poll { task })| *task);
+        let task_of = |span: SpanId| self.open.span(span).map(|interval| interval.task);
+        let mut interval = |site, start, task| {
             let mut values = Vec::new();
             if !fields.is_empty() {
                 values = self.spare_values.pop().unwrap_or_default();
                 fields.as_bytes().clone_into(&mut values);
             }
-            Work { site, thread, since: time, start, task, values }
+            Interval { site, thread, since: time, start, task, values }
         };
         match kind {
-            Kind::Enter { site, start } => self.open.push(thread, Frame::Call(work(site, start, current_task))),
+            Kind::Enter { site, start } => {
+                self.open.push(thread, CallOrPoll::Call(interval(site, start, current_task)))
+            }
             Kind::Resume { span, .. } => {
-                self.open.push(thread, Frame::Poll { task: task_of(span).unwrap_or(span.get()) });
+                self.open.push(thread, CallOrPoll::Poll { task: task_of(span).unwrap_or(span.get()) });
                 self.polls += 1;
             }
             Kind::Exit { outcome, above, .. } | Kind::Suspend { outcome, above, .. } => {
-                if let Some(Frame::Call(work)) = self.open.pop(thread, above) {
-                    self.close(catalog, work, outcome, fields);
+                if let Some(CallOrPoll::Call(interval)) = self.open.pop(thread, above) {
+                    self.close(catalog, interval, outcome, fields);
                 }
             }
             Kind::Begin { site, span, parent, start } => {
-                self.open.begin(span, work(site, start, parent.and_then(task_of).unwrap_or(span.get())));
+                self.open.begin(span, interval(site, start, parent.and_then(task_of).unwrap_or(span.get())));
             }
             Kind::Update { span, .. } => {
-                if let Some(work) = self.open.span_mut(span) {
-                    let mut values = FieldsBuf::from(Fields::from_bytes(&work.values));
+                if let Some(interval) = self.open.span_mut(span) {
+                    let mut values = FieldsBuf::from(Fields::from_bytes(&interval.values));
                     values.update(fields);
-                    values.as_fields().as_bytes().clone_into(&mut work.values);
+                    values.as_fields().as_bytes().clone_into(&mut interval.values);
                 }
             }
             Kind::End { span, outcome, .. } => {
-                if let Some(work) = self.open.end(span) {
-                    self.close(catalog, work, outcome, fields);
+                if let Some(interval) = self.open.end(span) {
+                    self.close(catalog, interval, outcome, fields);
                 }
             }
             Kind::Event { site, parent } => {
-                let head =
-                    self.events.head(catalog, thread, parent.and_then(task_of).unwrap_or(current_task), time, time);
-                self.events.event(catalog, head, site, &[], [fields, Fields::EMPTY]);
+                let header =
+                    self.events.header(catalog, thread, parent.and_then(task_of).unwrap_or(current_task), time, time);
+                self.events.event(catalog, header, site, &[], [fields, Fields::EMPTY]);
             }
             Kind::Lost { count, cause } => self.events.lost(catalog, thread, time, count, cause),
             Kind::Follows { .. } => self.links += 1,
@@ -202,23 +204,23 @@ impl<W: Write> Writer<W> {
     }
 
     #[inline]
-    fn close(&mut self, catalog: &Catalog, work: Work, outcome: Outcome, results: Fields<'_>) {
-        let start = work.start.remark().map(|word| (ours::START, word));
-        // Without a mark, a call that took no time would read back as an instant.
-        let marked = outcome != Outcome::Returned || work.since == self.now;
-        let marks = [start, marked.then(|| (ours::OUTCOME, outcome.name()))];
-        let head = self.events.head(catalog, work.thread, work.task, work.since, self.now);
-        self.events.event(catalog, head, work.site, &marks, [Fields::from_bytes(&work.values), results]);
-        if work.values.capacity() > 0 {
-            self.spare_values.push(work.values);
+    fn close(&mut self, catalog: &Catalog, interval: Interval, outcome: Outcome, results: Fields<'_>) {
+        let start = interval.start.name_if_unusual().map(|word| (ours::START, word));
+        // Without an `@outcome`, a call that took no time would read back as an instant.
+        let has_outcome = outcome != Outcome::Returned || interval.since == self.now;
+        let extras = [start, has_outcome.then(|| (ours::OUTCOME, outcome.name()))];
+        let header = self.events.header(catalog, interval.thread, interval.task, interval.since, self.now);
+        self.events.event(catalog, header, interval.site, &extras, [Fields::from_bytes(&interval.values), results]);
+        if interval.values.capacity() > 0 {
+            self.spare_values.push(interval.values);
         }
     }
 
-    fn put_out(&mut self) -> io::Result<()> {
+    fn write_buffered(&mut self) -> io::Result<()> {
         let out = &mut self.events.encoder.out;
-        let result = match &mut self.sink {
-            Sink::Stream(stream) => stream.write_all(out),
-            Sink::Network(sender) => {
+        let result = match &mut self.transport {
+            Transport::Stream(stream) => stream.write_all(out),
+            Transport::Network(sender) => {
                 sender.send(out);
                 Ok(())
             }
@@ -228,32 +230,32 @@ impl<W: Write> Writer<W> {
     }
 }
 
-impl Events {
-    /// The head of the thread's next packet.
+impl EventWriter {
+    /// The header of the thread's next packet.
     #[inline]
-    fn head(&mut self, catalog: &Catalog, thread: ThreadId, substream: u64, start: Nanos, end: Nanos) -> Head {
+    fn header(&mut self, catalog: &Catalog, thread: ThreadId, substream: u64, start: Nanos, end: Nanos) -> EventHeader {
         let stream = self.stream(catalog, thread);
         let counter = stream.counter;
         stream.counter = counter.wrapping_add(1);
-        Head { stream: stream.id, counter, substream, start, end: end.max(start) }
+        EventHeader { stream: stream.id, counter, substream, start, end: end.max(start) }
     }
 
     #[inline]
-    fn stream(&mut self, catalog: &Catalog, thread: ThreadId) -> &mut Stream {
-        thread.entry(&mut self.streams).get_or_insert_with(|| introduce(&mut self.encoder, catalog, thread))
+    fn stream(&mut self, catalog: &Catalog, thread: ThreadId) -> &mut StreamCounter {
+        thread.entry(&mut self.streams).get_or_insert_with(|| start_stream(&mut self.encoder, catalog, thread))
     }
 
     #[inline]
     fn event(
         &mut self,
         catalog: &Catalog,
-        head: Head,
+        header: EventHeader,
         site: SiteId,
-        marks: &[Option<(&str, &str)>],
+        extras: &[Option<(&str, &str)>],
         values: [Fields<'_>; 2],
     ) {
         let site = catalog.site(site);
-        self.encoder.begin(head, &site.name, marks);
+        self.encoder.begin(header, &site.name, extras);
         for values in values.into_iter().filter(|values| !values.is_empty()) {
             values.iter().for_each(|(slot, datum)| self.encoder.attribute(catalog, site.field_name(slot), datum));
         }
@@ -263,43 +265,50 @@ impl Events {
     fn lost(&mut self, catalog: &Catalog, thread: ThreadId, time: Nanos, count: u64, cause: LossCause) {
         let stream = self.stream(catalog, thread);
         stream.counter = stream.counter.wrapping_add(count.clamp(1, u64::from(COUNTER_BEHIND - 1)) as u32);
-        let head = self.head(catalog, thread, 0, time, time);
-        note(&mut self.encoder, catalog, head, ours::LOST, ("count", count), ("cause", cause.name()));
+        let header = self.header(catalog, thread, 0, time, time);
+        own_event(&mut self.encoder, catalog, header, ours::LOST, ("count", count), ("cause", cause.name()));
     }
 
     fn process(&mut self, catalog: &Catalog) {
         let process = &catalog.process;
         // Heph's converter fails on a file without an event.
         if self.encoder.plain || process.pid != 0 || !process.program.is_empty() {
-            let head = match catalog.threads().next() {
-                Some((thread, _)) => self.head(catalog, thread, 0, Nanos(0), Nanos(0)),
-                None => first_head(NO_STREAM),
+            let header = match catalog.threads().next() {
+                Some((thread, _)) => self.header(catalog, thread, 0, Nanos(0), Nanos(0)),
+                None => first_header(NO_STREAM),
             };
             let (pid, program) = (("pid", process.pid.into()), ("program", &*process.program));
-            note(&mut self.encoder, catalog, head, ours::PROCESS, pid, program);
+            own_event(&mut self.encoder, catalog, header, ours::PROCESS, pid, program);
         }
     }
 }
 
-/// Starts a thread's stream with what is known of the thread.
+/// Starts a thread's stream with a `@thread` event, if its id or name is known.
 #[cold]
-fn introduce(encoder: &mut Encoder, catalog: &Catalog, id: ThreadId) -> Stream {
+fn start_stream(encoder: &mut Encoder, catalog: &Catalog, id: ThreadId) -> StreamCounter {
     let thread = catalog.thread(id);
     let id = u32::try_from(thread.number).unwrap_or((NO_STREAM - 1).wrapping_sub(id.0));
     let known = thread.tid != 0 || !thread.name.is_empty();
     if known {
-        note(encoder, catalog, first_head(id), ours::THREAD, ("tid", thread.tid), ("name", &thread.name));
+        own_event(encoder, catalog, first_header(id), ours::THREAD, ("tid", thread.tid), ("name", &thread.name));
     }
-    Stream { id, counter: known.into() }
+    StreamCounter { id, counter: known.into() }
 }
 
-fn first_head(stream: u32) -> Head {
-    Head { stream, counter: 0, substream: 0, start: Nanos(0), end: Nanos(0) }
+fn first_header(stream: u32) -> EventHeader {
+    EventHeader { stream, counter: 0, substream: 0, start: Nanos(0), end: Nanos(0) }
 }
 
-/// Writes one of our own events, which each have a number and a text.
-fn note(encoder: &mut Encoder, catalog: &Catalog, head: Head, name: &str, number: (&str, u64), text: (&str, &str)) {
-    encoder.begin(head, name, &[]);
+/// Writes a `@process`, `@thread` or `@lost` event. Each has one numeric and one text attribute.
+fn own_event(
+    encoder: &mut Encoder,
+    catalog: &Catalog,
+    header: EventHeader,
+    name: &str,
+    number: (&str, u64),
+    text: (&str, &str),
+) {
+    encoder.begin(header, name, &[]);
     encoder.attribute(catalog, number.0, Datum::Uint(number.1));
     encoder.attribute(catalog, text.0, Datum::Str(text.1.into()));
     encoder.end();
@@ -309,30 +318,31 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
     fn write(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
         self.start(catalog);
         batch.iter().for_each(|record| self.take(catalog, record));
-        if self.events.encoder.out.len() >= CHUNK { self.put_out() } else { Ok(()) }
+        if self.events.encoder.out.len() >= CHUNK { self.write_buffered() } else { Ok(()) }
     }
 
     fn flush(&mut self, catalog: &Catalog) -> io::Result<()> {
         self.start(catalog);
-        self.put_out()?;
-        if let Sink::Stream(stream) = &mut self.sink { stream.flush() } else { Ok(()) }
+        self.write_buffered()?;
+        if let Transport::Stream(stream) = &mut self.transport { stream.flush() } else { Ok(()) }
     }
 
     fn finish(&mut self, catalog: &Catalog) -> io::Result<Omissions> {
         self.start(catalog);
         let mut spans = self.open.take_spans();
-        spans.sort_unstable_by_key(|&(span, ref work)| std::cmp::Reverse((work.since, span)));
+        spans.sort_unstable_by_key(|&(span, ref interval)| std::cmp::Reverse((interval.since, span)));
         let frames = self.open.take_frames();
-        let calls = frames.filter_map(|(_, frame)| if let Frame::Call(work) = frame { Some(work) } else { None });
-        for work in calls.chain(spans.into_iter().map(|(_, work)| work)) {
-            self.close(catalog, work, Outcome::Unfinished, Fields::EMPTY);
+        let calls =
+            frames.filter_map(|(_, frame)| if let CallOrPoll::Call(interval) = frame { Some(interval) } else { None });
+        for interval in calls.chain(spans.into_iter().map(|(_, interval)| interval)) {
+            self.close(catalog, interval, Outcome::Unfinished, Fields::EMPTY);
             if self.events.encoder.out.len() >= CHUNK {
-                self.put_out()?;
+                self.write_buffered()?;
             }
         }
         self.flush(catalog)?;
         let mut omissions = Omissions::default();
-        if let Sink::Network(sender) = &mut self.sink {
+        if let Transport::Network(sender) = &mut self.transport {
             sender.finish();
             omissions.add("packets dropped because the receiver was absent or slow", sender.dropped);
         }

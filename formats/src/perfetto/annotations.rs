@@ -2,25 +2,25 @@
 
 use aftertrace_core::trace::{Catalog, Datum, Fields, SiteId};
 
-use super::proto::{Proto, Tag};
+use super::proto::{FieldNumber, ProtoBuffer};
 
-const NAME_IID: Tag = Tag(1);
-const BOOL: Tag = Tag(2);
-const UINT: Tag = Tag(3);
-const INT: Tag = Tag(4);
-const DOUBLE: Tag = Tag(5);
-const STRING: Tag = Tag(6);
-const POINTER: Tag = Tag(7);
-const NAME: Tag = Tag(10);
-const DICT_ENTRY: Tag = Tag(11);
-const ARRAY_VALUE: Tag = Tag(12);
-const INTERNED_NAMES: Tag = Tag(3);
+const NAME_IID: FieldNumber = FieldNumber(1);
+const BOOL: FieldNumber = FieldNumber(2);
+const UINT: FieldNumber = FieldNumber(3);
+const INT: FieldNumber = FieldNumber(4);
+const DOUBLE: FieldNumber = FieldNumber(5);
+const STRING: FieldNumber = FieldNumber(6);
+const POINTER: FieldNumber = FieldNumber(7);
+const NAME: FieldNumber = FieldNumber(10);
+const DICT_ENTRY: FieldNumber = FieldNumber(11);
+const ARRAY_VALUE: FieldNumber = FieldNumber(12);
+const INTERNED_NAMES: FieldNumber = FieldNumber(3);
 
 /// Writes annotations, and interns the names of fields.
 #[derive(Debug, Default)]
 pub(super) struct Annotations {
-    /// What the packet in hand must define.
-    pub(super) interned: Proto,
+    /// The newly interned names, which the current packet must define.
+    pub(super) interned: ProtoBuffer,
     /// By site and slot; 0 until the name is interned.
     name_iids: Vec<Vec<u64>>,
     name_count: u64,
@@ -28,17 +28,24 @@ pub(super) struct Annotations {
 
 impl Annotations {
     /// Defines `iid` as `name` in one of the tables of interned names.
-    pub(super) fn intern(&mut self, table: Tag, iid: u64, name: &str) {
+    pub(super) fn intern(&mut self, table: FieldNumber, iid: u64, name: &str) {
         self.interned.message(table, |entry| {
-            entry.uint(Tag(1), iid);
-            entry.bytes(Tag(2), name.as_bytes());
+            entry.uint(FieldNumber(1), iid);
+            entry.bytes(FieldNumber(2), name.as_bytes());
         });
     }
 
-    /// Writes each of `fields` as an annotation in the field `tag`.
-    pub(super) fn fields(&mut self, out: &mut Proto, tag: Tag, catalog: &Catalog, site: SiteId, fields: Fields<'_>) {
+    /// Writes each of `fields` as an annotation in the protobuf field `field`.
+    pub(super) fn fields(
+        &mut self,
+        out: &mut ProtoBuffer,
+        field: FieldNumber,
+        catalog: &Catalog,
+        site: SiteId,
+        fields: Fields<'_>,
+    ) {
         for (slot, datum) in fields {
-            out.message(tag, |out| {
+            out.message(field, |out| {
                 match self.name_iid(catalog, site, slot) {
                     Some(iid) => out.uint(NAME_IID, iid),
                     None => out.display(NAME, format_args!("?{slot}")),
@@ -47,18 +54,25 @@ impl Annotations {
             });
         }
         if fields.is_cut() {
-            self.named(out, tag, catalog, "…", Datum::Elided);
+            self.named(out, field, catalog, "…", Datum::Elided);
         }
     }
 
-    pub(super) fn named(&mut self, out: &mut Proto, tag: Tag, catalog: &Catalog, name: &str, datum: Datum<'_>) {
-        out.message(tag, |out| {
+    pub(super) fn named(
+        &mut self,
+        out: &mut ProtoBuffer,
+        field: FieldNumber,
+        catalog: &Catalog,
+        name: &str,
+        datum: Datum<'_>,
+    ) {
+        out.message(field, |out| {
             out.bytes(NAME, name.as_bytes());
             self.value(out, catalog, datum);
         });
     }
 
-    /// A field without a name has none, and goes by its slot.
+    /// The interned id of a field's name, or `None` if the field has no name.
     fn name_iid(&mut self, catalog: &Catalog, site: SiteId, slot: u16) -> Option<u64> {
         let slot = usize::from(slot);
         if let Some(&iid @ 1..) = self.name_iids.get(site.index()).and_then(|iids| iids.get(slot)) {
@@ -75,10 +89,10 @@ impl Annotations {
         Some(self.name_count)
     }
 
-    /// The trace processor holds integers as `i64`, turns NaN into null and drops empty containers. What it would
-    /// change goes as text.
+    /// Perfetto's trace processor holds integers as `i64`, turns NaN into null and drops empty containers. Values that
+    /// it would change are written as text.
     #[expect(clippy::wildcard_enum_match_arm, reason = "any other value is written as text")]
-    fn value(&mut self, out: &mut Proto, catalog: &Catalog, datum: Datum<'_>) {
+    fn value(&mut self, out: &mut ProtoBuffer, catalog: &Catalog, datum: Datum<'_>) {
         match datum {
             Datum::Bool(truth) => out.uint(BOOL, truth.into()),
             Datum::Uint(number) if i64::try_from(number).is_ok() => out.uint(UINT, number),

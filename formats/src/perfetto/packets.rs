@@ -3,62 +3,62 @@
 use aftertrace_core::trace::{Catalog, SiteId, ThreadId};
 
 use super::annotations::Annotations;
-use super::proto::{Proto, Tag};
-use crate::timeline::{Canvas, Lane, Mark, Phase, Task, Track};
+use super::proto::{FieldNumber, ProtoBuffer};
+use crate::timeline::{Phase, SpanTrack, Task, TimelineSink, Track, TrackEvent};
 
-const PACKET: Tag = Tag(1);
+const PACKET: FieldNumber = FieldNumber(1);
 
 mod packet {
-    use super::Tag;
-    pub(super) const CLOCK_SNAPSHOT: Tag = Tag(6);
-    pub(super) const TIMESTAMP: Tag = Tag(8);
-    pub(super) const SEQUENCE: Tag = Tag(10);
-    pub(super) const EVENT: Tag = Tag(11);
-    pub(super) const INTERNED: Tag = Tag(12);
-    pub(super) const FLAGS: Tag = Tag(13);
-    pub(super) const TRACK: Tag = Tag(60);
+    use super::FieldNumber;
+    pub(super) const CLOCK_SNAPSHOT: FieldNumber = FieldNumber(6);
+    pub(super) const TIMESTAMP: FieldNumber = FieldNumber(8);
+    pub(super) const SEQUENCE: FieldNumber = FieldNumber(10);
+    pub(super) const EVENT: FieldNumber = FieldNumber(11);
+    pub(super) const INTERNED: FieldNumber = FieldNumber(12);
+    pub(super) const FLAGS: FieldNumber = FieldNumber(13);
+    pub(super) const TRACK: FieldNumber = FieldNumber(60);
 }
 
 mod track {
-    use super::Tag;
-    pub(super) const UUID: Tag = Tag(1);
-    pub(super) const NAME: Tag = Tag(2);
-    pub(super) const PROCESS: Tag = Tag(3);
-    pub(super) const THREAD: Tag = Tag(4);
-    pub(super) const PARENT: Tag = Tag(5);
-    pub(super) const PID: Tag = Tag(1);
-    pub(super) const TID: Tag = Tag(2);
-    pub(super) const THREAD_NAME: Tag = Tag(5);
-    pub(super) const PROCESS_NAME: Tag = Tag(6);
+    use super::FieldNumber;
+    pub(super) const UUID: FieldNumber = FieldNumber(1);
+    pub(super) const NAME: FieldNumber = FieldNumber(2);
+    pub(super) const PROCESS: FieldNumber = FieldNumber(3);
+    pub(super) const THREAD: FieldNumber = FieldNumber(4);
+    pub(super) const PARENT: FieldNumber = FieldNumber(5);
+    pub(super) const PID: FieldNumber = FieldNumber(1);
+    pub(super) const TID: FieldNumber = FieldNumber(2);
+    pub(super) const THREAD_NAME: FieldNumber = FieldNumber(5);
+    pub(super) const PROCESS_NAME: FieldNumber = FieldNumber(6);
 }
 
 mod event {
-    use super::Tag;
-    pub(super) const CATEGORY_IID: Tag = Tag(3);
-    pub(super) const ANNOTATION: Tag = Tag(4);
-    pub(super) const TYPE: Tag = Tag(9);
-    pub(super) const NAME_IID: Tag = Tag(10);
-    pub(super) const TRACK: Tag = Tag(11);
-    pub(super) const NAME: Tag = Tag(23);
-    pub(super) const LOCATION_IID: Tag = Tag(34);
-    pub(super) const FLOW: Tag = Tag(47);
+    use super::FieldNumber;
+    pub(super) const CATEGORY_IID: FieldNumber = FieldNumber(3);
+    pub(super) const ANNOTATION: FieldNumber = FieldNumber(4);
+    pub(super) const TYPE: FieldNumber = FieldNumber(9);
+    pub(super) const NAME_IID: FieldNumber = FieldNumber(10);
+    pub(super) const TRACK: FieldNumber = FieldNumber(11);
+    pub(super) const NAME: FieldNumber = FieldNumber(23);
+    pub(super) const LOCATION_IID: FieldNumber = FieldNumber(34);
+    pub(super) const FLOW: FieldNumber = FieldNumber(47);
 }
 
 mod interned {
-    use super::Tag;
-    pub(super) const CATEGORIES: Tag = Tag(1);
-    pub(super) const NAMES: Tag = Tag(2);
-    pub(super) const LOCATIONS: Tag = Tag(4);
-    pub(super) const IID: Tag = Tag(1);
-    pub(super) const FILE: Tag = Tag(2);
-    pub(super) const LINE: Tag = Tag(4);
+    use super::FieldNumber;
+    pub(super) const CATEGORIES: FieldNumber = FieldNumber(1);
+    pub(super) const NAMES: FieldNumber = FieldNumber(2);
+    pub(super) const LOCATIONS: FieldNumber = FieldNumber(4);
+    pub(super) const IID: FieldNumber = FieldNumber(1);
+    pub(super) const FILE: FieldNumber = FieldNumber(2);
+    pub(super) const LINE: FieldNumber = FieldNumber(4);
 }
 
 mod clock {
-    use super::Tag;
-    pub(super) const READING: Tag = Tag(1);
-    pub(super) const ID: Tag = Tag(1);
-    pub(super) const TIME: Tag = Tag(2);
+    use super::FieldNumber;
+    pub(super) const READING: FieldNumber = FieldNumber(1);
+    pub(super) const ID: FieldNumber = FieldNumber(1);
+    pub(super) const TIME: FieldNumber = FieldNumber(2);
     pub(super) const REALTIME: u64 = 1;
     /// The clock of every packet that names none.
     pub(super) const BOOTTIME: u64 = 6;
@@ -72,15 +72,15 @@ const PROCESS_UUID: u64 = 1;
 /// The trace processor's times are signed.
 const LATEST: u64 = i64::MAX as u64;
 
-/// Packets that have not been put out yet.
+/// Packets that have not been written yet.
 #[derive(Debug, Default)]
 pub(super) struct Packets {
-    pub(super) out: Proto,
+    pub(super) out: ProtoBuffer,
     annotations: Annotations,
     sites: Vec<Option<InternedSite>>,
 }
 
-/// Which tables have a site, besides that of names.
+/// Whether a site has an interned category and an interned location. It always has an interned name.
 #[derive(Clone, Copy, Debug)]
 struct InternedSite {
     category: bool,
@@ -91,15 +91,15 @@ fn uuid(track: Track) -> u64 {
     match track {
         Track::Process => 2,
         Track::Thread(thread) => 3 + 2 * u64::from(thread.0),
-        Track::Span(_, lane) => 4 + 2 * lane.0,
+        Track::Span(_, span_track) => 4 + 2 * span_track.0,
     }
 }
 
 impl Packets {
-    fn packet(&mut self, tag: Tag, fill: impl FnOnce(&mut Proto)) {
+    fn packet(&mut self, field: FieldNumber, fill: impl FnOnce(&mut ProtoBuffer)) {
         self.out.message(PACKET, |out| {
             out.uint(packet::SEQUENCE, SEQUENCE);
-            out.message(tag, fill);
+            out.message(field, fill);
         });
     }
 
@@ -146,7 +146,7 @@ impl Packets {
     }
 }
 
-impl Canvas for Packets {
+impl TimelineSink for Packets {
     fn process(&mut self, catalog: &Catalog, pid: u32, name: &str) {
         self.out.message(PACKET, |out| {
             out.uint(packet::SEQUENCE, SEQUENCE);
@@ -183,46 +183,46 @@ impl Canvas for Packets {
     }
 
     /// Perfetto draws tracks of one name as one, with a row for each slice that overlaps another.
-    fn lane(&mut self, catalog: &Catalog, lane: Lane, task: Task) {
+    fn span_track(&mut self, catalog: &Catalog, span_track: SpanTrack, task: Task) {
         self.child_track(
-            Track::Span(task.root, lane),
+            Track::Span(task.root, span_track),
             format_args!("{} #{}", catalog.site(task.site).name, task.root.get()),
         );
     }
 
     #[inline]
-    fn mark(&mut self, catalog: &Catalog, mark: &Mark<'_>) {
-        if let Track::Process = mark.track {
-            self.child_track(Track::Process, mark.label.unwrap_or_default());
+    fn event(&mut self, catalog: &Catalog, event: &TrackEvent<'_>) {
+        if let Track::Process = event.track {
+            self.child_track(Track::Process, event.label.unwrap_or_default());
         }
         let whole = self.out.open(PACKET);
-        self.out.uint(packet::TIMESTAMP, mark.time.0.min(LATEST));
+        self.out.uint(packet::TIMESTAMP, event.time.0.min(LATEST));
         self.out.uint(packet::SEQUENCE, SEQUENCE);
         self.out.uint(packet::FLAGS, NEEDS_STATE);
         let body = self.out.open(packet::EVENT);
-        let event_type = match mark.phase {
+        let event_type = match event.phase {
             Phase::Begin => 1,
             Phase::End => 2,
             Phase::Instant => 3,
         };
         self.out.uint(event::TYPE, event_type);
-        self.out.uint(event::TRACK, uuid(mark.track));
-        match mark.label {
+        self.out.uint(event::TRACK, uuid(event.track));
+        match event.label {
             Some(label) => self.out.bytes(event::NAME, label.as_bytes()),
-            None if mark.phase != Phase::End => self.name(catalog, mark.site),
+            None if event.phase != Phase::End => self.name(catalog, event.site),
             None => {}
         }
-        if let Some(span) = mark.flow {
+        if let Some(span) = event.flow {
             self.out.fixed(event::FLOW, span.get());
         }
-        if !mark.fields.is_empty() {
-            self.annotations.fields(&mut self.out, event::ANNOTATION, catalog, mark.site, mark.fields);
+        if !event.fields.is_empty() {
+            self.annotations.fields(&mut self.out, event::ANNOTATION, catalog, event.site, event.fields);
         }
-        for &(name, datum) in mark.notes.iter().flatten() {
+        for &(name, datum) in event.extras.iter().flatten() {
             self.annotations.named(&mut self.out, event::ANNOTATION, catalog, name, datum);
         }
         self.out.close(body);
-        let Proto(definitions) = &mut self.annotations.interned;
+        let ProtoBuffer(definitions) = &mut self.annotations.interned;
         if !definitions.is_empty() {
             self.out.bytes(packet::INTERNED, definitions);
             definitions.clear();

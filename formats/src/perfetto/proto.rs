@@ -12,53 +12,53 @@ const LENGTH_DELIMITED: u32 = 2;
 
 /// A field's number within its message.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Tag(pub(super) u32);
+pub(super) struct FieldNumber(pub(super) u32);
 
 #[derive(Debug, Default)]
-pub(super) struct Proto(pub(super) Vec<u8>);
+pub(super) struct ProtoBuffer(pub(super) Vec<u8>);
 
-/// A field of unknown length, until [`Proto::close`].
+/// A length-delimited field that is still being written. [`ProtoBuffer::close`] fills in its length.
 #[must_use = "a field must be closed"]
 pub(super) struct Unclosed {
     body: usize,
 }
 
-impl Proto {
+impl ProtoBuffer {
     #[inline(always)]
-    pub(super) fn uint(&mut self, tag: Tag, number: u64) {
-        self.key(tag, VARINT);
+    pub(super) fn uint(&mut self, field: FieldNumber, number: u64) {
+        self.key(field, VARINT);
         self.varint(number);
     }
 
     #[inline]
-    pub(super) fn fixed(&mut self, tag: Tag, bits: u64) {
-        self.key(tag, FIXED_64);
+    pub(super) fn fixed(&mut self, field: FieldNumber, bits: u64) {
+        self.key(field, FIXED_64);
         self.0.extend_from_slice(&bits.to_le_bytes());
     }
 
     #[inline]
-    pub(super) fn bytes(&mut self, tag: Tag, bytes: &[u8]) {
-        self.key(tag, LENGTH_DELIMITED);
+    pub(super) fn bytes(&mut self, field: FieldNumber, bytes: &[u8]) {
+        self.key(field, LENGTH_DELIMITED);
         self.varint(bytes.len() as u64);
         self.0.extend_from_slice(bytes);
     }
 
-    pub(super) fn display(&mut self, tag: Tag, text: impl Display) {
+    pub(super) fn display(&mut self, field: FieldNumber, text: impl Display) {
         // A vector takes every write.
-        self.message(tag, |field| drop(write!(field.0, "{text}")));
+        self.message(field, |out| drop(write!(out.0, "{text}")));
     }
 
     #[inline]
-    pub(super) fn message(&mut self, tag: Tag, fill: impl FnOnce(&mut Proto)) {
-        let field = self.open(tag);
+    pub(super) fn message(&mut self, field: FieldNumber, fill: impl FnOnce(&mut ProtoBuffer)) {
+        let body = self.open(field);
         fill(self);
-        self.close(field);
+        self.close(body);
     }
 
     /// Leaves one byte for the length, which is enough for nearly every message.
     #[inline(always)]
-    pub(super) fn open(&mut self, tag: Tag) -> Unclosed {
-        self.key(tag, LENGTH_DELIMITED);
+    pub(super) fn open(&mut self, field: FieldNumber) -> Unclosed {
+        self.key(field, LENGTH_DELIMITED);
         self.0.push(0);
         Unclosed { body: self.0.len() }
     }
@@ -80,8 +80,8 @@ impl Proto {
     }
 
     #[inline(always)]
-    fn key(&mut self, tag: Tag, wire_type: u32) {
-        self.varint((tag.0 << 3 | wire_type).into());
+    fn key(&mut self, field: FieldNumber, wire_type: u32) {
+        self.varint((field.0 << 3 | wire_type).into());
     }
 
     /// A length delimiter is a varint, so prost encodes any number that fits in `usize`. A vector always has room.

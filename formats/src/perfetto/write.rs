@@ -1,4 +1,4 @@
-//! Putting packets out.
+//! Writes the packets to a stream.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -12,7 +12,7 @@ use crate::timeline::Timeline;
 
 const BUFFERED_BYTES: usize = 1 << 16;
 
-/// Writes a trace as Perfetto's protobuf. It buffers, and puts out only whole packets.
+/// Writes a trace as Perfetto's protobuf. It buffers, and writes only whole packets.
 #[derive(Debug)]
 pub struct Writer<W = File> {
     stream: W,
@@ -36,7 +36,7 @@ impl<W: Write> Writer<W> {
         Writer { stream, timeline: Timeline::default(), packets: Packets::default() }
     }
 
-    fn put_out(&mut self) -> io::Result<()> {
+    fn write_buffered(&mut self) -> io::Result<()> {
         let written = self.stream.write_all(&self.packets.out.0);
         self.packets.out.0.clear();
         written
@@ -49,7 +49,7 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
         for record in batch.iter() {
             self.timeline.push(catalog, record, &mut self.packets);
             if self.packets.out.0.len() >= BUFFERED_BYTES {
-                self.put_out()?;
+                self.write_buffered()?;
             }
         }
         Ok(())
@@ -57,7 +57,7 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
 
     fn flush(&mut self, catalog: &Catalog) -> io::Result<()> {
         self.timeline.prepare(catalog, &mut self.packets);
-        self.put_out()?;
+        self.write_buffered()?;
         self.stream.flush()
     }
 

@@ -1,8 +1,8 @@
-//! Records as a timeline viewer wants them: slices that nest strictly, and instants, on named tracks.
+//! Turns records into what timeline viewers draw: strictly nested slices, and instants, on named tracks (rows).
 //!
-//! Perfetto's UI opens both its own protobuf and Chrome's JSON, so the two are encodings of this one picture.
+//! The writers of Perfetto's protobuf and of Chrome's JSON are two encodings of this one timeline.
 
-mod lanes;
+mod span_tracks;
 
 use std::collections::HashSet;
 
@@ -10,18 +10,18 @@ use aftertrace_core::trace::{
     Catalog, Cause, Datum, Fields, Kind, Level, Nanos, Omissions, Outcome, Record, SiteId, SpanId, Start, ThreadId,
 };
 
-use self::lanes::Lanes;
-pub(crate) use self::lanes::{Lane, Task};
+use self::span_tracks::SpanTracks;
+pub(crate) use self::span_tracks::{SpanTrack, Task};
 use crate::nested::Nested;
 
-/// Above every id that Linux gives a thread.
+/// Substitute thread ids count from here, above every id that Linux gives a thread.
 const FIRST_SPARE_TID: u32 = 1 << 22;
 
-/// Where a [`Mark`] is drawn.
+/// Where a [`TrackEvent`] is drawn.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Track {
     Thread(ThreadId),
-    Span(SpanId, Lane),
+    Span(SpanId, SpanTrack),
     Process,
 }
 
@@ -32,30 +32,30 @@ pub(crate) enum Phase {
     Instant,
 }
 
-/// An argument that is ours rather than the program's. Its name starts with `@`, and needs no escaping.
-pub(crate) type Note<'a> = Option<(&'static str, Datum<'a>)>;
+/// An argument that the recorder adds to the program's own. Its name starts with `@`, and needs no escaping.
+pub(crate) type ExtraArg<'a> = Option<(&'static str, Datum<'a>)>;
 
 /// An instant, or one end of a slice.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Mark<'a> {
+pub(crate) struct TrackEvent<'a> {
     pub(crate) phase: Phase,
     pub(crate) time: Nanos,
     pub(crate) track: Track,
-    /// Names the fields, and the mark itself unless it has a label. It is in the catalog, or is the unknown site.
+    /// Names the fields, and also the event unless it has a label. It is in the catalog, or is the unknown site.
     pub(crate) site: SiteId,
     pub(crate) label: Option<&'a str>,
     pub(crate) fields: Fields<'a>,
-    pub(crate) notes: &'a [Note<'a>],
-    /// Marks with the same span here are joined by arrows.
+    pub(crate) extras: &'a [ExtraArg<'a>],
+    /// Viewers draw arrows between events that have the same span here.
     pub(crate) flow: Option<SpanId>,
 }
 
-/// An encoding of the timeline. A track is described before its first mark, and again if it gets another name.
-pub(crate) trait Canvas {
+/// Encodes the timeline. Each track is described before its first event, and again if it is renamed.
+pub(crate) trait TimelineSink {
     fn process(&mut self, catalog: &Catalog, pid: u32, name: &str);
     fn thread(&mut self, thread: ThreadId, pid: u32, tid: u32, name: &str);
-    fn lane(&mut self, catalog: &Catalog, lane: Lane, task: Task);
-    fn mark(&mut self, catalog: &Catalog, mark: &Mark<'_>);
+    fn span_track(&mut self, catalog: &Catalog, span_track: SpanTrack, task: Task);
+    fn event(&mut self, catalog: &Catalog, event: &TrackEvent<'_>);
 }
 
 #[derive(Debug, Default)]
@@ -68,48 +68,48 @@ pub(crate) struct Timeline {
 struct Tracks {
     now: Nanos,
     pid: u32,
-    /// Counts batches, so that a thread's name is looked at once in each.
-    round: u64,
+    /// Counts batches, so that each thread's name is checked only once in a batch.
+    batch_count: u64,
     threads: Vec<ThreadTrack>,
     tids: HashSet<u32>,
     spare_tids: u32,
-    lanes: Lanes,
+    span_tracks: SpanTracks,
     memory_records: u64,
     cpu_records: u64,
 }
 
 #[derive(Debug, Default)]
 struct ThreadTrack {
-    round: u64,
+    checked_in_batch: u64,
     /// 0 until the thread is described.
     tid: u32,
     name: String,
 }
 
 impl Timeline {
-    /// Comes before the records of each batch.
-    pub(crate) fn prepare(&mut self, catalog: &Catalog, canvas: &mut impl Canvas) {
+    /// Call this before the records of each batch.
+    pub(crate) fn prepare(&mut self, catalog: &Catalog, sink: &mut impl TimelineSink) {
         let tracks = &mut self.tracks;
-        if tracks.round == 0 {
+        if tracks.batch_count == 0 {
             let process = &catalog.process;
             // Viewers take process 0 for the kernel's idle task.
             tracks.pid = viewable_id(process.pid.into()).unwrap_or(1);
-            canvas.process(catalog, tracks.pid, if process.program.is_empty() { "process" } else { &process.program });
+            sink.process(catalog, tracks.pid, if process.program.is_empty() { "process" } else { &process.program });
         }
-        tracks.round += 1;
+        tracks.batch_count += 1;
     }
 
     #[inline]
-    pub(crate) fn push(&mut self, catalog: &Catalog, record: Record<'_>, canvas: &mut impl Canvas) {
-        self.tracks.describe_thread(catalog, record.thread, canvas);
-        self.nested.push(record, |record| self.tracks.draw(catalog, record, canvas));
+    pub(crate) fn push(&mut self, catalog: &Catalog, record: Record<'_>, sink: &mut impl TimelineSink) {
+        self.tracks.describe_thread(catalog, record.thread, sink);
+        self.nested.push(record, |record| self.tracks.draw(catalog, record, sink));
     }
 
-    /// Marks the ending, and says what was not drawn.
-    pub(crate) fn finish(&mut self, catalog: &Catalog, canvas: &mut impl Canvas) -> Omissions {
-        self.prepare(catalog, canvas);
-        catalog.threads().for_each(|(thread, _)| self.tracks.describe_thread(catalog, thread, canvas));
-        self.tracks.draw_ending(catalog, canvas);
+    /// Draws the ending, and returns the counts of records that were not drawn.
+    pub(crate) fn finish(&mut self, catalog: &Catalog, sink: &mut impl TimelineSink) -> Omissions {
+        self.prepare(catalog, sink);
+        catalog.threads().for_each(|(thread, _)| self.tracks.describe_thread(catalog, thread, sink));
+        self.tracks.draw_ending(catalog, sink);
         let mut omissions = Omissions::default();
         omissions.add("memory records left out", self.tracks.memory_records);
         omissions.add("processor numbers left out", self.tracks.cpu_records);
@@ -117,28 +117,28 @@ impl Timeline {
     }
 
     /// Ends every open slice as unfinished, after everything else.
-    pub(crate) fn close_slices(&mut self, catalog: &Catalog, canvas: &mut impl Canvas) {
+    pub(crate) fn close_slices(&mut self, catalog: &Catalog, sink: &mut impl TimelineSink) {
         let (tracks, time) = (&mut self.tracks, catalog.ending.time.unwrap_or_default());
         let time = time.max(tracks.now);
-        self.nested.finish(|record| tracks.draw(catalog, Record { time, ..record }, canvas));
-        let mut open: Vec<_> = tracks.lanes.open().collect();
+        self.nested.finish(|record| tracks.draw(catalog, Record { time, ..record }, sink));
+        let mut open: Vec<_> = tracks.span_tracks.open().collect();
         open.sort_unstable();
         for (span, site) in open.into_iter().rev() {
             let end = Kind::End { site, span, outcome: Outcome::Unfinished };
-            tracks.draw(catalog, Record::new(time, ThreadId::default(), end), canvas);
+            tracks.draw(catalog, Record::new(time, ThreadId::default(), end), sink);
         }
     }
 }
 
 impl Tracks {
     #[inline]
-    fn describe_thread(&mut self, catalog: &Catalog, id: ThreadId, canvas: &mut impl Canvas) {
-        if std::mem::replace(&mut id.entry(&mut self.threads).round, self.round) != self.round {
-            self.name_thread(catalog, id, canvas);
+    fn describe_thread(&mut self, catalog: &Catalog, id: ThreadId, sink: &mut impl TimelineSink) {
+        if std::mem::replace(&mut id.entry(&mut self.threads).checked_in_batch, self.batch_count) != self.batch_count {
+            self.name_thread(catalog, id, sink);
         }
     }
 
-    fn name_thread(&mut self, catalog: &Catalog, id: ThreadId, canvas: &mut impl Canvas) {
+    fn name_thread(&mut self, catalog: &Catalog, id: ThreadId, sink: &mut impl TimelineSink) {
         let (thread, track) = (catalog.thread(id), &mut self.threads[id.index()]);
         if track.tid != 0 && track.name == thread.name {
             return;
@@ -154,52 +154,59 @@ impl Tracks {
         }
         track.name.clone_from(&thread.name);
         let name = if thread.name.is_empty() { &format!("thread {}", thread.number) } else { &thread.name };
-        canvas.thread(id, self.pid, track.tid, name);
+        sink.thread(id, self.pid, track.tid, name);
     }
 
     #[inline]
-    fn draw(&mut self, catalog: &Catalog, record: Record<'_>, canvas: &mut impl Canvas) {
+    fn draw(&mut self, catalog: &Catalog, record: Record<'_>, sink: &mut impl TimelineSink) {
         let Record { time, thread, kind, fields } = record;
         self.now = time;
         let site = kind.site().filter(|&site| catalog.has_site(site)).unwrap_or(SiteId::UNKNOWN);
         let track = Track::Thread(thread);
-        let instant = Mark { phase: Phase::Instant, time, track, site, label: None, fields, notes: &[], flow: None };
-        let (begin, end) = (Mark { phase: Phase::Begin, ..instant }, Mark { phase: Phase::End, ..instant });
+        let instant =
+            TrackEvent { phase: Phase::Instant, time, track, site, label: None, fields, extras: &[], flow: None };
+        let (begin, end) = (TrackEvent { phase: Phase::Begin, ..instant }, TrackEvent { phase: Phase::End, ..instant });
         match kind {
-            Kind::Enter { start, .. } => canvas.mark(catalog, &Mark { notes: &[start_note(start)], ..begin }),
+            Kind::Enter { start, .. } => sink.event(catalog, &TrackEvent { extras: &[start_arg(start)], ..begin }),
             Kind::Exit { outcome, .. } | Kind::Suspend { outcome, .. } => {
-                canvas.mark(catalog, &Mark { notes: &[outcome_note(outcome)], ..end });
+                sink.event(catalog, &TrackEvent { extras: &[outcome_arg(outcome)], ..end });
             }
             Kind::Resume { span, start, .. } => {
-                let notes = &[span_note("@span", Some(span)), start_note(start)];
-                canvas.mark(catalog, &Mark { notes, flow: Some(span), ..begin });
+                let extras = &[span_arg("@span", Some(span)), start_arg(start)];
+                sink.event(catalog, &TrackEvent { extras, flow: Some(span), ..begin });
             }
             Kind::Begin { span, parent, start, .. } => {
-                let (lane, new_in) = self.lanes.begin(site, span, parent);
+                let (span_track, new_in) = self.span_tracks.begin(site, span, parent);
                 if let Some(task) = new_in {
-                    canvas.lane(catalog, lane, task);
+                    sink.span_track(catalog, span_track, task);
                 }
-                let notes = &[span_note("@span", Some(span)), span_note("@parent", parent), start_note(start)];
-                canvas.mark(catalog, &Mark { track: Track::Span(span, lane), notes, flow: Some(span), ..begin });
+                let extras = &[span_arg("@span", Some(span)), span_arg("@parent", parent), start_arg(start)];
+                sink.event(
+                    catalog,
+                    &TrackEvent { track: Track::Span(span, span_track), extras, flow: Some(span), ..begin },
+                );
             }
             Kind::End { span, outcome, .. } => {
-                let Some(lane) = self.lanes.end(span) else { return };
-                canvas.mark(catalog, &Mark { track: Track::Span(span, lane), notes: &[outcome_note(outcome)], ..end });
+                let Some(span_track) = self.span_tracks.end(span) else { return };
+                sink.event(
+                    catalog,
+                    &TrackEvent { track: Track::Span(span, span_track), extras: &[outcome_arg(outcome)], ..end },
+                );
             }
             Kind::Update { span, .. } | Kind::Follows { span, .. } => {
-                let track = self.lanes.of(span).map_or(track, |lane| Track::Span(span, lane));
+                let track = self.span_tracks.of(span).map_or(track, |span_track| Track::Span(span, span_track));
                 let cause = if let Kind::Follows { cause, .. } = kind { Some(cause) } else { None };
-                let notes = &[span_note("@span", Some(span)), span_note("@cause", cause)];
-                canvas.mark(catalog, &Mark { track, label: Some(kind.name()), notes, ..instant });
+                let extras = &[span_arg("@span", Some(span)), span_arg("@cause", cause)];
+                sink.event(catalog, &TrackEvent { track, label: Some(kind.name()), extras, ..instant });
             }
             Kind::Event { parent, .. } => {
                 let level = catalog.site(site).level;
-                let level = text_note("@level", if level == Level::Info { "" } else { level.name() });
-                canvas.mark(catalog, &Mark { notes: &[span_note("@parent", parent), level], ..instant });
+                let level = text_arg("@level", if level == Level::Info { "" } else { level.name() });
+                sink.event(catalog, &TrackEvent { extras: &[span_arg("@parent", parent), level], ..instant });
             }
             Kind::Lost { count, cause } => {
-                let notes = &[(count > 0).then_some(("@count", Datum::Uint(count))), text_note("@cause", cause.name())];
-                canvas.mark(catalog, &Mark { label: Some("lost records"), notes, ..instant });
+                let extras = &[(count > 0).then_some(("@count", Datum::Uint(count))), text_arg("@cause", cause.name())];
+                sink.event(catalog, &TrackEvent { label: Some("lost records"), extras, ..instant });
             }
             Kind::Read(_) | Kind::Write(_) | Kind::Annotate(_) | Kind::Release { .. } => self.memory_records += 1,
             Kind::Cpu { .. } => self.cpu_records += 1,
@@ -207,8 +214,8 @@ impl Tracks {
         }
     }
 
-    /// Marks the ending on the process, where it is easy to find, and on its thread, under the calls that were open.
-    fn draw_ending(&mut self, catalog: &Catalog, canvas: &mut impl Canvas) {
+    /// Draws the ending twice: on the process, where it is easy to find, and on its thread, under the open calls.
+    fn draw_ending(&mut self, catalog: &Catalog, sink: &mut impl TimelineSink) {
         let ending = &catalog.ending;
         let (label, detail) = match ending.cause {
             Cause::Unrecorded if ending.time.is_none() => return,
@@ -228,20 +235,20 @@ impl Tracks {
             ),
             Cause::Reserved(never) => never.unreachable(),
         };
-        let mark = Mark {
+        let event = TrackEvent {
             phase: Phase::Instant,
             time: ending.time.unwrap_or(self.now),
             track: Track::Process,
             site: SiteId::UNKNOWN,
             label: Some(&label),
             fields: Fields::EMPTY,
-            notes: &[text_note("@message", &ending.message), text_note("@location", &ending.location), detail],
+            extras: &[text_arg("@message", &ending.message), text_arg("@location", &ending.location), detail],
             flow: None,
         };
-        canvas.mark(catalog, &mark);
+        sink.event(catalog, &event);
         if let Some(thread) = ending.thread.filter(|thread| thread.index() < self.threads.len()) {
-            self.describe_thread(catalog, thread, canvas);
-            canvas.mark(catalog, &Mark { track: Track::Thread(thread), ..mark });
+            self.describe_thread(catalog, thread, sink);
+            sink.event(catalog, &TrackEvent { track: Track::Thread(thread), ..event });
         }
     }
 }
@@ -251,18 +258,18 @@ fn viewable_id(id: u64) -> Option<u32> {
     (1..=i32::MAX as u64).contains(&id).then_some(id as u32)
 }
 
-fn text_note<'a>(name: &'static str, text: &'a str) -> Note<'a> {
+fn text_arg<'a>(name: &'static str, text: &'a str) -> ExtraArg<'a> {
     (!text.is_empty()).then(|| (name, Datum::Str(text.into())))
 }
 
-fn span_note(name: &'static str, span: Option<SpanId>) -> Note<'static> {
+fn span_arg(name: &'static str, span: Option<SpanId>) -> ExtraArg<'static> {
     span.map(|span| (name, Datum::Uint(span.get())))
 }
 
-fn start_note(start: Start) -> Note<'static> {
-    text_note("@start", start.remark()?)
+fn start_arg(start: Start) -> ExtraArg<'static> {
+    text_arg("@start", start.name_if_unusual()?)
 }
 
-fn outcome_note(outcome: Outcome) -> Note<'static> {
-    if outcome == Outcome::Returned { None } else { text_note("@outcome", outcome.name()) }
+fn outcome_arg(outcome: Outcome) -> ExtraArg<'static> {
+    if outcome == Outcome::Returned { None } else { text_arg("@outcome", outcome.name()) }
 }

@@ -1,6 +1,6 @@
 //! Filling one thread's buffers with records.
 
-use super::layout::{FIRST_TICK, FUNCTION, Header, METADATA, Metadata, NANOS_PER_SECOND, tag};
+use super::layout::{FIRST_TICK, FUNCTION, METADATA, MetadataRecord, NANOS_PER_SECOND, TraceHeader, tag};
 
 /// The two versions that are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -11,7 +11,7 @@ pub(super) enum Version {
 }
 
 impl Version {
-    /// Version 1 pads every buffer to this size at every flush, so it is small there.
+    /// In version 1 every flush pads each buffer to this size, so that version's buffers are small.
     const fn buffer_size(self) -> usize {
         match self {
             Version::One => 4 << 10,
@@ -24,13 +24,13 @@ impl Version {
         self.buffer_size() - 8 * METADATA
     }
 
-    pub(super) const fn header(self) -> Header {
+    pub(super) const fn header(self) -> TraceHeader {
         let version = if matches!(self, Version::One) { 1 } else { 5 };
-        Header { version, frequency: NANOS_PER_SECOND, buffer_size: self.buffer_size() as u64 }
+        TraceHeader { version, frequency: NANOS_PER_SECOND, buffer_size: self.buffer_size() as u64 }
     }
 }
 
-/// The buffer that a thread is filling. A method that takes `out` first moves the buffer there if it is full.
+/// The buffer that a thread is filling. A method that takes `out` first moves a full buffer to `out`.
 #[derive(Debug, Default)]
 pub(super) struct ThreadBuffer {
     version: Version,
@@ -60,7 +60,8 @@ impl ThreadBuffer {
     }
 
     pub(super) fn event(&mut self, out: &mut Vec<u8>, tick: u64, payload: &[u8]) {
-        // `llvm-xray` reads the padding of a version 1 buffer as function records, so it must be whole ones.
+        // `llvm-xray` reads a version 1 buffer's padding as function records, so its length must be a multiple of
+        // theirs.
         let size = payload.len().next_multiple_of(if self.version == Version::One { FUNCTION } else { 1 });
         self.make_room(out, METADATA + size);
         let time = match self.version {
@@ -106,7 +107,7 @@ impl ThreadBuffer {
                 self.bytes.resize(self.version.buffer_size(), 0);
             }
             Version::Five => {
-                self.bytes[..METADATA].copy_from_slice(&Metadata::new(tag::EXTENTS, length as u128).to_bytes());
+                self.bytes[..METADATA].copy_from_slice(&MetadataRecord::new(tag::EXTENTS, length as u128).to_bytes());
             }
         }
         out.append(&mut self.bytes);
@@ -122,7 +123,8 @@ impl ThreadBuffer {
         }
     }
 
-    /// Moves the running time to `tick`, and gives the delta, of at most `limit`, that the next record must hold.
+    /// Advances the running time to `tick`, and returns the next record's delta. A delta over `limit` becomes a
+    /// TSCWrap.
     #[inline(always)]
     fn step(&mut self, tick: u64, limit: u64) -> u64 {
         let delta = tick.checked_sub(self.tick).filter(|&delta| delta <= limit);
@@ -138,6 +140,6 @@ impl ThreadBuffer {
     }
 
     fn put(&mut self, tag: u8, body: u128) {
-        self.bytes.extend_from_slice(&Metadata::new(tag, body).to_bytes());
+        self.bytes.extend_from_slice(&MetadataRecord::new(tag, body).to_bytes());
     }
 }

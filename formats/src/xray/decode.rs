@@ -9,24 +9,24 @@ use aftertrace_core::trace::{
 
 use super::layout::action;
 use super::names::Names;
-use super::note::{self, Note};
+use super::text_event::{self, TextEvent};
 
-/// Ids below this are looked up in a table. Only a damaged file or a huge program has others.
+/// Function ids below this are looked up in a table. Only a damaged file or a huge program has larger ones.
 const DENSE_IDS: usize = 1 << 20;
 /// How far down the stack an exit looks for its entry.
 const MAX_SEARCH: usize = 1 << 10;
 
-/// How many fields a function can have that no names file lists. Each one costs a copy of the site.
+/// The most fields that are added to a function when no names file lists them. Adding one copies the site.
 const MAX_UNLISTED_FIELDS: usize = 64;
 
 /// When and where a record happened.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Place {
+pub(super) struct Stamp {
     pub(super) time: Nanos,
     pub(super) thread: ThreadId,
 }
 
-impl Place {
+impl Stamp {
     #[inline(always)]
     fn record(self, kind: Kind, fields: Fields<'_>) -> Record<'_> {
         Record { time: self.time, thread: self.thread, kind, fields }
@@ -40,47 +40,47 @@ pub(super) struct Decoder {
     assembler: Assembler,
     dense_functions: Vec<SiteId>,
     sparse_functions: HashMap<u32, SiteId>,
-    /// By name and field names, each followed by a byte that text cannot have.
+    /// The key is the event's name and field names, each followed by 0xff, which UTF-8 never contains.
     events: HashMap<Vec<u8>, SiteId>,
-    /// For each thread, the note that waits for its function record, or nothing.
+    /// For each thread, the `@detail` event for its next function record, or an empty string.
     details: Vec<String>,
     key: Vec<u8>,
     values: FieldsBuf,
 }
 
 impl Decoder {
-    /// Takes a function record that has no arguments and follows no note.
+    /// Decodes a function record that has no arguments and no `@detail` event.
     #[inline(always)]
-    pub(super) fn plain_function(&mut self, out: &mut Batch, place: Place, word: u32) {
+    pub(super) fn plain_function(&mut self, out: &mut Batch, stamp: Stamp, word: u32) {
         let site = self.function_site(word >> 4);
         match outcome(word) {
-            None => self.assembler.push(out, place.record(Kind::Enter { site, start: Start::Recorded }, Fields::EMPTY)),
-            Some(outcome) => exit(&mut self.assembler, out, place, site, outcome, Fields::EMPTY),
+            None => self.assembler.push(out, stamp.record(Kind::Enter { site, start: Start::Recorded }, Fields::EMPTY)),
+            Some(outcome) => exit(&mut self.assembler, out, stamp, site, outcome, Fields::EMPTY),
         }
     }
 
-    /// Whether a note waits for the thread's next function record.
+    /// Whether the thread's next function record has a `@detail` event.
     #[inline(always)]
     pub(super) fn has_detail(&self, thread: ThreadId) -> bool {
         self.details.get(thread.index()).is_some_and(|detail| !detail.is_empty())
     }
 
-    /// Takes any function record.
-    pub(super) fn function(&mut self, out: &mut Batch, place: Place, word: u32, arguments: &[u64]) {
-        self.call(out, place, word, arguments, Start::Recorded);
+    /// Decodes any function record.
+    pub(super) fn function(&mut self, out: &mut Batch, stamp: Stamp, word: u32, arguments: &[u64]) {
+        self.call(out, stamp, word, arguments, Start::Recorded);
     }
 
-    fn call(&mut self, out: &mut Batch, place: Place, word: u32, arguments: &[u64], start: Start) {
+    fn call(&mut self, out: &mut Batch, stamp: Stamp, word: u32, arguments: &[u64], start: Start) {
         let site = self.function_site(word >> 4);
-        let mut text = std::mem::take(place.thread.entry(&mut self.details));
-        let detail = Note::parse(&text);
+        let mut text = std::mem::take(stamp.thread.entry(&mut self.details));
+        let detail = TextEvent::parse(&text);
         self.values.clear();
         if let Some(detail) = &detail {
             for (key, value) in detail.pairs() {
                 let fields = &self.catalog.site(site).fields;
                 let slot = fields.iter().position(|field| field.name == key);
                 if let Some(slot) = slot.or_else(|| self.add_field(site, &key)) {
-                    note::push_value(&mut self.values, slot as u16, value);
+                    text_event::push_value(&mut self.values, slot as u16, value);
                 }
             }
         } else {
@@ -93,21 +93,21 @@ impl Decoder {
         }
         let (said, values) = (detail.as_ref().map_or("", |detail| &detail.name), self.values.as_fields());
         if let Some(outcome) = outcome(word) {
-            let outcome = Outcome::named(said).filter(|&noted| noted != Outcome::Returned).unwrap_or(outcome);
-            exit(&mut self.assembler, out, place, site, outcome, values);
+            let outcome = Outcome::named(said).filter(|&named| named != Outcome::Returned).unwrap_or(outcome);
+            exit(&mut self.assembler, out, stamp, site, outcome, values);
         } else {
-            let start = Start::named(said).filter(|&noted| noted != Start::Recorded).unwrap_or(start);
-            self.assembler.push(out, place.record(Kind::Enter { site, start }, values));
+            let start = Start::named(said).filter(|&named| named != Start::Recorded).unwrap_or(start);
+            self.assembler.push(out, stamp.record(Kind::Enter { site, start }, values));
         }
         text.clear();
-        self.details[place.thread.index()] = text;
+        self.details[stamp.thread.index()] = text;
     }
 
-    /// Takes a custom event, or a typed one of type `kind`.
-    pub(super) fn event(&mut self, out: &mut Batch, place: Place, kind: Option<u16>, payload: Text<'_>) {
+    /// Decodes a custom event, or a typed event of type `kind`.
+    pub(super) fn event(&mut self, out: &mut Batch, stamp: Stamp, kind: Option<u16>, payload: Text<'_>) {
         let text = str::from_utf8(payload.bytes).ok();
         // Version 1 pads payloads.
-        if kind.is_none() && text.and_then(|text| self.note(out, place, text.trim_end_matches('\0'))).is_some() {
+        if kind.is_none() && text.and_then(|text| self.text_event(out, stamp, text.trim_end_matches('\0'))).is_some() {
             return;
         }
         self.values.clear();
@@ -118,43 +118,45 @@ impl Decoder {
         } else {
             self.event_site("custom event", || ["data"].into_iter())
         };
-        self.assembler.push(out, place.record(Kind::Event { site, parent: None }, self.values.as_fields()));
+        self.assembler.push(out, stamp.record(Kind::Event { site, parent: None }, self.values.as_fields()));
     }
 
-    /// Takes `text` if it is one of our notes.
-    fn note(&mut self, out: &mut Batch, place: Place, text: &str) -> Option<()> {
-        let note = Note::parse(text)?;
-        let id = || note.name.parse::<u32>().ok()?.checked_mul(1 << 4);
-        match note.kind {
-            note::DETAIL => text.clone_into(place.thread.entry(&mut self.details)),
-            note::OPEN => self.call(out, place, id()? | action::ENTRY, &[], Start::Unknown),
-            note::CLOSE => self.call(out, place, id()? | action::EXIT, &[], Start::Unknown),
-            note::EVENT => {
-                let site = self.event_site(&note.name, || note.pairs().map(|(key, _)| key));
+    /// Decodes `text` as one of our writer's text events. Returns `None` if it is not one.
+    fn text_event(&mut self, out: &mut Batch, stamp: Stamp, text: &str) -> Option<()> {
+        let event = TextEvent::parse(text)?;
+        let id = || event.name.parse::<u32>().ok()?.checked_mul(1 << 4);
+        match event.kind {
+            text_event::DETAIL => text.clone_into(stamp.thread.entry(&mut self.details)),
+            text_event::OPEN => self.call(out, stamp, id()? | action::ENTRY, &[], Start::Unknown),
+            text_event::CLOSE => self.call(out, stamp, id()? | action::EXIT, &[], Start::Unknown),
+            text_event::EVENT => {
+                let site = self.event_site(&event.name, || event.pairs().map(|(key, _)| key));
                 self.values.clear();
-                (0..).zip(note.pairs()).for_each(|(slot, (_, value))| note::push_value(&mut self.values, slot, value));
-                self.assembler.push(out, place.record(Kind::Event { site, parent: None }, self.values.as_fields()));
+                (0..)
+                    .zip(event.pairs())
+                    .for_each(|(slot, (_, value))| text_event::push_value(&mut self.values, slot, value));
+                self.assembler.push(out, stamp.record(Kind::Event { site, parent: None }, self.values.as_fields()));
             }
-            note::LOST => {
-                let cause = LossCause::named(&note.name).unwrap_or(LossCause::Unknown);
-                self.bare(out, place, Kind::Lost { count: note.number("count")?, cause });
+            text_event::LOST => {
+                let cause = LossCause::named(&event.name).unwrap_or(LossCause::Unknown);
+                self.bare(out, stamp, Kind::Lost { count: event.number("count")?, cause });
             }
-            note::THREAD => {
-                let thread = self.catalog.thread_mut(place.thread)?;
-                (thread.tid, thread.name) = (note.number("tid")?, note.name.to_string());
+            text_event::THREAD => {
+                let thread = self.catalog.thread_mut(stamp.thread)?;
+                (thread.tid, thread.name) = (event.number("tid")?, event.name.to_string());
                 let process = &mut self.catalog.process;
-                process.pid = note.number("pid")? as u32;
-                process.started_unix_ns = note.number("started_unix_ns")?;
-                process.program = note.text("program")?.into_owned();
+                process.pid = event.number("pid")? as u32;
+                process.started_unix_ns = event.number("started_unix_ns")?;
+                process.program = event.text("program")?.into_owned();
             }
             _ => return None,
         }
         Some(())
     }
 
-    /// Takes a record that has no site and no values.
-    pub(super) fn bare(&mut self, out: &mut Batch, place: Place, kind: Kind) {
-        self.assembler.push(out, place.record(kind, Fields::EMPTY));
+    /// Emits a record that has no site and no values.
+    pub(super) fn bare(&mut self, out: &mut Batch, stamp: Stamp, kind: Kind) {
+        self.assembler.push(out, stamp.record(kind, Fields::EMPTY));
     }
 
     #[inline(always)]
@@ -212,10 +214,10 @@ impl Decoder {
     }
 }
 
-/// The number that an event gives its thread, if it is one of our notes about that.
+/// The thread number in an event's payload, if that is a `@thread` event from our writer.
 pub(super) fn thread_number(payload: Text<'_>) -> Option<u64> {
-    let note = Note::parse(str::from_utf8(payload.bytes).ok()?.trim_end_matches('\0'))?;
-    note.number("number").filter(|_| note.kind == note::THREAD)
+    let event = TextEvent::parse(str::from_utf8(payload.bytes).ok()?.trim_end_matches('\0'))?;
+    event.number("number").filter(|_| event.kind == text_event::THREAD)
 }
 
 /// How the call ended, if the function record is an exit.
@@ -230,12 +232,12 @@ fn outcome(word: u32) -> Option<Outcome> {
 
 /// Ends a call, and any above it: an exception or `longjmp` leaves functions without an exit record.
 #[inline(always)]
-fn exit(assembler: &mut Assembler, out: &mut Batch, place: Place, site: SiteId, outcome: Outcome, values: Fields<'_>) {
-    let stack = assembler.stack(place.thread);
+fn exit(assembler: &mut Assembler, out: &mut Batch, stamp: Stamp, site: SiteId, outcome: Outcome, values: Fields<'_>) {
+    let stack = assembler.stack(stamp.thread);
     if stack.last().is_some_and(|top| top.site != site)
         && let Some(above) = stack.iter().rev().take(MAX_SEARCH).position(|frame| frame.site == site)
     {
-        assembler.unwind(out, place.thread, stack.len() - above, Outcome::Unknown);
+        assembler.unwind(out, stamp.thread, stack.len() - above, Outcome::Unknown);
     }
-    assembler.push(out, place.record(Kind::Exit { site, outcome, above: 0 }, values));
+    assembler.push(out, stamp.record(Kind::Exit { site, outcome, above: 0 }, values));
 }

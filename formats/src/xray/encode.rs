@@ -9,24 +9,24 @@ use aftertrace_core::trace::{
 use super::buffer::{ThreadBuffer, Version};
 use super::layout::{FIRST_TICK, action};
 use super::names;
-use super::note::{self, NoteBuf};
+use super::text_event::{self, TextEventBuf};
 
-/// More arguments than this travel only in a note.
+/// Arguments beyond this many are written only in a `@detail` event.
 const MAX_ARGUMENTS: usize = 32;
-/// Threads whose own id is taken or does not fit count from here, above any that Linux gives out.
+/// Substitutes for thread ids that are reused or too large count from here, above any id that Linux gives out.
 const FIRST_SPARE_TID: u32 = 1 << 30;
-/// With more than this in unfinished buffers, or with more such buffers, all are closed.
+/// All unfinished buffers are closed when their total size or their number passes these limits.
 const MAX_PENDING_BYTES: usize = 8 << 20;
 const MAX_PENDING_THREADS: usize = 1 << 12;
 
 #[derive(Debug, Default)]
-struct ThreadState {
+struct ThreadOutput {
     buffer: ThreadBuffer,
     introduced: bool,
     pending: bool,
 }
 
-/// Takes records whose calls nest strictly.
+/// Encodes records, whose calls must nest strictly.
 #[derive(Debug, Default)]
 pub(super) struct Encoder {
     pub(super) version: Version,
@@ -36,13 +36,13 @@ pub(super) struct Encoder {
     pub(super) functions: Vec<SiteId>,
     /// The function id of each site, or 0.
     ids: Vec<u32>,
-    threads: Vec<ThreadState>,
+    threads: Vec<ThreadOutput>,
     /// For each open call, whether it has function records.
     measured: Tracker<bool>,
     /// The threads that have an unfinished buffer.
     pending: Vec<ThreadId>,
     tids: HashSet<u32>,
-    note: NoteBuf,
+    text: TextEventBuf,
     arguments: Vec<u64>,
     memory_records: u64,
     span_records: u64,
@@ -79,17 +79,17 @@ impl Encoder {
                 self.exit(catalog, record, site, outcome);
             }
             Kind::Event { site, .. } => {
-                self.activate(catalog, record.thread);
-                self.note.start(note::EVENT, &catalog.site(site).name).values(catalog, site, record.fields);
-                self.put_note(record.thread, tick(record));
+                self.prepare_thread(catalog, record.thread);
+                self.text.start(text_event::EVENT, &catalog.site(site).name).values(catalog, site, record.fields);
+                self.put_text_event(record.thread, tick(record));
             }
             Kind::Lost { count, cause } => {
-                self.activate(catalog, record.thread);
-                self.note.start(note::LOST, cause.name()).pair("count", count);
-                self.put_note(record.thread, tick(record));
+                self.prepare_thread(catalog, record.thread);
+                self.text.start(text_event::LOST, cause.name()).pair("count", count);
+                self.put_text_event(record.thread, tick(record));
             }
             Kind::Cpu { cpu } => {
-                self.activate(catalog, record.thread);
+                self.prepare_thread(catalog, record.thread);
                 let cpu = cpu.try_into().unwrap_or(u16::MAX);
                 self.threads[record.thread.index()].buffer.cpu(&mut self.out, tick(record), cpu);
             }
@@ -102,14 +102,14 @@ impl Encoder {
     }
 
     fn enter(&mut self, catalog: &Catalog, record: Record<'_>, site: SiteId, start: Start) {
-        self.activate(catalog, record.thread);
+        self.prepare_thread(catalog, record.thread);
         // With a made-up entry, `llvm-xray` would count a duration that nobody measured.
         let measured = start != Start::Unknown;
         self.measured.push(record.thread, measured);
         let complete = collect_arguments(record.fields, &mut self.arguments);
         if !complete || start != Start::Recorded {
-            self.note.start(note::DETAIL, start.name()).values(catalog, site, record.fields);
-            self.put_note(record.thread, tick(record));
+            self.text.start(text_event::DETAIL, start.name()).values(catalog, site, record.fields);
+            self.put_text_event(record.thread, tick(record));
         }
         if start == Start::Continued {
             self.omissions.add("calls split in two, because a call under them ended first", 1);
@@ -119,24 +119,24 @@ impl Encoder {
             self.put_function(record, site, action);
         } else {
             self.omissions.add("calls with an unknown start kept out of llvm-xray's timings", 1);
-            self.put_stand_in(record, site, note::OPEN);
+            self.put_placeholder(record, site, text_event::OPEN);
         }
     }
 
     fn exit(&mut self, catalog: &Catalog, record: Record<'_>, site: SiteId, outcome: Outcome) {
-        self.activate(catalog, record.thread);
+        self.prepare_thread(catalog, record.thread);
         let measured = self.measured.pop(record.thread, 0) == Some(true);
         let has_action = outcome == Outcome::Returned || (outcome == Outcome::TailCall && measured);
         if !has_action || !record.fields.is_empty() {
-            self.note.start(note::DETAIL, outcome.name()).values(catalog, site, record.fields);
-            self.put_note(record.thread, tick(record));
+            self.text.start(text_event::DETAIL, outcome.name()).values(catalog, site, record.fields);
+            self.put_text_event(record.thread, tick(record));
         }
         self.arguments.clear();
         if measured {
             let action = if outcome == Outcome::TailCall { action::TAIL_EXIT } else { action::EXIT };
             self.put_function(record, site, action);
         } else {
-            self.put_stand_in(record, site, note::CLOSE);
+            self.put_placeholder(record, site, text_event::CLOSE);
         }
     }
 
@@ -145,21 +145,21 @@ impl Encoder {
         self.threads[record.thread.index()].buffer.function(&mut self.out, tick(record), word, &self.arguments);
     }
 
-    fn put_stand_in(&mut self, record: Record<'_>, site: SiteId, kind: &str) {
+    fn put_placeholder(&mut self, record: Record<'_>, site: SiteId, kind: &str) {
         let id = self.id(site);
-        self.note.start(kind, &id.to_string());
-        self.put_note(record.thread, tick(record));
+        self.text.start(kind, &id.to_string());
+        self.put_text_event(record.thread, tick(record));
     }
 
-    fn put_note(&mut self, thread: ThreadId, tick: u64) {
-        if self.note.limit(self.version.max_payload()) {
+    fn put_text_event(&mut self, thread: ThreadId, tick: u64) {
+        if self.text.limit(self.version.max_payload()) {
             self.omissions.add("records with their values cut to fit a buffer", 1);
         }
-        self.threads[thread.index()].buffer.event(&mut self.out, tick, self.note.as_str().as_bytes());
+        self.threads[thread.index()].buffer.event(&mut self.out, tick, self.text.as_str().as_bytes());
     }
 
-    /// Readies a thread for a record.
-    fn activate(&mut self, catalog: &Catalog, id: ThreadId) {
+    /// Lists the thread as having an unfinished buffer. Before its first record, writes its `@thread` event.
+    fn prepare_thread(&mut self, catalog: &Catalog, id: ThreadId) {
         let state = id.entry(&mut self.threads);
         if !std::mem::replace(&mut state.pending, true) {
             self.pending.push(id);
@@ -171,11 +171,11 @@ impl Encoder {
         let own = u32::try_from(thread.tid).ok().filter(|&tid| (1..FIRST_SPARE_TID).contains(&tid));
         let tid = own.filter(|&tid| self.tids.insert(tid)).unwrap_or(FIRST_SPARE_TID.saturating_add(id.0));
         state.buffer = ThreadBuffer::new(self.version, tid, process.pid);
-        self.note.start(note::THREAD, &thread.name).pair("number", thread.number).pair("tid", thread.tid);
-        self.note.pair("pid", process.pid).pair("started_unix_ns", process.started_unix_ns);
-        self.note.pair("program", format_args!("{:?}", process.program));
+        self.text.start(text_event::THREAD, &thread.name).pair("number", thread.number).pair("tid", thread.tid);
+        self.text.pair("pid", process.pid).pair("started_unix_ns", process.started_unix_ns);
+        self.text.pair("program", format_args!("{:?}", process.program));
         // `llvm-xray account` rejects records older than the first one it sees, on whichever thread that is.
-        self.put_note(id, FIRST_TICK);
+        self.put_text_event(id, FIRST_TICK);
     }
 
     #[inline(always)]
@@ -198,7 +198,7 @@ impl Encoder {
     }
 
     /// Whether the unfinished buffers hold too much.
-    pub(super) fn is_crowded(&self) -> bool {
+    pub(super) fn holds_too_much(&self) -> bool {
         let sizes = self.pending.iter().map(|thread| self.threads[thread.index()].buffer.len());
         self.pending.len() > MAX_PENDING_THREADS || sizes.sum::<usize>() > MAX_PENDING_BYTES
     }
@@ -229,7 +229,7 @@ fn tick(record: Record<'_>) -> u64 {
     record.time.0.saturating_add(FIRST_TICK)
 }
 
-/// Collects the leading arguments that are numbers, and says whether they tell all that `values` do.
+/// Collects the leading arguments that are numbers. Returns whether they represent all of `values` exactly.
 #[expect(clippy::wildcard_enum_match_arm, reason = "the caller writes any other value as text")]
 fn collect_arguments(values: Fields<'_>, arguments: &mut Vec<u64>) -> bool {
     arguments.clear();

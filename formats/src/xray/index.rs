@@ -1,14 +1,14 @@
-//! Finding a file's buffers, and whose they are.
+//! Finds a file's buffers, and groups them by thread.
 
 use std::collections::HashMap;
 use std::io::{self, Read, Seek};
 
 use aftertrace_core::trace::Catalog;
 
-use super::layout::{FUNCTION, HEADER, Header, METADATA, Metadata, is_function, tag};
-use super::window::Window;
+use super::layout::{FUNCTION, HEADER, METADATA, MetadataRecord, TraceHeader, is_function, tag};
+use crate::window::Window;
 
-/// The most that a buffer has before its first record of a call or event.
+/// The most bytes that a buffer has before its first call or event.
 const PREAMBLE: usize = 5 * METADATA;
 const READ_AHEAD: usize = 1 << 12;
 
@@ -39,10 +39,10 @@ struct Preamble {
 }
 
 impl Preamble {
-    fn parse(header: Header, bytes: &[u8]) -> Option<Preamble> {
+    fn parse(header: TraceHeader, bytes: &[u8]) -> Option<Preamble> {
         let mut at = 0;
         let mut take = |tag| {
-            let record = Metadata::parse(bytes.get(at..)?).filter(|record| record.tag() == tag)?;
+            let record = MetadataRecord::parse(bytes.get(at..)?).filter(|record| record.tag() == tag)?;
             at += METADATA;
             Some(record)
         };
@@ -61,7 +61,7 @@ impl Preamble {
 pub(super) struct Indexer<'a, R> {
     pub(super) file: &'a mut R,
     pub(super) length: u64,
-    pub(super) header: Header,
+    pub(super) header: TraceHeader,
     pub(super) catalog: &'a mut Catalog,
     pub(super) window: Window,
 }
@@ -107,13 +107,13 @@ impl<R: Read + Seek> Indexer<'_, R> {
             if let Some(preamble) = Preamble::parse(header, bytes) {
                 return Ok(Some((at, preamble)));
             }
-            let is_empty_buffer = |record: Metadata| record.tag() == tag::EXTENTS && record.field(0) == 0;
+            let is_empty_buffer = |record: MetadataRecord| record.tag() == tag::EXTENTS && record.field(0) == 0;
             at += match bytes.first() {
                 None => return Ok(None),
                 Some(0) => 1,
-                _ if !damaged && Metadata::parse(bytes).is_some_and(is_empty_buffer) => METADATA,
+                _ if !damaged && MetadataRecord::parse(bytes).is_some_and(is_empty_buffer) => METADATA,
                 // The specification lets another thread's file follow, header and all.
-                _ if !damaged && Header::parse(bytes).is_ok_and(|next| next.version == header.version) => HEADER,
+                _ if !damaged && TraceHeader::parse(bytes).is_ok_and(|next| next.version == header.version) => HEADER,
                 _ if damaged => 1,
                 _ => {
                     self.catalog.add_damage(at, "these bytes belong to no whole record or buffer");
@@ -167,7 +167,7 @@ impl<R: Read + Seek> Indexer<'_, R> {
             let bytes = self.bytes(at, METADATA)?;
             let is_call = |record: &&[u8; FUNCTION]| is_function(record[0]) && **record != [0; FUNCTION];
             let calls = bytes.as_chunks().0.iter().take_while(is_call).count();
-            let size = match Metadata::parse(bytes).map(|record| (record.tag(), record.payload())) {
+            let size = match MetadataRecord::parse(bytes).map(|record| (record.tag(), record.payload())) {
                 _ if calls > 0 => (calls * FUNCTION) as u64,
                 Some((tag::END_OF_BUFFER, _)) => return Ok((at, true)),
                 Some((tag::NEW_CPU | tag::TSC_WRAP | tag::CALL_ARGUMENT, _)) => METADATA as u64,

@@ -39,15 +39,15 @@ pub(super) const fn is_function(byte: u8) -> bool {
 
 /// A metadata record: its tag in the low byte, then its body.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Metadata(u128);
+pub(super) struct MetadataRecord(u128);
 
-impl Metadata {
-    pub(super) const fn new(tag: u8, body: u128) -> Metadata {
-        Metadata(body << 8 | tag as u128)
+impl MetadataRecord {
+    pub(super) const fn new(tag: u8, body: u128) -> MetadataRecord {
+        MetadataRecord(body << 8 | tag as u128)
     }
 
-    pub(super) fn parse(bytes: &[u8]) -> Option<Metadata> {
-        bytes.first_chunk().map(|record| Metadata(u128::from_le_bytes(*record)))
+    pub(super) fn parse(bytes: &[u8]) -> Option<MetadataRecord> {
+        bytes.first_chunk().map(|record| MetadataRecord(u128::from_le_bytes(*record)))
     }
 
     pub(super) const fn to_bytes(self) -> [u8; METADATA] {
@@ -73,23 +73,23 @@ impl Metadata {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Header {
+pub(super) struct TraceHeader {
     pub(super) version: u16,
     pub(super) frequency: u64,
     pub(super) buffer_size: u64,
 }
 
-impl Header {
+impl TraceHeader {
     const FLIGHT_DATA_RECORDER: u16 = 1;
     const CONSTANT_AND_NONSTOP: u32 = 0b11;
 
-    pub(super) fn parse(bytes: &[u8]) -> Result<Header, String> {
+    pub(super) fn parse(bytes: &[u8]) -> Result<TraceHeader, String> {
         let ([kind, frequency, buffer_size, _, ..], _) = bytes.as_chunks() else {
             return Err(format!("the file ends within its {HEADER}-byte header"));
         };
         let [kind, frequency, buffer_size] = [*kind, *frequency, *buffer_size].map(u64::from_le_bytes);
         match (kind as u16, (kind >> 16) as u16) {
-            (version @ 1..=5, Self::FLIGHT_DATA_RECORDER) => Ok(Header { version, frequency, buffer_size }),
+            (version @ 1..=5, Self::FLIGHT_DATA_RECORDER) => Ok(TraceHeader { version, frequency, buffer_size }),
             (1..=5, 0) => Err("it was recorded in basic mode, and only flight data recorder mode is read".into()),
             (version, kind) => Err(format!("version {version} of type {kind} is not version 1 to 5 of type 1")),
         }

@@ -17,19 +17,18 @@
 //! Integers are little-endian. An event's payload follows its record. Functions are named by an ELF file: the
 //! instrumented binary, or the names file that the writer puts at `PATH.names`.
 //!
-//! What the format has no record for (thread names, events, loss, values that are not numbers) travels in custom
-//! events, as a line of text that `llvm-xray convert` shows and the reader turns back into records.
+//! Facts that the format has no record for (thread names, events, loss, values that are not numbers) go in custom
+//! events, each a line of text that `llvm-xray convert` shows and the reader turns back into records.
 
 mod buffer;
+mod cursor;
 mod decode;
 mod encode;
 mod index;
-mod lane;
 mod layout;
 mod names;
-mod note;
 mod read;
-mod window;
+mod text_event;
 mod write;
 
 pub use names::{Names, names_path};
@@ -38,7 +37,7 @@ pub use write::Writer;
 
 /// Whether a file that starts with `head` is in this format.
 pub(crate) fn recognises(head: &[u8]) -> bool {
-    // Four bytes are a weak signature, so the first record has to fit too.
+    // The header's four bytes are a weak signature, so the first record's tag must match too.
     let first = head.get(layout::HEADER);
-    layout::Header::parse(head).is_ok_and(|header| first.is_none_or(|&tag| tag == header.first_tag()))
+    layout::TraceHeader::parse(head).is_ok_and(|header| first.is_none_or(|&tag| tag == header.first_tag()))
 }

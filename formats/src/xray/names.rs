@@ -1,8 +1,8 @@
 //! The ELF file that says what each function id is called.
 //!
 //! Its section `xray_instr_map` has an entry for each instrumented place, which gives the function's address. Ids count
-//! the functions in that order from 1, and the symbol at the address is the name. The file that we write has no code,
-//! and one more section with the names as they were before they were made safe for `llvm-xray`.
+//! the functions in that order from 1, and the symbol at the address is the name. The file that we write has no code.
+//! It has an extra section with the original names, because its symbols are changed to be safe for `llvm-xray`.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -14,7 +14,7 @@ use aftertrace_core::trace::{Catalog, Error, Site, SiteKind};
 use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, ReadCache, ReadRef, SymbolKind, elf};
 
-use super::note::{self, Note, NoteBuf};
+use super::text_event::{self, TextEvent, TextEventBuf};
 
 const MAP_SECTION: &str = "xray_instr_map";
 const SITES_SECTION: &str = ".aftertrace.sites";
@@ -56,10 +56,13 @@ impl Names {
         let unreadable = |error| format!("not an ELF file with XRay function names: {error}");
         let file = object::File::parse(data).map_err(unreadable)?;
         if let Some(section) = file.section_by_name(SITES_SECTION) {
-            let site =
-                |note: Note<'_>| Site::new(SiteKind::Function, &*note.name).with_fields(note.pairs().map(|p| p.0));
+            let site = |event: TextEvent<'_>| {
+                Site::new(SiteKind::Function, &*event.name).with_fields(event.pairs().map(|p| p.0))
+            };
             let text = String::from_utf8_lossy(section.data().map_err(unreadable)?);
-            return Ok(Names(text.lines().take(Catalog::MAX_SITES).map(|line| Note::parse(line).map(site)).collect()));
+            return Ok(Names(
+                text.lines().take(Catalog::MAX_SITES).map(|line| TextEvent::parse(line).map(site)).collect(),
+            ));
         }
         let map = file.section_by_name(MAP_SECTION).ok_or("it has no XRay instrumentation map")?;
         let addresses = function_addresses(&file, map.address(), map.data().map_err(unreadable)?);
@@ -188,9 +191,9 @@ pub(super) fn build(functions: &[&Site]) -> io::Result<Vec<u8>> {
 
 /// A line for each function.
 fn describe(functions: &[&Site]) -> String {
-    let (mut lines, mut line) = (String::new(), NoteBuf::default());
+    let (mut lines, mut line) = (String::new(), TextEventBuf::default());
     for site in functions {
-        line.start(note::FUNCTION, &site.name);
+        line.start(text_event::FUNCTION, &site.name);
         for field in &site.fields {
             line.pair(&field.name, "");
         }

@@ -7,14 +7,14 @@ use std::path::Path;
 
 use aftertrace_core::trace::{self, Batch, Catalog, Error, Kind, LossCause, Nanos, Thread, ThreadId, TimeMerge};
 
-use super::decode::{Decoder, Place, thread_number};
+use super::cursor::{ThreadCursor, TimedRecord};
+use super::decode::{Decoder, Stamp, thread_number};
 use super::index::Indexer;
-use super::lane::{Item, Lane};
-use super::layout::{FIRST_TICK, FORMAT, HEADER, Header, NANOS_PER_SECOND};
+use super::layout::{FIRST_TICK, FORMAT, HEADER, NANOS_PER_SECOND, TraceHeader};
 use super::names::{Names, names_path};
-use super::window::Window;
+use crate::window::Window;
 
-/// How much of the file is held, over all threads.
+/// How many bytes of the file are buffered, over all threads.
 const READ_AHEAD: usize = 16 << 20;
 
 /// Reads XRay flight data recorder files of versions 1 to 5.
@@ -23,27 +23,27 @@ const READ_AHEAD: usize = 16 << 20;
 #[derive(Debug)]
 pub struct Reader<R> {
     file: R,
-    clock: Clock,
-    lanes: Vec<Lane>,
+    clock: TickScale,
+    cursors: Vec<ThreadCursor>,
     merge: TimeMerge,
     decoder: Decoder,
     arguments: Vec<u64>,
     found_records: bool,
 }
 
-/// TimeMerge ticks into the time since the first, without dividing.
+/// Converts ticks to the time since the first tick, without a division.
 #[derive(Clone, Copy, Debug)]
-struct Clock {
+struct TickScale {
     first_tick: u64,
     whole_nanos: u64,
     /// The rest of a tick's length, in units of 2^-64 ns.
     fraction: u64,
 }
 
-impl Clock {
-    fn new(first_tick: u64, frequency: u64) -> Clock {
+impl TickScale {
+    fn new(first_tick: u64, frequency: u64) -> TickScale {
         let fraction = (u128::from(NANOS_PER_SECOND % frequency) << 64).div_ceil(frequency.into()) as u64;
-        Clock { first_tick, whole_nanos: NANOS_PER_SECOND / frequency, fraction }
+        TickScale { first_tick, whole_nanos: NANOS_PER_SECOND / frequency, fraction }
     }
 
     #[inline(always)]
@@ -58,7 +58,7 @@ impl Reader<File> {
     /// Opens the trace at `path`, with the names in `PATH.names` if that file is there.
     ///
     /// # Errors
-    /// As [`Reader::new`]. A names file that cannot be read is only noted as damage.
+    /// As [`Reader::new`]. A names file that cannot be read is only listed as damage.
     pub fn open(path: impl AsRef<Path>) -> Result<Reader<File>, Error> {
         let mut reader = Reader::new(File::open(&path)?)?;
         match Names::open(names_path(path.as_ref())) {
@@ -78,7 +78,7 @@ impl<R: Read + Seek> Reader<R> {
     pub fn new(mut file: R) -> Result<Reader<R>, Error> {
         let length = file.seek(SeekFrom::End(0))?;
         let mut window = Window::default();
-        let header = Header::parse(window.get(&mut file, 0, HEADER, HEADER)?);
+        let header = TraceHeader::parse(window.get(&mut file, 0, HEADER, HEADER)?);
         let mut header = header.map_err(|problem| Error::invalid(FORMAT, 0, problem))?;
         let mut decoder = Decoder::default();
         let catalog = &mut decoder.catalog;
@@ -88,28 +88,30 @@ impl<R: Read + Seek> Reader<R> {
         }
         let threads = Indexer { file: &mut file, length, header, catalog, window }.threads()?;
         let first_tick = threads.iter().filter_map(|thread| Some(thread.buffers.first()?.first_tick)).min();
-        // Our files say processor 0 until they know better.
+        // Our writer puts processor 0 in a buffer until the real processor is known, so that 0 is not reported.
         let cpu = (first_tick == Some(FIRST_TICK)).then_some(0);
         let read_ahead = (READ_AHEAD / threads.len().max(1)).clamp(1 << 8, 1 << 16);
-        let (mut lanes, mut merge) = (Vec::new(), TimeMerge::default());
-        let (mut noted, mut taken) = (Vec::new(), HashSet::new());
+        let (mut cursors, mut merge) = (Vec::new(), TimeMerge::default());
+        let (mut numbers, mut taken) = (Vec::new(), HashSet::new());
         for (index, thread) in threads.into_iter().enumerate() {
-            let mut lane = Lane::new(thread.buffers, header.version, read_ahead, cpu);
-            merge.set(index, lane.advance(&mut file)?.then_some(lane.tick));
-            let number = match lane.item {
-                Item::Event { kind: None, size } => thread_number(lane.payload(&mut file, size)?),
-                Item::Event { .. } | Item::Function(_) | Item::Cpu(_) | Item::Damage(_) => None,
+            let mut cursor = ThreadCursor::new(thread.buffers, header.version, read_ahead, cpu);
+            merge.set(index, cursor.advance(&mut file)?.then_some(cursor.tick));
+            let number = match cursor.current {
+                TimedRecord::Event { kind: None, size } => thread_number(cursor.payload(&mut file, size)?),
+                TimedRecord::Event { .. } | TimedRecord::Function(_) | TimedRecord::Cpu(_) | TimedRecord::Damage(_) => {
+                    None
+                }
             };
-            noted.push((number.filter(|&number| taken.insert(number)), thread.tid));
-            lanes.push(lane);
+            numbers.push((number.filter(|&number| taken.insert(number)), thread.tid));
+            cursors.push(cursor);
         }
-        // Numbers are settled before the first record, since writers tell threads apart by them.
+        // Thread numbers are fixed before the first record, because writers tell threads apart by them.
         let mut spare = (1..).filter(|number| !taken.contains(number));
-        for (number, tid) in noted {
+        for (number, tid) in numbers {
             catalog.add_thread(Thread::new(number.or_else(|| spare.next()).unwrap_or(0), tid.into(), ""));
         }
-        let clock = Clock::new(first_tick.unwrap_or(0), header.frequency);
-        Ok(Reader { file, clock, lanes, merge, decoder, arguments: Vec::new(), found_records: false })
+        let clock = TickScale::new(first_tick.unwrap_or(0), header.frequency);
+        Ok(Reader { file, clock, cursors, merge, decoder, arguments: Vec::new(), found_records: false })
     }
 
     /// The same reader with these names for its functions. Call it before reading.
@@ -120,52 +122,52 @@ impl<R: Read + Seek> Reader<R> {
     }
 
     fn fill(&mut self, batch: &mut Batch) -> io::Result<()> {
-        let Reader { file, clock, lanes, merge, decoder, arguments, found_records } = self;
+        let Reader { file, clock, cursors, merge, decoder, arguments, found_records } = self;
         while !batch.is_full() {
             let Some((_, index)) = merge.first() else { break };
-            let (lane, thread) = (&mut lanes[index], ThreadId(index as u32));
-            let place = Place { time: clock.time(lane.tick), thread };
+            let (cursor, thread) = (&mut cursors[index], ThreadId(index as u32));
+            let stamp = Stamp { time: clock.time(cursor.tick), thread };
             // Seeing a function record next proves that this one has no arguments.
-            let more = if let Item::Function(word) = lane.item
+            let more = if let TimedRecord::Function(word) = cursor.current
                 && !decoder.has_detail(thread)
-                && lane.advance_in_memory()
+                && cursor.advance_in_memory()
             {
-                decoder.plain_function(batch, place, word);
+                decoder.plain_function(batch, stamp, word);
                 *found_records = true;
                 true
             } else {
-                *found_records |= matches!(lane.item, Item::Function(_) | Item::Event { .. });
-                take_item(file, lane, decoder, arguments, batch, place)?
+                *found_records |= matches!(cursor.current, TimedRecord::Function(_) | TimedRecord::Event { .. });
+                decode_current(file, cursor, decoder, arguments, batch, stamp)?
             };
-            merge.set(index, more.then_some(lane.tick));
+            merge.set(index, more.then_some(cursor.tick));
         }
         Ok(())
     }
 }
 
-/// Decodes whatever `lane` stands on, moves it on, and says whether it has more.
+/// Decodes the cursor's current record and advances it. Returns whether the thread has more records.
 #[inline(never)]
-fn take_item(
+fn decode_current(
     file: &mut (impl Read + Seek),
-    lane: &mut Lane,
+    cursor: &mut ThreadCursor,
     decoder: &mut Decoder,
     arguments: &mut Vec<u64>,
     batch: &mut Batch,
-    place: Place,
+    stamp: Stamp,
 ) -> io::Result<bool> {
-    match lane.item {
-        Item::Function(word) => {
-            lane.arguments(file, arguments)?;
-            decoder.function(batch, place, word, arguments);
+    match cursor.current {
+        TimedRecord::Function(word) => {
+            cursor.arguments(file, arguments)?;
+            decoder.function(batch, stamp, word, arguments);
         }
-        Item::Event { kind, size } => decoder.event(batch, place, kind, lane.payload(file, size)?),
-        Item::Cpu(cpu) => decoder.bare(batch, place, Kind::Cpu { cpu: cpu.into() }),
-        Item::Damage(problem) => {
-            decoder.catalog.add_damage(lane.offset, problem);
-            decoder.bare(batch, place, Kind::Lost { count: 0, cause: LossCause::Damaged });
+        TimedRecord::Event { kind, size } => decoder.event(batch, stamp, kind, cursor.payload(file, size)?),
+        TimedRecord::Cpu(cpu) => decoder.bare(batch, stamp, Kind::Cpu { cpu: cpu.into() }),
+        TimedRecord::Damage(problem) => {
+            decoder.catalog.add_damage(cursor.offset, problem);
+            decoder.bare(batch, stamp, Kind::Lost { count: 0, cause: LossCause::Damaged });
         }
     }
-    lane.advance(file)
+    cursor.advance(file)
 }
 
 impl<R: Read + Seek> trace::Reader for Reader<R> {

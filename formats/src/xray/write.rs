@@ -1,4 +1,4 @@
-//! Writing a file, and its names file before it.
+//! Writes a trace. The names file is updated before any record that needs it.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -13,7 +13,7 @@ use super::layout::HEADER;
 use super::names;
 use crate::nested::Nested;
 
-/// Finished buffers are put out when there is this much of them.
+/// Finished buffers are written once there are this many bytes of them.
 const CHUNK: usize = 256 << 10;
 
 /// Writes XRay flight data recorder files, of version 5 unless told otherwise.
@@ -47,7 +47,7 @@ impl Writer<File> {
 }
 
 impl<W: Write> Writer<W> {
-    /// Writes to `stream`. The names file is to be had from [`names`](Self::names).
+    /// Writes to `stream`. Get the contents of the names file from [`names`](Self::names).
     pub fn new(stream: W) -> Writer<W> {
         Writer { stream, nested: Nested::default(), encoder: Encoder::default(), names_file: None, started: false }
     }
@@ -67,7 +67,7 @@ impl<W: Write> Writer<W> {
         build_names(&self.encoder, catalog)
     }
 
-    fn put_out(&mut self, catalog: &Catalog) -> io::Result<()> {
+    fn write_buffered(&mut self, catalog: &Catalog) -> io::Result<()> {
         let functions = self.encoder.functions.len();
         if let Some(file) = self.names_file.as_mut().filter(|file| file.functions < functions) {
             let contents = build_names(&self.encoder, catalog)?;
@@ -100,21 +100,21 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
         for record in batch.iter() {
             self.nested.push(record, |record| self.encoder.push(catalog, record));
         }
-        if self.encoder.is_crowded() {
+        if self.encoder.holds_too_much() {
             self.encoder.close_buffers();
         }
-        // Waiting for as much data as there are names keeps the cost of rewriting them in proportion.
+        // Buffer at least as many bytes as the names file has, so that rewriting that file never dominates the cost.
         let enough = self.names_file.as_ref().map_or(0, |file| file.size).max(CHUNK);
-        if self.encoder.out.len() >= enough { self.put_out(catalog) } else { Ok(()) }
+        if self.encoder.out.len() >= enough { self.write_buffered(catalog) } else { Ok(()) }
     }
 
     fn flush(&mut self, catalog: &Catalog) -> io::Result<()> {
         self.encoder.close_buffers();
-        self.put_out(catalog)?;
+        self.write_buffered(catalog)?;
         self.stream.flush()
     }
 
-    /// Calls that are still open stay so: `llvm-xray` takes that, and does not count them.
+    /// Calls that are still open get no exit. `llvm-xray` accepts that, and does not count them.
     fn finish(&mut self, catalog: &Catalog) -> io::Result<Omissions> {
         self.flush(catalog)?;
         Ok(self.encoder.omissions(catalog))

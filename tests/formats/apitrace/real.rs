@@ -30,7 +30,7 @@ fn dump(file: &NamedTempFile) -> String {
     dump
 }
 
-/// The dump's calls, but for descriptions, without their numbers.
+/// The dump's calls without their numbers, leaving out the fake calls that describe things.
 fn calls(dump: &str) -> Vec<&str> {
     let calls = dump.lines().filter(|line| line.starts_with(char::is_numeric) && !line.ends_with("// fake"));
     calls.map(|line| line.split_once(' ').unwrap().1).collect()
@@ -128,7 +128,7 @@ fn printed(catalog: &Catalog, datum: Datum<'_>) -> String {
         (b'"' | b'\\', _) => format!("\\{}", char::from(byte)),
         (b' '..=b'~' | b'\t', _) => char::from(byte).into(),
         (b'\n', _) => "\\n".into(),
-        // It prints the middle octal digit in place of the first.
+        // apitrace prints the middle octal digit in place of the first.
         (_, 0) => format!("\\{}", byte & 7),
         (_, middle) => format!("\\{middle}{middle}{}", byte & 7),
     };

@@ -15,7 +15,7 @@ fn export(trace: &Trace) -> String {
     String::from_utf8(file).unwrap()
 }
 
-/// All but the metadata. A track is a span's id, or else a tid.
+/// Every event except metadata. An event's track is its span's id, or else its tid.
 fn drawn(text: &str) -> Vec<Drawn> {
     let events: Vec<Value> = serde_json::from_str(text).unwrap();
     let drawn = events.into_iter().filter(|event| event["ph"] != "M").map(|event| {

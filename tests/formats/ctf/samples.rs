@@ -8,7 +8,7 @@ use super::{file_names, import};
 use crate::outside::samples;
 use crate::traces::Trace;
 
-/// A value as babeltrace2 prints it, but for the number of an enum.
+/// A value as babeltrace2 prints it, except that an enum's number is left out.
 fn printed(catalog: &Catalog, datum: Datum<'_>) -> String {
     let float = |number: f64| format!("{number:.5e}").parse::<f64>().unwrap().to_string();
     match datum {

@@ -1,6 +1,7 @@
 //! Decodes bits as the metadata's types say, into a flat list of values.
 
-use super::super::tsdl::{Integer, Layout, Length, Member, Metadata, Name, Reference, Scope, TypeId, find_label};
+use crate::ctf::tsdl::{Integer, Length, Member, Metadata, Name, Reference, Scope, TypeId, TypeKind, find_label};
+use crate::window::Window;
 
 /// The most values that one event, with its packet's, can have.
 const MAX_VALUES: usize = 1 << 20;
@@ -19,7 +20,7 @@ pub(super) enum Fault {
     Bad(&'static str),
 }
 
-/// One decoded field. Those inside it follow it.
+/// One decoded field. The fields inside it follow it in the list.
 #[derive(Clone, Copy, Debug)]
 struct Value {
     type_id: TypeId,
@@ -42,13 +43,13 @@ pub(super) struct Values {
 }
 
 impl Values {
-    /// Forgets `scope` and all after it.
+    /// Removes the values of `scope` and of all later scopes.
     pub(super) fn forget(&mut self, scope: Scope) {
         let later = &mut self.roots[scope as usize..];
         self.list.truncate(later.iter().flatten().next().copied().unwrap_or(usize::MAX));
         later.fill(None);
         self.open.clear();
-        // One huge event in each of many streams must not add up.
+        // Free large buffers, or one huge event in each of many streams would add up to too much memory.
         if self.list.capacity() > 1 << 14 {
             self.list.shrink_to_fit();
         }
@@ -65,28 +66,13 @@ impl Values {
     }
 }
 
-/// The part of a file that is in memory.
-#[derive(Debug, Default)]
-pub(super) struct Window {
-    pub(super) offset: u64,
-    pub(super) bytes: Vec<u8>,
-}
-
-impl Window {
-    /// What it has from this offset in the file on.
-    pub(super) fn from(&self, offset: u64) -> &[u8] {
-        let start = offset.checked_sub(self.offset).and_then(|start| usize::try_from(start).ok());
-        start.and_then(|start| self.bytes.get(start..)).unwrap_or_default()
-    }
-}
-
-/// Places in a file, in bits.
+/// Positions in a file, in bits.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Cursor {
     /// The packet's start, from which alignment counts.
     pub(super) packet: u64,
     pub(super) at: u64,
-    /// What no field may pass.
+    /// No field may extend past this position.
     pub(super) limit: u64,
     /// How many more values the stream may decode.
     pub(super) fuel: u64,
@@ -124,29 +110,29 @@ impl Decoder<'_> {
             return Err(PAST_THE_END);
         }
         self.values.list.push(Value { type_id, name, end: u32::MAX, length: None, bits: 0 });
-        match &declared.layout {
-            Layout::Integer(integer) | Layout::Float(integer) | Layout::Enum(integer, _) => {
+        match &declared.kind {
+            TypeKind::Integer(integer) | TypeKind::Float(integer) | TypeKind::Enum(integer, _) => {
                 self.values.list[index].bits = self.integer(*integer)?;
             }
-            Layout::String => {
+            TypeKind::String => {
                 let room = usize::try_from((self.cursor.limit - self.cursor.at) / 8).unwrap_or(usize::MAX);
-                let loaded = self.window.from(self.cursor.at / 8);
+                let loaded = self.window.held(self.cursor.at / 8);
                 let searched = &loaded[..loaded.len().min(room)];
                 let length = searched.iter().position(|&byte| byte == 0);
                 self.cursor.spend(length.unwrap_or(searched.len()) / STEPS_PER_VALUE)?;
                 self.bytes(index, length.ok_or(if loaded.len() < room { Fault::Short } else { PAST_THE_END })? as u64)?;
                 self.cursor.at += 8;
             }
-            Layout::Struct(members) => {
+            TypeKind::Struct(members) => {
                 self.values.open.push(index);
                 members.iter().try_for_each(|&member| self.value(member))?;
                 self.values.open.pop();
             }
-            Layout::Variant(tag, options) => {
+            TypeKind::Variant(tag, options) => {
                 let option = self.option(tag.as_ref().ok_or(Fault::Bad("a variant has no tag"))?, options)?;
                 self.value(option)?;
             }
-            Layout::Array(item, length) => self.array(index, *item, length)?,
+            TypeKind::Array(item, length) => self.array(index, *item, length)?,
         }
         self.values.list[index].end = self.values.list.len() as u32;
         Ok(())
@@ -154,7 +140,7 @@ impl Decoder<'_> {
 
     fn integer(&mut self, integer: Integer) -> Result<u64, Fault> {
         let (skipped, bits) = ((self.cursor.at % 8) as u32, u32::from(integer.bits));
-        let loaded = self.window.from(self.cursor.at / 8);
+        let loaded = self.window.held(self.cursor.at / 8);
         let mut wide = [0; 16];
         if let Some(whole) = loaded.first_chunk() {
             wide = *whole;
@@ -175,7 +161,7 @@ impl Decoder<'_> {
 
     fn bytes(&mut self, index: usize, length: u64) -> Result<(), Fault> {
         let start = self.cursor.at / 8;
-        if (self.window.from(start).len() as u64) < length {
+        if (self.window.held(start).len() as u64) < length {
             return Err(Fault::Short);
         }
         let value = &mut self.values.list[index];
@@ -189,7 +175,7 @@ impl Decoder<'_> {
             Length::Fixed(count) => *count,
             Length::Field(reference) => {
                 let field = self.resolve(reference)?;
-                let (Layout::Integer(_) | Layout::Enum(..)) = self.metadata.type_of(field.type_id).layout else {
+                let (TypeKind::Integer(_) | TypeKind::Enum(..)) = self.metadata.type_of(field.type_id).kind else {
                     return Err(Fault::Bad("a sequence's length is not an integer"));
                 };
                 field.bits
@@ -199,7 +185,7 @@ impl Decoder<'_> {
         if count.saturating_mul(item.least_bits) > self.cursor.limit - self.cursor.at {
             return Err(Fault::Bad("an array is longer than its packet"));
         }
-        if let Layout::Integer(Integer { bits: 8, signed, text, .. }) = item.layout
+        if let TypeKind::Integer(Integer { bits: 8, signed, text, .. }) = item.kind
             && (text || !signed)
             && item.align <= 8
             && self.cursor.at.is_multiple_of(8)
@@ -214,7 +200,7 @@ impl Decoder<'_> {
 
     fn option(&mut self, tag: &Reference, options: &[Member]) -> Result<Member, Fault> {
         let (tag, metadata) = (self.resolve(tag)?, self.metadata);
-        let Layout::Enum(integer, labels) = &metadata.type_of(tag.type_id).layout else {
+        let TypeKind::Enum(integer, labels) = &metadata.type_of(tag.type_id).kind else {
             return Err(Fault::Bad("a variant's tag is not an enum"));
         };
         self.cursor.spend(options.len() / STEPS_PER_VALUE)?;
@@ -245,7 +231,7 @@ impl Decoder<'_> {
     }
 }
 
-/// Decoded values, with all that is needed to look at them.
+/// Decoded values, with the metadata and file bytes that are needed to interpret them.
 #[derive(Clone, Copy)]
 pub(super) struct View<'a> {
     pub(super) metadata: &'a Metadata,
@@ -284,8 +270,8 @@ impl<'a> Node<'a> {
         self.value().type_id
     }
 
-    pub(super) fn layout(self) -> &'a Layout {
-        &self.view.metadata.type_of(self.type_id()).layout
+    pub(super) fn kind(self) -> &'a TypeKind {
+        &self.view.metadata.type_of(self.type_id()).kind
     }
 
     pub(super) fn name(self) -> &'a str {
@@ -298,7 +284,7 @@ impl<'a> Node<'a> {
 
     /// The type of an integer or enum.
     pub(super) fn integer(self) -> Option<Integer> {
-        if let Layout::Integer(integer) | Layout::Enum(integer, _) = self.layout() { Some(*integer) } else { None }
+        if let TypeKind::Integer(integer) | TypeKind::Enum(integer, _) = self.kind() { Some(*integer) } else { None }
     }
 
     pub(super) fn number(self) -> Option<u64> {
@@ -307,7 +293,7 @@ impl<'a> Node<'a> {
 
     /// The bytes of a string, or of an array of bytes, while they are in the window.
     pub(super) fn bytes(self) -> Option<&'a [u8]> {
-        self.view.window.from(self.bits()).get(..self.value().length? as usize)
+        self.view.window.held(self.bits()).get(..self.value().length? as usize)
     }
 
     /// The bytes before the first NUL.

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::super::METADATA_FILE;
-use super::super::tsdl::is_metadata;
+use crate::ctf::constants::METADATA_FILE;
+use crate::ctf::tsdl::is_metadata;
 
 /// LTTng's deepest is `HOST/SESSION/archives/CHUNK/ust/uid/UID/64-bit`.
 const MAX_DEPTH: usize = 10;
@@ -15,7 +15,7 @@ const MAX_ENTRIES_TO_RECOGNISE: usize = 1 << 10;
 /// Whether there is a trace in `folder`, or among the first thousand entries under it.
 pub(crate) fn recognises(folder: &Path) -> bool {
     let mut found = false;
-    // A folder that cannot be searched to its end holds what was found until then.
+    // If the search fails part of the way, a trace found before then still counts.
     let _ = walk(folder, MAX_ENTRIES_TO_RECOGNISE, |_| found = true);
     found
 }
@@ -32,7 +32,7 @@ pub(super) fn traces(root: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// Follows no link to a folder, and does not look inside a trace for more.
+/// Searches breadth first. It follows no symbolic link to a folder, and does not look inside a trace for more traces.
 fn walk(root: &Path, mut entries_left: usize, mut found: impl FnMut(PathBuf)) -> io::Result<()> {
     let mut folders = VecDeque::from([(root.to_owned(), 0)]);
     let mut searched = Ok(());

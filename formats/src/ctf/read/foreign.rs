@@ -1,4 +1,4 @@
-//! TimeMerge the events of other tracers into records, with LTTng's names for threads, processors and calls.
+//! Turns the events of other tracers into records, following LTTng's conventions for threads, processors and calls.
 
 use std::collections::HashMap;
 
@@ -6,11 +6,11 @@ use aftertrace_core::trace::{
     Batch, Datum, FieldsBuf, Kind, Level, Outcome, Site, SiteId, SiteKind, Start, Thread, ThreadId,
 };
 
-use super::super::tsdl::{EventClass, Scope};
 use super::decode::{Node, View};
 use super::sink::{Sink, ThreadKey};
-use super::stream::Stream;
+use super::stream::StreamReader;
 use super::values::{Converter, Sites};
+use crate::ctf::tsdl::{EventClass, Scope};
 
 /// Context fields that go to the catalog, and are not repeated in each record.
 const THREAD_FIELDS: [&str; 5] = ["vtid", "tid", "vpid", "pid", "procname"];
@@ -28,8 +28,8 @@ pub(super) struct Foreign {
 }
 
 /// One event, and the indexes of what it belongs to.
-pub(super) struct Event<'a> {
-    pub(super) stream: &'a Stream,
+pub(super) struct ForeignEvent<'a> {
+    pub(super) stream: &'a StreamReader,
     pub(super) stream_index: usize,
     pub(super) trace: usize,
     pub(super) class: usize,
@@ -37,7 +37,13 @@ pub(super) struct Event<'a> {
 
 impl Foreign {
     /// Adds the event to `out`, and says which thread it was on.
-    pub(super) fn read(&mut self, event: &Event<'_>, sites: &mut Sites, sink: &mut Sink, out: &mut Batch) -> ThreadId {
+    pub(super) fn read(
+        &mut self,
+        event: &ForeignEvent<'_>,
+        sites: &mut Sites,
+        sink: &mut Sink,
+        out: &mut Batch,
+    ) -> ThreadId {
         let view = event.stream.view();
         let class = &view.metadata.events[event.class];
         let thread = match context(view, ["vtid", "tid"]).and_then(Node::number) {
@@ -56,7 +62,9 @@ impl Foreign {
             let site = *self.events.entry((event.trace, event.class)).or_insert_with(|| {
                 let site = event_site(class, event.stream.time().is_none());
                 if fields.clone().count() > FieldsBuf::MAX_SLOTS {
-                    event.stream.note_damage(&mut sink.catalog, "an event has over 1024 fields; the rest are left out");
+                    event
+                        .stream
+                        .report_damage(&mut sink.catalog, "an event has over 1024 fields; the rest are left out");
                 }
                 let names = fields.clone().take(FieldsBuf::MAX_SLOTS).map(Node::name);
                 sites.add(&mut sink.catalog, || site.with_fields(names))
@@ -97,7 +105,7 @@ impl Foreign {
 }
 
 /// The thread that stands for a stream.
-pub(super) fn stream_thread(stream: &Stream, index: usize, sink: &mut Sink) -> ThreadId {
+pub(super) fn stream_thread(stream: &StreamReader, index: usize, sink: &mut Sink) -> ThreadId {
     sink.thread(ThreadKey::Stream(index), || Thread::new(index as u64 + 1, 0, &stream.name))
 }
 
@@ -105,7 +113,7 @@ fn context<'a, const N: usize>(view: View<'a>, names: [&str; N]) -> Option<Node<
     names.into_iter().find_map(|name| CONTEXTS.into_iter().find_map(|scope| view.field(scope, name)))
 }
 
-/// Takes the thread's name, and the process if it is the first, from an event's context.
+/// Takes the thread's name from an event's context, and also the process's name and id if they are still unknown.
 fn identify(view: View<'_>, thread: ThreadId, sink: &mut Sink) {
     if let Some(name) = context(view, ["procname"]).and_then(Node::text) {
         if sink.catalog.thread(thread).tid != 0 {

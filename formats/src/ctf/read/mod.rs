@@ -18,11 +18,11 @@ use aftertrace_core::trace::{self, Batch, Catalog, Error, Kind, LossCause, Nanos
 pub(crate) use self::find::recognises;
 use self::foreign::Foreign;
 use self::sink::Sink;
-use self::stream::{Item, Source, Stream};
+use self::stream::{Source, StreamItem, StreamReader};
 use self::values::Sites;
-use super::notes::{Meaning, read_fact};
-use super::tsdl::{self, MAX_METADATA_BYTES, Metadata, Scope, first_bytes};
-use super::{FORMAT, METADATA_FILE, TRACER};
+use crate::ctf::comments::{Subject, read_catalog_comment};
+use crate::ctf::constants::{FORMAT, METADATA_FILE, TRACER};
+use crate::ctf::tsdl::{self, MAX_METADATA_BYTES, Metadata, Scope, first_bytes};
 
 const MAX_STREAMS: usize = 1 << 14;
 
@@ -32,18 +32,18 @@ const MAX_STREAMS: usize = 1 << 14;
 /// stands for its stream. LTTng's `func_entry` and `func_exit` become calls. What the [`Writer`](super::Writer) wrote
 /// becomes the records that it was.
 ///
-/// Damage costs at most the rest of its packet. It is an error only if no event at all can be read.
+/// Damage loses at most the rest of its packet. It is an error only if no event at all can be read.
 #[derive(Debug, Default)]
 pub struct Reader {
     traces: Vec<Trace>,
-    lanes: Vec<Lane>,
+    cursors: Vec<StreamCursor>,
     /// The time of each stream's next item.
     merge: TimeMerge<i128>,
     /// Time 0, in nanoseconds since 1970.
     origin: i128,
     /// The last packet's counters, by trace, stream class and stream. LTTng may split a stream over several files.
     counters: HashMap<(usize, u64, u64), Counters>,
-    /// What packets without a time had lost before the first event.
+    /// Losses reported by packets that have no time and come before the first event.
     first_losses: Batch,
     foreign: Foreign,
     sink: Sink,
@@ -53,17 +53,17 @@ pub struct Reader {
 #[derive(Debug)]
 struct Trace {
     ours: bool,
-    /// Our clock starts at time 0. Those of other tracers start with the machine, so their first item is time 0.
+    /// Time 0 of a trace from our writer. Other tracers' clocks start at boot, so their first item is taken as time 0.
     origin: Option<i128>,
     sites: Sites,
 }
 
 /// A stream in the merge.
 #[derive(Debug)]
-struct Lane {
-    stream: Stream,
+struct StreamCursor {
+    stream: StreamReader,
     trace: usize,
-    next: Option<Item>,
+    next: Option<StreamItem>,
     last_thread: Option<ThreadId>,
 }
 
@@ -116,22 +116,22 @@ impl Reader {
         let trace = Trace::new(&mut metadata, catalog);
         let metadata = Arc::new(metadata);
         for (name, source) in streams {
-            if self.lanes.len() >= MAX_STREAMS {
+            if self.cursors.len() >= MAX_STREAMS {
                 return Err(Error::invalid(FORMAT, 0, "there are more than 16384 stream files"));
             }
-            let stream = Stream::new(name, metadata.clone(), trace.ours, source)?;
-            self.lanes.push(Lane { stream, trace: self.traces.len(), next: None, last_thread: None });
+            let stream = StreamReader::new(name, metadata.clone(), trace.ours, source)?;
+            self.cursors.push(StreamCursor { stream, trace: self.traces.len(), next: None, last_thread: None });
         }
         self.traces.push(trace);
         Ok(())
     }
 
     fn start(mut self) -> Result<Reader, Error> {
-        for index in 0..self.lanes.len() {
-            let lane = &mut self.lanes[index];
-            lane.next = lane.stream.advance(&mut self.sink.catalog)?;
+        for index in 0..self.cursors.len() {
+            let cursor = &mut self.cursors[index];
+            cursor.next = cursor.stream.advance(&mut self.sink.catalog)?;
             // Where packets have no time, the stream starts with its first event.
-            if lane.next.is_some() && lane.stream.time().is_none() {
+            if cursor.next.is_some() && cursor.stream.time().is_none() {
                 let mut losses = std::mem::take(&mut self.first_losses);
                 self.count_losses(index, &mut losses);
                 self.first_losses = losses;
@@ -140,41 +140,41 @@ impl Reader {
                 self.enqueue(index);
             }
         }
-        let first_times = self.lanes.iter().filter_map(|lane| lane.stream.time());
+        let first_times = self.cursors.iter().filter_map(|cursor| cursor.stream.time());
         self.origin = first_times.chain(self.traces.iter().filter_map(|trace| trace.origin)).min().unwrap_or(0);
         self.sink.catalog.process.started_unix_ns = self.origin.clamp(0, u64::MAX.into()) as u64;
         Ok(self)
     }
 
     fn advance(&mut self, index: usize) -> io::Result<()> {
-        let lane = &mut self.lanes[index];
-        lane.next = lane.stream.advance(&mut self.sink.catalog)?;
+        let cursor = &mut self.cursors[index];
+        cursor.next = cursor.stream.advance(&mut self.sink.catalog)?;
         self.enqueue(index);
         Ok(())
     }
 
     fn enqueue(&mut self, index: usize) {
-        let lane = &self.lanes[index];
-        self.merge.set(index, lane.next.is_some().then(|| lane.stream.time().unwrap_or(i128::MIN)));
+        let cursor = &self.cursors[index];
+        self.merge.set(index, cursor.next.is_some().then(|| cursor.stream.time().unwrap_or(i128::MIN)));
     }
 
     fn event(&mut self, index: usize, class: usize, out: &mut Batch) -> io::Result<()> {
-        let (Lane { stream, trace, last_thread, .. }, sink) = (&mut self.lanes[index], &mut self.sink);
+        let (StreamCursor { stream, trace, last_thread, .. }, sink) = (&mut self.cursors[index], &mut self.sink);
         if !stream.finish_event(class, &mut sink.catalog)? {
             return Ok(());
         }
         self.has_events = true;
         let (view, Trace { ours, sites, .. }) = (stream.view(), &mut self.traces[*trace]);
         if let Some(payload) = view.root(Scope::Payload).filter(|_| *ours)
-            && let Some(note) = view.metadata.type_of(payload.type_id()).note.as_deref()
-            && let Meaning::Record(role) = note.meaning
+            && let Some(comment) = view.metadata.type_of(payload.type_id()).comment.as_deref()
+            && let Subject::Record(kind) = comment.subject
         {
-            if ours::read(&ours::Event { trace: *trace, role, note, payload }, sites, sink, out).is_none() {
+            if ours::read(&ours::OwnEvent { trace: *trace, kind, comment, payload }, sites, sink, out).is_none() {
                 sink.fields.clear();
-                stream.note_damage(&mut sink.catalog, "an event has values that its kind cannot have");
+                stream.report_damage(&mut sink.catalog, "an event has values that its kind cannot have");
             }
         } else {
-            let event = foreign::Event { stream, stream_index: index, trace: *trace, class };
+            let event = foreign::ForeignEvent { stream, stream_index: index, trace: *trace, class };
             *last_thread = Some(self.foreign.read(&event, sites, sink, out));
         }
         Ok(())
@@ -182,7 +182,7 @@ impl Reader {
 
     /// Compares a new packet's counters with those of the one before.
     fn count_losses(&mut self, index: usize, out: &mut Batch) {
-        let Lane { stream, trace, last_thread, .. } = &self.lanes[index];
+        let StreamCursor { stream, trace, last_thread, .. } = &self.cursors[index];
         let view = stream.view();
         let counter = |name| {
             let field = view.field(Scope::PacketContext, name)?;
@@ -198,9 +198,9 @@ impl Reader {
         let before = self.counters.insert((*trace, stream.class_id, instance), Counters { discarded, sequence });
         let skipped = before.is_some_and(|it| sequence.wrapping_sub(it.sequence).wrapping_sub(1) & sequence_mask != 0);
         if self.traces[*trace].ours {
-            // Our events say what was lost while recording, on the thread that lost it.
+            // Our traces have events for what was lost while recording, so a missing packet can only be damage.
             if skipped {
-                stream.note_damage(&mut self.sink.catalog, "packets are missing before this one");
+                stream.report_damage(&mut self.sink.catalog, "packets are missing before this one");
             }
             return;
         }
@@ -216,22 +216,22 @@ impl Reader {
 impl Trace {
     /// Puts what the metadata says of the process and its sites in the catalog.
     fn new(metadata: &mut Metadata, catalog: &mut Catalog) -> Trace {
-        let facts = std::mem::take(&mut metadata.facts);
+        let catalog_comments = std::mem::take(&mut metadata.catalog_comments);
         let setting = |key| metadata.environment.get(key).map_or("", String::as_str);
         if catalog.process.program.is_empty() {
             catalog.process.program = setting("procname").into();
             catalog.process.pid = setting("vpid").parse().unwrap_or(0);
         }
         // A tool that rewrites one of our traces keeps the tracer's name, but drops the comments.
-        let ours = setting("tracer_name") == TRACER && !facts.is_empty();
+        let ours = setting("tracer_name") == TRACER && !catalog_comments.is_empty();
         let origin = metadata.clocks.values().map(|clock| clock.unix_ns(0)).min().filter(|_| ours);
         let mut trace = Trace { ours, origin, sites: Sites::default() };
-        for fact in facts.iter().filter(|_| ours) {
+        for text in catalog_comments.iter().filter(|_| ours) {
             let add_site = |catalog: &mut Catalog, id, site| match trace.sites.described.get(&id) {
                 Some(&known) => drop(catalog.set_site(known, site)),
                 None => drop(trace.sites.described.insert(id, catalog.add_site(site))),
             };
-            if read_fact(fact, catalog, add_site).is_none() {
+            if read_catalog_comment(text, catalog, add_site).is_none() {
                 catalog.add_damage(0, "metadata: the description of a site or of the process is damaged");
             }
         }
@@ -247,8 +247,8 @@ impl trace::Reader for Reader {
             && let Some((time, index)) = self.merge.first()
         {
             self.sink.time = Nanos(time.saturating_sub(self.origin).clamp(0, u64::MAX.into()) as u64);
-            match self.lanes[index].next {
-                Some(Item::Event(class)) => self.event(index, class, batch)?,
+            match self.cursors[index].next {
+                Some(StreamItem::Event(class)) => self.event(index, class, batch)?,
                 _ => self.count_losses(index, batch),
             }
             self.advance(index)?;

@@ -1,50 +1,50 @@
-//! TimeMerge the events of our own writer back into the records that they were.
+//! Turns the events of our own writer back into the records that they were.
 
 use aftertrace_core::trace::{Batch, Datum, Field, FieldsBuf, Site, SiteId, SiteKind, Thread};
 
-use super::super::notes::{Note, unescape};
-use super::super::role::{self, NO_THREAD, Numbers, Role};
-use super::super::tsdl::Scope;
 use super::decode::{Node, View};
 use super::sink::{Sink, ThreadKey};
 use super::values::{Converter, Sites};
+use crate::ctf::comments::{TypeComment, unescape};
+use crate::ctf::event_kind::{self, EventKind, NO_THREAD, Numbers};
+use crate::ctf::tsdl::Scope;
 
-/// One event whose payload has a note that says its role.
-pub(super) struct Event<'a> {
+/// An event whose payload type has a comment that gives its kind.
+pub(super) struct OwnEvent<'a> {
     pub(super) trace: usize,
-    pub(super) role: Role,
-    pub(super) note: &'a Note,
+    pub(super) kind: EventKind,
+    pub(super) comment: &'a TypeComment,
     pub(super) payload: Node<'a>,
 }
 
-/// Adds the event to `out` or to the catalog. `None` if it is not as our writer makes them.
-pub(super) fn read(event: &Event<'_>, sites: &mut Sites, sink: &mut Sink, out: &mut Batch) -> Option<()> {
-    let &Event { trace, role, note, payload } = event;
+/// Adds the event to `out` or to the catalog. Returns `None` if our writer could not have made it.
+pub(super) fn read(event: &OwnEvent<'_>, sites: &mut Sites, sink: &mut Sink, out: &mut Batch) -> Option<()> {
+    let &OwnEvent { trace, kind, comment, payload } = event;
     let view = payload.view;
     let mut numbers = Numbers::default();
-    let holder = if role.site_kind().is_some() { view.root(Scope::EventContext) } else { Some(payload) };
+    let holder = if kind.site_kind().is_some() { view.root(Scope::EventContext) } else { Some(payload) };
     for (number, field) in
-        numbers.iter_mut().zip(holder.into_iter().flat_map(Node::children)).take(role.numbers().len())
+        numbers.iter_mut().zip(holder.into_iter().flat_map(Node::children)).take(kind.numbers().len())
     {
         *number = field.number()?;
     }
     let (key, tid) = (view.number(Scope::StreamContext, "thread")?, view.number(Scope::StreamContext, "vtid")?);
-    let [number, tid] = if role == Role::Thread { [numbers[0], numbers[1]] } else { [key, tid] };
+    let [number, tid] = if kind == EventKind::Thread { [numbers[0], numbers[1]] } else { [key, tid] };
     let thread = (key != u64::from(NO_THREAD))
         .then(|| sink.thread(ThreadKey::Ours(trace, key as u32), || Thread::new(number, tid, "")));
-    if role == Role::Thread {
+    if kind == EventKind::Thread {
         sink.name_thread(thread?, text(view, "name")?.as_bytes());
         sink.catalog.thread_mut(thread?)?.tid = tid;
-    } else if role == Role::Ending {
-        let mut ending = role::ending(numbers, thread, |site| sites.get(site))?;
+    } else if kind == EventKind::Ending {
+        let mut ending = event_kind::ending(numbers, thread, |site| sites.get(site))?;
         (ending.message, ending.location) = (text(view, "message")?, text(view, "location")?);
         sink.catalog.ending = ending;
     } else if let Some(site) = view.number(Scope::EventContext, "site") {
-        let site = read_untyped(view, role, site as u32, sites, sink)?;
-        sink.emit(out, thread?, role.kind(site, numbers)?);
+        let site = read_untyped(view, kind, site as u32, sites, sink)?;
+        sink.emit(out, thread?, kind.record_kind(site, numbers)?);
     } else {
-        Converter { catalog: &mut sink.catalog, sites, out: &mut sink.fields }.push_members(payload, note);
-        sink.emit(out, thread?, role.kind(sites.get(note.site), numbers)?);
+        Converter { catalog: &mut sink.catalog, sites, out: &mut sink.fields }.push_members(payload, comment);
+        sink.emit(out, thread?, kind.record_kind(sites.get(comment.site), numbers)?);
     }
     Some(())
 }
@@ -58,10 +58,10 @@ fn text(view: View<'_>, name: &str) -> Option<String> {
 }
 
 /// Gathers the values of an event of a general class, and gives its site, which the metadata may not describe.
-fn read_untyped(view: View<'_>, role: Role, id: u32, sites: &mut Sites, sink: &mut Sink) -> Option<SiteId> {
-    let kind = role.site_kind().unwrap_or(SiteKind::Span);
+fn read_untyped(view: View<'_>, kind: EventKind, id: u32, sites: &mut Sites, sink: &mut Sink) -> Option<SiteId> {
+    let site_kind = kind.site_kind().unwrap_or(SiteKind::Span);
     let name = text(view, "name")?;
-    let site = *sites.described.entry(id).or_insert_with(|| sink.catalog.add_site(Site::new(kind, name)));
+    let site = *sites.described.entry(id).or_insert_with(|| sink.catalog.add_site(Site::new(site_kind, name)));
     let mut grown: Option<Site> = None;
     for pair in view.field(Scope::Payload, "values")?.children() {
         let name = string(pair.children().next()?)?;

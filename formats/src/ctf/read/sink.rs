@@ -1,13 +1,13 @@
-//! What the streams of all traces in a folder fill together.
+//! The catalog and the assembler that all streams of all traces in a folder share.
 
 use std::collections::{HashMap, HashSet};
 
 use aftertrace_core::trace::{Assembler, Batch, Catalog, FieldsBuf, Kind, Nanos, Record, Thread, ThreadId};
 
-/// What tells a thread from the others.
+/// Identifies a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum ThreadKey {
-    /// The key in an event of ours, within the trace of this index.
+    /// The index of one of our traces, and the thread key in its events.
     Ours(usize, u32),
     /// The system's id.
     Tid(u64),

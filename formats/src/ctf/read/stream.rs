@@ -1,15 +1,16 @@
 //! Walks the packets and events of one stream file, and steps over damage.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use aftertrace_core::trace::Catalog;
 
-use super::super::PACKET_MAGIC;
-use super::super::tsdl::{Clock, Metadata, Scope, StreamClass, TypeId};
-use super::decode::{Cursor, Decoder, Fault, Node, STEPS_PER_VALUE, Values, View, Window};
+use super::decode::{Cursor, Decoder, Fault, Node, STEPS_PER_VALUE, Values, View};
+use crate::ctf::constants::PACKET_MAGIC;
+use crate::ctf::tsdl::{Clock, Metadata, Scope, StreamClass, TypeId};
+use crate::window::Window;
 
 const WINDOW_BYTES: usize = 32 << 10;
 const MAX_EVENT_BYTES: usize = 64 << 20;
@@ -30,36 +31,36 @@ pub(super) enum Source {
 
 /// What a stream has next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Item {
+pub(super) enum StreamItem {
     /// A packet starts; its header and context are decoded.
     Packet,
     /// An event of the class with this index in the metadata; only its header is decoded.
     Event(usize),
 }
 
-enum Stop {
+enum StreamError {
     Io(io::Error),
     Fault(Fault),
 }
 
-impl From<io::Error> for Stop {
-    fn from(error: io::Error) -> Stop {
-        Stop::Io(error)
+impl From<io::Error> for StreamError {
+    fn from(error: io::Error) -> StreamError {
+        StreamError::Io(error)
     }
 }
 
-impl From<Fault> for Stop {
-    fn from(fault: Fault) -> Stop {
-        Stop::Fault(fault)
+impl From<Fault> for StreamError {
+    fn from(fault: Fault) -> StreamError {
+        StreamError::Fault(fault)
     }
 }
 
-fn bad<T>(problem: &'static str) -> Result<T, Stop> {
-    Err(Stop::Fault(Fault::Bad(problem)))
+fn bad<T>(problem: &'static str) -> Result<T, StreamError> {
+    Err(StreamError::Fault(Fault::Bad(problem)))
 }
 
 #[derive(Debug)]
-pub(super) struct Stream {
+pub(super) struct StreamReader {
     pub(super) name: String,
     /// The id of the current packet's stream class.
     pub(super) class_id: u64,
@@ -77,22 +78,22 @@ pub(super) struct Stream {
     next_packet: u64,
     /// Where the current item starts, in bits.
     item_start: u64,
-    /// Whether the next packet is only a guess, after damage that has been noted.
+    /// Whether `next_packet` is only a guess, made after damage that has already been reported.
     searching: bool,
     clock: Option<Clock>,
     ticks: u64,
     last_ticks: u64,
 }
 
-impl Stream {
-    pub(super) fn new(name: String, metadata: Arc<Metadata>, ours: bool, source: Source) -> io::Result<Stream> {
+impl StreamReader {
+    pub(super) fn new(name: String, metadata: Arc<Metadata>, ours: bool, source: Source) -> io::Result<StreamReader> {
         let length = match &source {
             Source::File(path) => path.metadata()?.len(),
             Source::Memory(bytes) => bytes.len() as u64,
         };
         // Positions are in bits, and sums of two must fit.
         let length = length.min(1 << 56);
-        Ok(Stream {
+        Ok(StreamReader {
             name,
             class_id: 0,
             metadata,
@@ -122,14 +123,14 @@ impl Stream {
         self.clock.map(|clock| clock.unix_ns(self.ticks))
     }
 
-    pub(super) fn note_damage(&self, catalog: &mut Catalog, problem: &str) {
+    pub(super) fn report_damage(&self, catalog: &mut Catalog, problem: &str) {
         catalog.add_damage(self.item_start / 8, format!("{}: {problem}", self.name));
     }
 
     /// Moves to the next item that is intact.
-    pub(super) fn advance(&mut self, catalog: &mut Catalog) -> io::Result<Option<Item>> {
+    pub(super) fn advance(&mut self, catalog: &mut Catalog) -> io::Result<Option<StreamItem>> {
         loop {
-            if self.window.bytes.capacity() > 8 * WINDOW_BYTES {
+            if self.window.capacity() > 8 * WINDOW_BYTES {
                 self.window = Window::default();
             }
             self.in_packet &= self.cursor.at < self.cursor.limit;
@@ -163,7 +164,7 @@ impl Stream {
         decoded.map(|()| true).or_else(|stop| self.recover(stop, catalog).map(|()| false))
     }
 
-    fn packet(&mut self, catalog: &mut Catalog) -> Result<Item, Stop> {
+    fn packet(&mut self, catalog: &mut Catalog) -> Result<StreamItem, StreamError> {
         let (start, file_end) = (self.next_packet * 8, self.length * 8);
         self.cursor = Cursor { packet: start, at: start, limit: file_end, ..self.cursor };
         self.item_start = start;
@@ -173,12 +174,12 @@ impl Stream {
             return bad("a packet does not start with the magic number");
         }
         let uuid = view.field(Scope::PacketHeader, "uuid").and_then(Node::bytes);
-        let alien = uuid.zip(self.metadata.uuid).is_some_and(|(found, declared)| found != declared);
+        let other_uuid = uuid.zip(self.metadata.uuid).is_some_and(|(found, declared)| found != declared);
         self.class_id = view.number(Scope::PacketHeader, "stream_id").unwrap_or_else(|| self.metadata.only_stream());
         let Some(&class) = self.metadata.streams.get(&self.class_id) else {
             return bad("a packet's stream class is not declared");
         };
-        if alien && self.searching {
+        if other_uuid && self.searching {
             return bad("a packet is of another trace");
         }
         self.class = class;
@@ -206,24 +207,24 @@ impl Stream {
         self.cursor.limit = start.saturating_add(content).min(file_end);
         self.next_packet = start.saturating_add(size).min(file_end) / 8;
         if size > file_end - start {
-            self.note_damage(catalog, "the file ends inside this packet");
+            self.report_damage(catalog, "the file ends inside this packet");
             // If it is the size that is damaged, more packets follow the content.
             self.next_packet = self.cursor.limit.div_ceil(8);
-        } else if alien {
-            self.note_damage(catalog, "a packet's uuid is not the trace's");
+        } else if other_uuid {
+            self.report_damage(catalog, "a packet's uuid is not the trace's");
         } else if self.ours && !self.checksum_matches(start / 8, content / 8)? {
-            self.note_damage(catalog, "a packet's checksum is wrong, so its events may be too");
+            self.report_damage(catalog, "a packet's checksum is wrong, so its events may be too");
             self.next_packet = self.cursor.limit.div_ceil(8);
         }
         (self.in_packet, self.searching) = (true, self.next_packet * 8 - start != size || size > file_end - start);
-        Ok(Item::Packet)
+        Ok(StreamItem::Packet)
     }
 
-    fn checksum_matches(&mut self, start: u64, content: u64) -> Result<bool, Stop> {
+    fn checksum_matches(&mut self, start: u64, content: u64) -> Result<bool, StreamError> {
         let (mut hasher, mut at, end) = (crc32fast::Hasher::new(), start, start + content);
         while at < end {
             self.load(at, (end - at).min(4 * WINDOW_BYTES as u64) as usize + 4)?;
-            let loaded = self.window.from(at);
+            let loaded = self.window.held(at);
             let piece = &loaded[..(loaded.len() as u64).min(end - at) as usize];
             if piece.is_empty() {
                 return Ok(false);
@@ -233,10 +234,10 @@ impl Stream {
             self.cursor.spend(piece.len() / STEPS_PER_VALUE)?;
         }
         self.load(end, 4)?;
-        Ok(self.window.from(end).starts_with(&hasher.finalize().to_le_bytes()))
+        Ok(self.window.held(end).starts_with(&hasher.finalize().to_le_bytes()))
     }
 
-    fn event_header(&mut self) -> Result<Item, Stop> {
+    fn event_header(&mut self) -> Result<StreamItem, StreamError> {
         self.item_start = self.cursor.at;
         self.decode_header(Scope::EventHeader, self.class.event_header)?;
         // The packet's fields are searched for each event.
@@ -259,10 +260,10 @@ impl Stream {
             }
             (self.clock, self.ticks) = (Some(clock), ticks);
         }
-        Ok(Item::Event(class))
+        Ok(StreamItem::Event(class))
     }
 
-    /// The clock that `field` has the low bits of, and its whole value. If those went down, it has wrapped once.
+    /// The clock whose low bits `field` holds, and its full value. If the low bits went down, they have wrapped once.
     fn clock_at(&self, field: Node<'_>) -> Option<(Clock, u64)> {
         let (integer, clocks) = (field.integer()?, &self.metadata.clocks);
         let clock = match clocks.len() {
@@ -273,71 +274,63 @@ impl Stream {
         Some((clock.copied().or(self.clock).unwrap_or_default(), self.ticks.wrapping_add(forward)))
     }
 
-    fn decode_header(&mut self, scope: Scope, type_id: Option<TypeId>) -> Result<(), Stop> {
+    fn decode_header(&mut self, scope: Scope, type_id: Option<TypeId>) -> Result<(), StreamError> {
         self.decode(&[(scope, type_id)], 2 * WINDOW_BYTES)?;
         if self.values.len() > MAX_HEADER_VALUES { bad("a header has more than 4096 values") } else { Ok(()) }
     }
 
     /// Decodes the scopes in turn, and starts again with more of the file whenever they do not fit in the window.
-    fn decode(&mut self, scopes: &[(Scope, Option<TypeId>)], most_bytes: usize) -> Result<(), Stop> {
+    fn decode(&mut self, scopes: &[(Scope, Option<TypeId>)], most_bytes: usize) -> Result<(), StreamError> {
         let start = self.cursor.at;
         loop {
             self.values.forget(scopes[0].0);
             self.cursor.at = start;
-            let Stream { metadata, window, values, cursor, .. } = self;
+            let StreamReader { metadata, window, values, cursor, .. } = self;
             let mut decoder = Decoder { metadata, window, values, cursor };
             match scopes.iter().try_for_each(|&(scope, id)| id.map_or(Ok(()), |id| decoder.scope(scope, id))) {
                 Err(Fault::Short) => {}
                 decoded => return Ok(decoded?),
             }
-            let had = self.window.from(start / 8).len();
+            let had = self.window.held(start / 8).len();
             if had >= most_bytes {
                 return bad("an event or header is too big");
             }
             self.load(start / 8, (2 * had).clamp(1, most_bytes))?;
-            if self.window.from(start / 8).len() <= had {
+            if self.window.held(start / 8).len() <= had {
                 return bad("the file ends early");
             }
         }
     }
 
-    /// Has the window hold `wanted` bytes from `offset`, or as many as the file has.
-    fn load(&mut self, offset: u64, wanted: usize) -> Result<(), Stop> {
+    /// Fills the window with `wanted` bytes from `offset`, or as many as the file has.
+    fn load(&mut self, offset: u64, wanted: usize) -> Result<(), StreamError> {
         let left = self.length.saturating_sub(offset);
-        if self.window.from(offset).len() as u64 >= left.min(wanted as u64) {
+        if self.window.held(offset).len() as u64 >= left.min(wanted as u64) {
             return Ok(());
         }
-        let count = left.min(wanted.max(WINDOW_BYTES) as u64);
-        self.cursor.spend(count as usize / STEPS_PER_VALUE)?;
-        let bytes = &mut self.window.bytes;
-        bytes.clear();
-        bytes.reserve_exact(count as usize);
-        self.window.offset = offset;
+        let count = left.min(wanted.max(WINDOW_BYTES) as u64) as usize;
+        self.cursor.spend(count / STEPS_PER_VALUE)?;
         match &self.source {
-            Source::Memory(all) => bytes.extend_from_slice(&all[offset as usize..][..count as usize]),
-            Source::File(path) => {
-                let mut file = File::open(path)?;
-                file.seek(SeekFrom::Start(offset))?;
-                file.take(count).read_to_end(bytes)?;
-            }
-        }
+            Source::Memory(all) => self.window.get(&mut io::Cursor::new(all), offset, count, count)?,
+            Source::File(path) => self.window.get(&mut File::open(path)?, offset, count, count)?,
+        };
         Ok(())
     }
 
-    /// Notes the damage, and moves to where the next packet may be.
-    fn recover(&mut self, stop: Stop, catalog: &mut Catalog) -> io::Result<()> {
+    /// Reports the damage, and moves to where the next packet may be.
+    fn recover(&mut self, stop: StreamError, catalog: &mut Catalog) -> io::Result<()> {
         let fault = match stop {
-            Stop::Io(error) => return Err(io::Error::new(error.kind(), format!("{}: {error}", self.name))),
-            Stop::Fault(fault) => fault,
+            StreamError::Io(error) => return Err(io::Error::new(error.kind(), format!("{}: {error}", self.name))),
+            StreamError::Fault(fault) => fault,
         };
         let was_in_packet = std::mem::take(&mut self.in_packet);
         let Fault::Bad(problem) = fault else {
-            self.note_damage(catalog, "the stream has far more values than bits");
+            self.report_damage(catalog, "the stream has far more values than bits");
             self.next_packet = self.length;
             return Ok(());
         };
         if !std::mem::replace(&mut self.searching, true) {
-            self.note_damage(catalog, problem);
+            self.report_damage(catalog, problem);
         }
         let header = self.metadata.members(self.metadata.packet_header);
         if header.first().is_some_and(|first| self.metadata.name(first.name) == "magic") {
@@ -350,11 +343,11 @@ impl Stream {
         Ok(())
     }
 
-    fn find_magic(&mut self, mut from: u64) -> Result<(), Stop> {
+    fn find_magic(&mut self, mut from: u64) -> Result<(), StreamError> {
         let magic = if self.metadata.big_endian { PACKET_MAGIC.to_be_bytes() } else { PACKET_MAGIC.to_le_bytes() };
         self.next_packet = loop {
             self.load(from, magic.len())?;
-            let loaded = self.window.from(from);
+            let loaded = self.window.held(from);
             match loaded.windows(magic.len()).position(|start| start == magic) {
                 Some(skipped) => break from + skipped as u64,
                 None if loaded.len() < magic.len() => break self.length,

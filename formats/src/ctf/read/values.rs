@@ -1,13 +1,13 @@
-//! TimeMerge decoded values into those of the model.
+//! Converts decoded CTF values to the model's values.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use aftertrace_core::trace::{Catalog, Datum, Fields, FieldsBuf, Site, SiteId, SiteKind, Text};
 
-use super::super::notes::{ELLIPSIS, Form, Meaning, Note, unescape};
-use super::super::tsdl::{Label, Layout, TypeId, find_label};
 use super::decode::Node;
+use crate::ctf::comments::{DatumKind, ELLIPSIS, Subject, TypeComment, unescape};
+use crate::ctf::tsdl::{Label, TypeId, TypeKind, find_label};
 
 /// Each use of a type copies its names, so a little metadata could otherwise ask for any amount of memory.
 const MAX_SITE_BYTES: usize = 64 << 20;
@@ -15,9 +15,9 @@ const MAX_SITE_BYTES: usize = 64 << 20;
 /// The sites that one trace's values have in the catalog.
 #[derive(Debug, Default)]
 pub(super) struct Sites {
-    /// Those that our writer described, by the id that they had then.
+    /// The sites that our writer described, by the ids that they had in the original trace.
     pub(super) described: HashMap<u32, SiteId>,
-    /// Those made for a struct, or for a label of an enum.
+    /// The sites made for a struct, or for a label of an enum.
     made: HashMap<(TypeId, usize), SiteId>,
     bytes: usize,
 }
@@ -49,38 +49,38 @@ pub(super) struct Converter<'a> {
 
 impl Converter<'_> {
     pub(super) fn push(&mut self, slot: u16, node: Node<'_>) {
-        let note = node.view.metadata.type_of(node.type_id()).note.as_deref();
-        if note.and_then(|note| self.push_noted(slot, node, note)).is_none() {
+        let comment = node.view.metadata.type_of(node.type_id()).comment.as_deref();
+        if comment.and_then(|comment| self.push_commented(slot, node, comment)).is_none() {
             self.push_plain(slot, node);
         }
     }
 
-    /// Adds the members of `node` in the slots that its note gives.
-    pub(super) fn push_members(&mut self, node: Node<'_>, note: &Note) {
-        note.slots.iter().zip(node.children()).for_each(|(&slot, member)| self.push(slot, member));
+    /// Adds the members of `node`, in the slots that its type's comment lists.
+    pub(super) fn push_members(&mut self, node: Node<'_>, comment: &TypeComment) {
+        comment.slots.iter().zip(node.children()).for_each(|(&slot, member)| self.push(slot, member));
     }
 
     fn push_plain(&mut self, slot: u16, node: Node<'_>) {
         let (metadata, bits) = (node.view.metadata, node.bits());
-        let datum = match node.layout() {
-            Layout::Float(float) if float.bits == 32 => Datum::F32(f32::from_bits(bits as u32)),
-            Layout::Float(_) => Datum::F64(f64::from_bits(bits)),
-            Layout::Enum(integer, labels) => {
+        let datum = match node.kind() {
+            TypeKind::Float(float) if float.bits == 32 => Datum::F32(f32::from_bits(bits as u32)),
+            TypeKind::Float(_) => Datum::F64(f64::from_bits(bits)),
+            TypeKind::Enum(integer, labels) => {
                 let number = if integer.signed { Datum::Int(bits as i64) } else { Datum::Uint(bits) };
                 let Some(index) = find_label(labels, integer.number(bits)) else { return self.out.push(slot, number) };
                 return self.push_label(slot, node, index, &labels[index], number);
             }
-            Layout::Integer(integer) if integer.signed => Datum::Int(bits as i64),
-            Layout::Integer(integer) if integer.hex => Datum::Pointer(bits),
-            Layout::Integer(_) => Datum::Uint(bits),
-            Layout::String => Datum::Str(node.bytes().unwrap_or_default().into()),
-            Layout::Variant(..) => return node.children().for_each(|chosen| self.push(slot, chosen)),
-            Layout::Array(item, _) => match (node.bytes(), &metadata.type_of(*item).layout) {
-                (Some(_), Layout::Integer(item)) if item.text => Datum::Str(node.text().unwrap_or_default().into()),
+            TypeKind::Integer(integer) if integer.signed => Datum::Int(bits as i64),
+            TypeKind::Integer(integer) if integer.hex => Datum::Pointer(bits),
+            TypeKind::Integer(_) => Datum::Uint(bits),
+            TypeKind::String => Datum::Str(node.bytes().unwrap_or_default().into()),
+            TypeKind::Variant(..) => return node.children().for_each(|chosen| self.push(slot, chosen)),
+            TypeKind::Array(item, _) => match (node.bytes(), &metadata.type_of(*item).kind) {
+                (Some(_), TypeKind::Integer(item)) if item.text => Datum::Str(node.text().unwrap_or_default().into()),
                 (Some(bytes), _) => Datum::Bytes(bytes.into()),
                 (None, _) => return self.push_items(slot, node, false),
             },
-            Layout::Struct(members) => {
+            TypeKind::Struct(members) => {
                 let names = members.iter().take(FieldsBuf::MAX_SLOTS).map(|member| metadata.name(member.name));
                 let site = self.site(node, 0, || Site::new(SiteKind::Struct, "").with_fields(names));
                 let group = self.out.begin(slot, Datum::Struct(site, Fields::EMPTY));
@@ -122,40 +122,40 @@ impl Converter<'_> {
         })
     }
 
-    /// Adds a value as our writer's note says. `None`, with nothing added, if the note does not fit it.
-    fn push_noted(&mut self, slot: u16, node: Node<'_>, note: &Note) -> Option<()> {
-        let Meaning::Value(form) = note.meaning else { return None };
+    /// Adds a value as its type's comment describes it. Returns `None`, and adds nothing, if the comment does not fit.
+    fn push_commented(&mut self, slot: u16, node: Node<'_>, comment: &TypeComment) -> Option<()> {
+        let Subject::Value(kind) = comment.subject else { return None };
         let part = |index| node.children().nth(index)?.number();
         let wide = || Some(u128::from(part(0)?) | u128::from(part(1)?) << 64);
-        let stored = node.bytes().map(|bytes| bytes.strip_suffix(ELLIPSIS).filter(|_| note.cut).unwrap_or(bytes));
+        let stored = node.bytes().map(|bytes| bytes.strip_suffix(ELLIPSIS).filter(|_| comment.cut).unwrap_or(bytes));
         let string = stored.map(unescape);
-        let text = string.as_deref().map(|bytes| Text { bytes, cut: note.cut });
-        let datum = match form {
-            Form::Uint | Form::Int | Form::F32 | Form::F64 | Form::Pointer => return None,
-            Form::Null => Datum::Null,
-            Form::Elided => Datum::Elided,
-            Form::Bool => Datum::Bool(node.number()? != 0),
-            Form::Uint128 => Datum::Uint128(wide()?),
-            Form::Int128 => Datum::Int128(wide()? as i128),
-            Form::Duration => {
+        let text = string.as_deref().map(|bytes| Text { bytes, cut: comment.cut });
+        let datum = match kind {
+            DatumKind::Uint | DatumKind::Int | DatumKind::F32 | DatumKind::F64 | DatumKind::Pointer => return None,
+            DatumKind::Null => Datum::Null,
+            DatumKind::Elided => Datum::Elided,
+            DatumKind::Bool => Datum::Bool(node.number()? != 0),
+            DatumKind::Uint128 => Datum::Uint128(wide()?),
+            DatumKind::Int128 => Datum::Int128(wide()? as i128),
+            DatumKind::Duration => {
                 Datum::Duration(Duration::new(part(0)?, part(1).filter(|&it| it < 1_000_000_000)? as u32))
             }
-            Form::Flags => Datum::Flags(self.sites.get(note.site), node.number()?),
-            Form::Char => Datum::Char(text?.to_str().chars().next()?),
-            Form::Str => Datum::Str(text?),
-            Form::Formatted => Datum::Formatted(text?),
-            Form::Bytes => Datum::Bytes(Text { bytes: node.children().last()?.bytes()?, cut: note.cut }),
-            Form::Array => return node.children().last().map(|items| self.push_items(slot, items, note.cut)),
-            Form::Wrapper => return node.children().last().map(|inner| self.push(slot, inner)),
-            Form::Tuple => Datum::Tuple(Fields::EMPTY),
-            Form::Some => Datum::Some(Fields::EMPTY),
-            Form::Struct => Datum::Struct(self.sites.get(note.site), Fields::EMPTY),
-            Form::Variant => Datum::Variant(self.sites.get(note.site), Fields::EMPTY),
+            DatumKind::Flags => Datum::Flags(self.sites.get(comment.site), node.number()?),
+            DatumKind::Char => Datum::Char(text?.to_str().chars().next()?),
+            DatumKind::Str => Datum::Str(text?),
+            DatumKind::Formatted => Datum::Formatted(text?),
+            DatumKind::Bytes => Datum::Bytes(Text { bytes: node.children().last()?.bytes()?, cut: comment.cut }),
+            DatumKind::Array => return node.children().last().map(|items| self.push_items(slot, items, comment.cut)),
+            DatumKind::Wrapper => return node.children().last().map(|inner| self.push(slot, inner)),
+            DatumKind::Tuple => Datum::Tuple(Fields::EMPTY),
+            DatumKind::Some => Datum::Some(Fields::EMPTY),
+            DatumKind::Struct => Datum::Struct(self.sites.get(comment.site), Fields::EMPTY),
+            DatumKind::Variant => Datum::Variant(self.sites.get(comment.site), Fields::EMPTY),
         };
-        if matches!(form, Form::Tuple | Form::Some | Form::Struct | Form::Variant) {
+        if matches!(kind, DatumKind::Tuple | DatumKind::Some | DatumKind::Struct | DatumKind::Variant) {
             let group = self.out.begin(slot, datum);
-            self.push_members(node, note);
-            self.out.end(group, note.cut);
+            self.push_members(node, comment);
+            self.out.end(group, comment.cut);
         } else {
             self.out.push(slot, datum);
         }

@@ -2,10 +2,10 @@
 
 use aftertrace_core::trace::Error;
 
-use super::super::{FORMAT, NANOS_PER_SECOND};
 use super::lexer::{Parsed, Problem, Token};
+use super::metadata::{Clock, EventClass, Metadata, StreamClass};
 use super::types::{Parser, Setting, Settings};
-use super::{Clock, EventClass, Metadata, StreamClass};
+use crate::ctf::constants::{FORMAT, NANOS_PER_SECOND};
 
 /// Parses all of `text`. Once the trace is declared, a declaration with a fault is damage, and is stepped over.
 pub(super) fn parse(text: &str, damage: &mut dyn FnMut(u64, String)) -> Result<Metadata, Error> {
@@ -19,8 +19,11 @@ pub(super) fn parse(text: &str, damage: &mut dyn FnMut(u64, String)) -> Result<M
         }
         damage(problem.offset as u64, format!("metadata: {}", problem.what));
         first_problem.get_or_insert(problem);
-        // No declaration fails on a first token that is one of these, so each round moves on.
-        while !matches!(parser.lexer.token, Token::End | Token::Word("event" | "stream" | "clock" | "typealias")) {
+        // No declaration fails when its first token is one of these, so the loop always makes progress.
+        while !matches!(
+            parser.lexer.token,
+            Token::End | Token::PercentEncoded("event" | "stream" | "clock" | "typealias")
+        ) {
             parser.lexer.take();
         }
     }
@@ -34,7 +37,7 @@ pub(super) fn parse(text: &str, damage: &mut dyn FnMut(u64, String)) -> Result<M
     if metadata.streams.is_empty() {
         metadata.streams.insert(0, StreamClass::default());
     }
-    metadata.facts = parser.lexer.facts;
+    metadata.catalog_comments = parser.lexer.catalog_comments;
     Ok(metadata)
 }
 
@@ -42,7 +45,9 @@ fn declaration(parser: &mut Parser<'_>, has_trace: &mut bool) -> Parsed<()> {
     if parser.alias()? {
         return Ok(());
     }
-    if let Token::Word(block @ ("trace" | "env" | "clock" | "stream" | "event" | "callsite")) = parser.lexer.token {
+    if let Token::PercentEncoded(block @ ("trace" | "env" | "clock" | "stream" | "event" | "callsite")) =
+        parser.lexer.token
+    {
         parser.lexer.take();
         let settings = parser.settings()?;
         match block {

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use aftertrace_core::trace::Error;
 
-use super::super::FORMAT;
-use super::{Metadata, blocks};
+use super::blocks;
+use super::metadata::Metadata;
+use crate::ctf::constants::FORMAT;
 
 pub(in super::super) const MAX_METADATA_BYTES: usize = 64 << 20;
 const MAGIC: u32 = 0x75D1_1D57;
@@ -42,7 +43,7 @@ pub(in super::super) fn parse(bytes: &[u8], damage: &mut dyn FnMut(u64, String))
     blocks::parse(&String::from_utf8_lossy(text), damage)
 }
 
-/// How to read a word of the packet that starts here, if one does.
+/// If a metadata packet starts here, the function that reads its words in the right byte order.
 fn word_reader(bytes: &[u8]) -> Option<fn([u8; 4]) -> u32> {
     let magic = *bytes.first_chunk()?;
     [u32::from_le_bytes, u32::from_be_bytes].into_iter().find(|word| word(magic) == MAGIC)

@@ -5,7 +5,7 @@ const SIGNS: [&str; 18] = ["...", ":=", "{", "}", "[", "]", "(", ")", "<", ">", 
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Token<'a> {
-    Word(&'a str),
+    PercentEncoded(&'a str),
     Number(u64),
     /// What is between the quotes, with its escapes.
     Quoted(&'a str),
@@ -20,7 +20,7 @@ pub(super) enum Token<'a> {
 pub(super) struct Problem {
     pub(super) offset: usize,
     pub(super) what: String,
-    /// Whether a limit was passed, which no damage explains.
+    /// Whether a limit was exceeded, which mere damage would not cause.
     pub(super) fatal: bool,
 }
 
@@ -29,9 +29,9 @@ pub(super) type Parsed<T> = Result<T, Problem>;
 pub(super) struct Lexer<'a> {
     /// The next token.
     pub(super) token: Token<'a>,
-    /// The note in a comment just before it.
-    pub(super) note: Option<&'a str>,
-    pub(super) facts: Vec<String>,
+    /// The text of a `/*@` comment just before the token.
+    pub(super) comment: Option<&'a str>,
+    pub(super) catalog_comments: Vec<String>,
     offset: usize,
     length: usize,
     rest: &'a str,
@@ -39,8 +39,14 @@ pub(super) struct Lexer<'a> {
 
 impl<'a> Lexer<'a> {
     pub(super) fn new(text: &'a str) -> Lexer<'a> {
-        let mut lexer =
-            Lexer { token: Token::End, note: None, facts: Vec::new(), offset: 0, length: text.len(), rest: text };
+        let mut lexer = Lexer {
+            token: Token::End,
+            comment: None,
+            catalog_comments: Vec::new(),
+            offset: 0,
+            length: text.len(),
+            rest: text,
+        };
         lexer.take();
         lexer
     }
@@ -59,7 +65,7 @@ impl<'a> Lexer<'a> {
     }
 
     pub(super) fn take(&mut self) -> Token<'a> {
-        self.note = None;
+        self.comment = None;
         self.skip_blanks();
         self.offset = self.length - self.rest.len();
         let (next, length) = first_token(self.rest);
@@ -69,7 +75,7 @@ impl<'a> Lexer<'a> {
 
     /// Takes the next token if it is this sign or word.
     pub(super) fn eat(&mut self, wanted: &str) -> bool {
-        let found = matches!(self.token, Token::Sign(text) | Token::Word(text) if text == wanted);
+        let found = matches!(self.token, Token::Sign(text) | Token::PercentEncoded(text) if text == wanted);
         if found {
             self.take();
         }
@@ -81,7 +87,7 @@ impl<'a> Lexer<'a> {
     }
 
     pub(super) fn word(&mut self) -> Parsed<&'a str> {
-        let Token::Word(word) = self.token else { return Err(self.expected("a name")) };
+        let Token::PercentEncoded(word) = self.token else { return Err(self.expected("a name")) };
         self.take();
         Ok(word)
     }
@@ -118,8 +124,8 @@ impl<'a> Lexer<'a> {
                 self.rest = self.rest.split_once('\n').map_or("", |(_, rest)| rest);
             } else if let Some(opened) = self.rest.strip_prefix("/*") {
                 let Some((comment, rest)) = opened.split_once("*/") else { return };
-                self.facts.extend(comment.strip_prefix("@@ ").map(String::from));
-                self.note = comment.strip_prefix("@ ");
+                self.catalog_comments.extend(comment.strip_prefix("@@ ").map(String::from));
+                self.comment = comment.strip_prefix("@ ");
                 self.rest = rest;
             } else {
                 return;
@@ -135,7 +141,7 @@ fn first_token(text: &str) -> (Token<'_>, usize) {
     match first {
         _ if length > MAX_WORD_BYTES => (Token::Bad, length),
         '0'..='9' => (number(&text[..length]).map_or(Token::Bad, Token::Number), length),
-        _ if length > 0 => (Token::Word(&text[..length]), length),
+        _ if length > 0 => (Token::PercentEncoded(&text[..length]), length),
         '"' => {
             let mut escaped = false;
             for (at, byte) in text.bytes().enumerate().skip(1) {

@@ -4,9 +4,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::super::notes::Note;
 use super::lexer::{Lexer, Parsed, Token};
-use super::{Integer, Label, Layout, Length, Member, Metadata, Name, Reference, Scope, Type, TypeId};
+use super::metadata::{Integer, Label, Length, Member, Metadata, Name, Reference, Scope, Type, TypeId, TypeKind};
+use crate::ctf::comments::TypeComment;
 
 const MAX_DEPTH: u32 = 64;
 const MAX_WEIGHT: u32 = 1 << 16;
@@ -112,7 +112,7 @@ impl<'a> Parser<'a> {
     pub(super) fn settings(&mut self) -> Parsed<Settings> {
         let mut settings = HashMap::new();
         self.braces(|parser| {
-            if matches!(parser.lexer.token, Token::Word("struct" | "enum" | "variant")) {
+            if matches!(parser.lexer.token, Token::PercentEncoded("struct" | "enum" | "variant")) {
                 parser.specifier()?;
                 return parser.lexer.expect(";");
             }
@@ -122,7 +122,7 @@ impl<'a> Parser<'a> {
             } else {
                 parser.lexer.expect("=")?;
                 match parser.lexer.token {
-                    Token::Word(_) | Token::Quoted(_) => Setting::Text(parser.lexer.text()?),
+                    Token::PercentEncoded(_) | Token::Quoted(_) => Setting::Text(parser.lexer.text()?),
                     _ => Setting::Number(parser.lexer.number()?),
                 }
             };
@@ -137,12 +137,12 @@ impl<'a> Parser<'a> {
         if self.nesting >= MAX_DEPTH {
             return Err(self.lexer.limit(TOO_DEEP));
         }
-        let note = self.lexer.note.and_then(Note::parse);
+        let comment = self.lexer.comment.and_then(TypeComment::parse);
         self.nesting += 1;
         let id = self.bare_specifier();
         self.nesting -= 1;
-        let Some(note) = note else { return id };
-        self.add(Type { note: Some(note.into()), ..self.metadata.type_of(id?).clone() })
+        let Some(comment) = comment else { return id };
+        self.add(Type { comment: Some(comment.into()), ..self.metadata.type_of(id?).clone() })
     }
 
     fn bare_specifier(&mut self) -> Parsed<TypeId> {
@@ -155,8 +155,8 @@ impl<'a> Parser<'a> {
             if self.lexer.token == Token::Sign("{") {
                 self.settings()?;
             }
-            self.add(leaf(Layout::String, 8, 8))
-        } else if let Token::Word(keyword @ ("struct" | "variant" | "enum")) = self.lexer.token {
+            self.add(leaf(TypeKind::String, 8, 8))
+        } else if let Token::PercentEncoded(keyword @ ("struct" | "variant" | "enum")) = self.lexer.token {
             self.lexer.take();
             self.compound(keyword)
         } else {
@@ -171,8 +171,8 @@ impl<'a> Parser<'a> {
         let from_c = C_WORDS.contains(&&*name);
         loop {
             match self.lexer.token {
-                Token::Word("const") => {}
-                Token::Word(word) if from_c && C_WORDS.contains(&word) => name.extend([" ", word]),
+                Token::PercentEncoded("const") => {}
+                Token::PercentEncoded(word) if from_c && C_WORDS.contains(&word) => name.extend([" ", word]),
                 Token::Sign("*") => name.push('*'),
                 _ => return Ok(name),
             }
@@ -199,7 +199,7 @@ impl<'a> Parser<'a> {
             clock: clock.map(|clock| self.name(clock)),
         };
         let align = self.alignment(settings.number("align").unwrap_or(if bits % 8 == 0 { 8 } else { 1 }))?;
-        self.add(leaf(Layout::Integer(integer), align, integer.bits))
+        self.add(leaf(TypeKind::Integer(integer), align, integer.bits))
     }
 
     fn float(&mut self) -> Parsed<TypeId> {
@@ -211,7 +211,7 @@ impl<'a> Parser<'a> {
         };
         let integer = Integer { bits, big_endian: settings.big_endian(), ..Integer::default() };
         let align = self.alignment(settings.number("align").unwrap_or(8))?;
-        self.add(leaf(Layout::Float(integer), align, bits))
+        self.add(leaf(TypeKind::Float(integer), align, bits))
     }
 
     fn alignment(&self, bits: i128) -> Parsed<u32> {
@@ -231,15 +231,15 @@ impl<'a> Parser<'a> {
         if let Some(name) = name.as_ref().filter(|_| !matches!(self.lexer.token, Token::Sign("{" | ":"))) {
             let id = self.named(name)?;
             let known = self.metadata.type_of(id);
-            let (Layout::Variant(_, options), Some(_)) = (&known.layout, &tag) else { return Ok(id) };
-            return self.add(Type { layout: Layout::Variant(tag, options.clone()), ..known.clone() });
+            let (TypeKind::Variant(_, options), Some(_)) = (&known.kind, &tag) else { return Ok(id) };
+            return self.add(Type { kind: TypeKind::Variant(tag, options.clone()), ..known.clone() });
         }
         let defined = match keyword {
             "enum" => self.enumeration()?,
             "struct" => self.structure()?,
             _ => {
                 let options = self.members()?;
-                Type { align: 1, least_bits: 0, ..self.holding(&options, Layout::Variant(tag, options.clone())) }
+                Type { align: 1, least_bits: 0, ..self.holding(&options, TypeKind::Variant(tag, options.clone())) }
             }
         };
         let id = self.add(defined)?;
@@ -251,7 +251,7 @@ impl<'a> Parser<'a> {
 
     fn structure(&mut self) -> Parsed<Type> {
         let members = self.members()?;
-        let mut defined = self.holding(&members, Layout::Struct(members.clone()));
+        let mut defined = self.holding(&members, TypeKind::Struct(members.clone()));
         if self.lexer.eat("align") {
             self.lexer.expect("(")?;
             let bits = self.lexer.number()?;
@@ -263,7 +263,7 @@ impl<'a> Parser<'a> {
 
     fn enumeration(&mut self) -> Parsed<Type> {
         let container = if self.lexer.eat(":") { self.specifier()? } else { self.named("int")? };
-        let &Type { layout: Layout::Integer(integer), align, .. } = self.metadata.type_of(container) else {
+        let &Type { kind: TypeKind::Integer(integer), align, .. } = self.metadata.type_of(container) else {
             return Err(self.lexer.problem("an enum must be based on an integer"));
         };
         self.lexer.expect("{")?;
@@ -284,10 +284,10 @@ impl<'a> Parser<'a> {
             let before = labels[index - 1].highest;
             labels[index].highest = if labels[before].last >= labels[index].last { before } else { index };
         }
-        Ok(leaf(Layout::Enum(integer, labels.into()), align, integer.bits))
+        Ok(leaf(TypeKind::Enum(integer, labels.into()), align, integer.bits))
     }
 
-    /// Parses braces, with `item` for all in them but aliases, which last until the closing one.
+    /// Parses a block in braces, calling `item` for everything but type aliases. Aliases last until the closing brace.
     fn braces(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<()>) -> Parsed<()> {
         self.lexer.expect("{")?;
         self.scopes.push(HashMap::new());
@@ -334,7 +334,7 @@ impl<'a> Parser<'a> {
         }
         lengths.into_iter().rev().try_fold(item, |item, length| {
             let count = if let Length::Fixed(count) = length { count } else { 0 };
-            let one = self.holding(&[Member { name: Name::default(), type_id: item }], Layout::Array(item, length));
+            let one = self.holding(&[Member { name: Name::default(), type_id: item }], TypeKind::Array(item, length));
             self.add(Type { least_bits: one.least_bits.saturating_mul(count), ..one })
         })
     }
@@ -356,8 +356,8 @@ impl<'a> Parser<'a> {
     }
 
     /// A type that has all of `members`, one after another.
-    fn holding(&self, members: &[Member], layout: Layout) -> Type {
-        members.iter().map(|member| self.metadata.type_of(member.type_id)).fold(leaf(layout, 1, 0), |all, one| Type {
+    fn holding(&self, members: &[Member], kind: TypeKind) -> Type {
+        members.iter().map(|member| self.metadata.type_of(member.type_id)).fold(leaf(kind, 1, 0), |all, one| Type {
             align: all.align.max(one.align),
             least_bits: all.least_bits.saturating_add(one.least_bits),
             depth: all.depth.max(one.depth + 1),
@@ -399,6 +399,6 @@ impl<'a> Parser<'a> {
     }
 }
 
-fn leaf(layout: Layout, align: u32, bits: u8) -> Type {
-    Type { layout, align, least_bits: bits.into(), note: None, depth: 1, weight: 1 }
+fn leaf(kind: TypeKind, align: u32, bits: u8) -> Type {
+    Type { kind, align, least_bits: bits.into(), comment: None, depth: 1, weight: 1 }
 }

@@ -8,12 +8,12 @@ use std::path::PathBuf;
 use aftertrace_core::files;
 use aftertrace_core::trace::{Catalog, Process, SiteId};
 
-use super::super::notes::site_fact;
-use super::super::role::Role;
 use super::declare;
-use super::values::Step;
+use super::values::ShapeNode;
+use crate::ctf::comments::site_comment;
+use crate::ctf::event_kind::EventKind;
 
-// Records that would pass one of these limits take their role's general class.
+// A record that would exceed one of these limits uses the general class of its kind, which holds values as text.
 const MAX_CLASSES: u16 = 1 << 15;
 const MAX_CLASSES_OF_SITE: usize = 64;
 const MAX_DECLARED_BYTES: usize = 16 << 20;
@@ -23,9 +23,9 @@ const MAX_UNIX_NS: u64 = 9_000_000_000_000_000_000;
 #[derive(Debug)]
 struct Class {
     id: u16,
-    role: Role,
+    kind: EventKind,
     numbered: bool,
-    shape: Box<[Step]>,
+    shape: Box<[ShapeNode]>,
 }
 
 #[derive(Debug)]
@@ -38,7 +38,7 @@ pub(super) struct Classes {
     described: HashMap<SiteId, u64>,
     declared: String,
     full: bool,
-    /// What the file has: how much of `declared`, the process, and the count of untracked spans.
+    /// What the file was last saved with: the length of `declared`, the process, and the count of untracked spans.
     saved: Option<(usize, Process, u64)>,
 }
 
@@ -46,15 +46,15 @@ impl Classes {
     pub(super) fn new(path: PathBuf) -> Classes {
         let random = |half: u8| u128::from(RandomState::new().hash_one(half));
         let mut uuid = (random(0) << 64 | random(1)).to_le_bytes();
-        // The marks of a random UUID.
+        // Set the version and variant bits of a random UUID.
         (uuid[6], uuid[8]) = (uuid[6] & 0x0f | 0x40, uuid[8] & 0x3f | 0x80);
         Classes {
             uuid,
             path,
             by_site: Vec::new(),
-            next_id: Role::ALL.len() as u16,
+            next_id: EventKind::ALL.len() as u16,
             described: HashMap::new(),
-            declared: Role::ALL.iter().map(|&role| declare::general_class(role)).collect(),
+            declared: EventKind::ALL.iter().map(|&kind| declare::general_class(kind)).collect(),
             full: false,
             saved: None,
         }
@@ -65,36 +65,36 @@ impl Classes {
         MAX_UNIX_NS.saturating_sub(catalog.process.started_unix_ns)
     }
 
-    /// The class for such records, declared now if need be. `None` if there is no room for it.
+    /// The class for records of this site, kind and shape, declared now if it is new. `None` if there is no room.
     #[inline]
     pub(super) fn find(
         &mut self,
         catalog: &Catalog,
         site: SiteId,
-        role: Role,
+        kind: EventKind,
         numbered: bool,
-        shape: &mut [Step],
+        shape: &mut [ShapeNode],
     ) -> Option<u16> {
         let known = self.by_site.get(site.index()).map_or(&[][..], Vec::as_slice);
-        match known.iter().find(|class| class.role == role && class.numbered == numbered && *class.shape == *shape) {
+        match known.iter().find(|class| class.kind == kind && class.numbered == numbered && *class.shape == *shape) {
             Some(class) => Some(class.id),
-            // Types matter more than a fault of one reader, so they get the rest of the room.
+            // Stop spending classes on babeltrace2's fault with empty strings, and keep the rest for distinct types.
             None if (self.full || known.len() >= MAX_CLASSES_OF_SITE / 2)
                 && shape.iter().any(|it| it.is_empty_text) =>
             {
-                Step::ignore_emptiness(shape);
-                self.find(catalog, site, role, numbered, shape)
+                ShapeNode::ignore_emptiness(shape);
+                self.find(catalog, site, kind, numbered, shape)
             }
             None if self.full || known.len() >= MAX_CLASSES_OF_SITE => None,
-            None => self.add(catalog, site, Class { id: self.next_id, role, numbered, shape: (&*shape).into() }),
+            None => self.add(catalog, site, Class { id: self.next_id, kind, numbered, shape: (&*shape).into() }),
         }
     }
 
     #[cold]
     fn add(&mut self, catalog: &Catalog, site: SiteId, class: Class) -> Option<u16> {
         self.describe(catalog, site);
-        class.shape.iter().for_each(|step| self.describe(catalog, step.site));
-        self.append(&declare::site_class(catalog, class.id, site, class.role, class.numbered, &class.shape))?;
+        class.shape.iter().for_each(|node| self.describe(catalog, node.site));
+        self.append(&declare::site_class(catalog, class.id, site, class.kind, class.numbered, &class.shape))?;
         self.next_id += 1;
         self.full = self.next_id >= MAX_CLASSES;
         if site.index() >= self.by_site.len() {
@@ -109,7 +109,7 @@ impl Classes {
     pub(super) fn describe(&mut self, catalog: &Catalog, id: SiteId) {
         let hash = self.described.hasher().hash_one(catalog.site(id));
         if catalog.has_site(id) && !self.full && self.described.insert(id, hash) != Some(hash) {
-            self.append(&site_fact(id, catalog.site(id)));
+            self.append(&site_comment(id, catalog.site(id)));
         }
     }
 
@@ -118,7 +118,7 @@ impl Classes {
         (!self.full).then(|| self.declared.push_str(text))
     }
 
-    /// Brings the file up to date, in one step.
+    /// Replaces the metadata file atomically, if it is out of date.
     pub(super) fn save(&mut self, catalog: &Catalog) -> io::Result<()> {
         let now = (self.declared.len(), &catalog.process, catalog.untracked);
         if self.saved.as_ref().is_none_or(|(length, process, untracked)| (*length, process, *untracked) != now) {

@@ -5,10 +5,10 @@ use std::slice::Iter;
 
 use aftertrace_core::trace::{Catalog, Level, Printable, Site, SiteId};
 
-use super::super::notes::{Form, Meaning, Note, process_facts};
-use super::super::role::{Role, Width};
-use super::super::{NANOS_PER_SECOND, TRACER};
-use super::values::Step;
+use super::values::ShapeNode;
+use crate::ctf::comments::{DatumKind, Subject, TypeComment, process_comments};
+use crate::ctf::constants::{NANOS_PER_SECOND, TRACER};
+use crate::ctf::event_kind::{EventKind, Width};
 
 /// Longer names are shortened in declarations; the site's comment keeps them whole.
 const MAX_NAME_CHARS: usize = 512;
@@ -46,7 +46,8 @@ pub(super) fn preamble(catalog: &Catalog, uuid: [u8; 16], started_unix_ns: u64) 
     let hex = format!("{:032x}", u128::from_be_bytes(uuid));
     let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
     let (seconds, nanos) = (started_unix_ns / NANOS_PER_SECOND, started_unix_ns % NANOS_PER_SECOND);
-    let (program, pid, facts) = (quoted(&catalog.process.program), catalog.process.pid, process_facts(catalog));
+    let (program, pid, catalog_comments) =
+        (quoted(&catalog.process.program), catalog.process.pid, process_comments(catalog));
     format!(
         "{TYPES}trace {{
   major = 1; minor = 8; byte_order = le; uuid = \"{uuid}\";
@@ -54,37 +55,37 @@ pub(super) fn preamble(catalog: &Catalog, uuid: [u8; 16], started_unix_ns: u64) 
 }};
 env {{ tracer_name = \"{TRACER}\"; procname = {program}; vpid = {pid}; }};
 clock {{ name = monotonic; freq = {NANOS_PER_SECOND}; offset_s = {seconds}; offset = {nanos}; absolute = true; }};
-{STREAM}{facts}"
+{STREAM}{catalog_comments}"
     )
 }
 
-/// The class that takes any record of `role`.
-pub(super) fn general_class(role: Role) -> String {
-    let (note, numbers) = (Note::new(Meaning::Record(role)), numbers(role));
-    let body = if role.site_kind().is_some() {
+/// Declares the general class of `kind`, which accepts any site and values.
+pub(super) fn general_class(kind: EventKind) -> String {
+    let (comment, numbers) = (TypeComment::new(Subject::Record(kind)), numbers(kind));
+    let body = if kind.site_kind().is_some() {
         let values = "string _name; u32 _len; struct { string _name; string _value; } _values[_len];";
-        format!("context := struct {{{numbers} u32 _site; }}; fields := {note} struct {{ {values} }};")
+        format!("context := struct {{{numbers} u32 _site; }}; fields := {comment} struct {{ {values} }};")
     } else {
-        let texts: String = role.texts().iter().map(|name| format!(" string _{name};")).collect();
-        format!("fields := {note} struct {{{numbers}{texts} }};")
+        let texts: String = kind.texts().iter().map(|name| format!(" string _{name};")).collect();
+        format!("fields := {comment} struct {{{numbers}{texts} }};")
     };
-    format!("event {{ name = \"{TRACER}:{}\"; id = {}; stream_id = 0;\n  {body}\n}};\n", role.name(), role as u16)
+    format!("event {{ name = \"{TRACER}:{}\"; id = {}; stream_id = 0;\n  {body}\n}};\n", kind.name(), kind as u16)
 }
 
-/// The class for one site's records of one role and shape. Without `numbered`, all their numbers are 0.
+/// Declares the class for one site's records of one kind and shape. Unless `numbered`, all their numbers are 0.
 pub(super) fn site_class(
     catalog: &Catalog,
     id: u16,
     site: SiteId,
-    role: Role,
+    kind: EventKind,
     numbered: bool,
-    shape: &[Step],
+    shape: &[ShapeNode],
 ) -> String {
     let named = catalog.site(site);
-    let name = if role == Role::Event { quoted(&named.name) } else { quoted_with(&named.name, role.name()) };
-    let context = if numbered { format!("context := struct {{{} }}; ", numbers(role)) } else { String::new() };
-    let note = Note { site: site.0, ..Note::new(Meaning::Record(role)) };
-    let fields = members(catalog, note, Some(named), usize::MAX, &mut shape.iter());
+    let name = if kind == EventKind::Event { quoted(&named.name) } else { quoted_with(&named.name, kind.name()) };
+    let context = if numbered { format!("context := struct {{{} }}; ", numbers(kind)) } else { String::new() };
+    let comment = TypeComment { site: site.0, ..TypeComment::new(Subject::Record(kind)) };
+    let fields = members(catalog, comment, Some(named), usize::MAX, &mut shape.iter());
     // The numbers are syslog's, as LTTng extends them.
     let level = match named.level {
         Level::Error => 3,
@@ -98,7 +99,7 @@ pub(super) fn site_class(
     )
 }
 
-fn numbers(role: Role) -> String {
+fn numbers(kind: EventKind) -> String {
     let declare = |&(name, width): &(&str, Width)| match width {
         Width::Choice(labels) => format!(" {} _{name};", choice(labels.iter().copied())),
         Width::U32 => format!(" u32 _{name};"),
@@ -106,7 +107,7 @@ fn numbers(role: Role) -> String {
         Width::I64 => format!(" i64 _{name};"),
         Width::Address => format!(" x64 _{name};"),
     };
-    role.numbers().iter().map(declare).collect()
+    kind.numbers().iter().map(declare).collect()
 }
 
 fn choice(labels: impl IntoIterator<Item = impl AsRef<str>>) -> String {
@@ -115,45 +116,51 @@ fn choice(labels: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 }
 
 /// A struct of the next `count` values, named by `site` or else by position.
-fn members(catalog: &Catalog, mut note: Note, site: Option<&Site>, count: usize, steps: &mut Iter<'_, Step>) -> String {
+fn members(
+    catalog: &Catalog,
+    mut comment: TypeComment,
+    site: Option<&Site>,
+    count: usize,
+    nodes: &mut Iter<'_, ShapeNode>,
+) -> String {
     let (mut body, mut taken) = (String::new(), HashSet::new());
     for position in 0..count {
-        let Some(step) = steps.next() else { break };
-        let mut name = site.map_or_else(|| format!("_{position}"), |site| identifier(site.field_name(step.slot)));
+        let Some(node) = nodes.next() else { break };
+        let mut name = site.map_or_else(|| format!("_{position}"), |site| identifier(site.field_name(node.slot)));
         // babeltrace2 refuses two members of one name, and compares each name with the earlier ones stripped.
         while taken.contains(&name) {
             name += &format!("_{position}");
         }
         taken.extend([name[1..].to_owned(), name.clone()]);
-        note.slots.push(step.slot);
-        body += &format!(" {} {name};", value(catalog, *step, steps));
+        comment.slots.push(node.slot);
+        body += &format!(" {} {name};", value(catalog, *node, nodes));
     }
-    format!("{note} struct {{{body} }}")
+    format!("{comment} struct {{{body} }}")
 }
 
-/// The type of the value of `step`, whose parts are next in `steps`.
-fn value(catalog: &Catalog, step: Step, steps: &mut Iter<'_, Step>) -> String {
-    let note = Note { site: step.site.0, cut: step.cut, ..Note::new(Meaning::Value(step.form)) };
-    let (site, parts) = (catalog.site(step.site), usize::from(step.parts));
-    let wrapper = Note::new(Meaning::Value(Form::Wrapper));
-    match step.form {
-        Form::Uint => "u64".into(),
-        Form::Int => "i64".into(),
-        Form::F32 => "f32".into(),
-        Form::F64 => "f64".into(),
-        Form::Pointer => "x64".into(),
-        Form::Flags => format!("{note} x64"),
-        Form::Null => format!("{note} {}", choice(["None"])),
-        Form::Elided | Form::Wrapper => format!("{note} {}", choice(["…"])),
-        Form::Bool => format!("{note} {}", choice(["false", "true"])),
-        Form::Uint128 => format!("{note} struct {{ u64 _low; u64 _high; }}"),
-        Form::Int128 => format!("{note} struct {{ u64 _low; i64 _high; }}"),
-        Form::Duration => format!("{note} struct {{ u64 _secs; u32 _nanos; }}"),
-        Form::Char | Form::Str | Form::Formatted => format!("{note} string"),
-        Form::Bytes => format!("{note} struct {{ u32 _len; x8 _bytes[_len]; }}"),
-        Form::Array => {
+/// The type of the value that `node` describes. The nodes of its parts come next in `nodes`.
+fn value(catalog: &Catalog, node: ShapeNode, nodes: &mut Iter<'_, ShapeNode>) -> String {
+    let comment = TypeComment { site: node.site.0, cut: node.cut, ..TypeComment::new(Subject::Value(node.kind)) };
+    let (site, parts) = (catalog.site(node.site), usize::from(node.parts));
+    let wrapper = TypeComment::new(Subject::Value(DatumKind::Wrapper));
+    match node.kind {
+        DatumKind::Uint => "u64".into(),
+        DatumKind::Int => "i64".into(),
+        DatumKind::F32 => "f32".into(),
+        DatumKind::F64 => "f64".into(),
+        DatumKind::Pointer => "x64".into(),
+        DatumKind::Flags => format!("{comment} x64"),
+        DatumKind::Null => format!("{comment} {}", choice(["None"])),
+        DatumKind::Elided | DatumKind::Wrapper => format!("{comment} {}", choice(["…"])),
+        DatumKind::Bool => format!("{comment} {}", choice(["false", "true"])),
+        DatumKind::Uint128 => format!("{comment} struct {{ u64 _low; u64 _high; }}"),
+        DatumKind::Int128 => format!("{comment} struct {{ u64 _low; i64 _high; }}"),
+        DatumKind::Duration => format!("{comment} struct {{ u64 _secs; u32 _nanos; }}"),
+        DatumKind::Char | DatumKind::Str | DatumKind::Formatted => format!("{comment} string"),
+        DatumKind::Bytes => format!("{comment} struct {{ u32 _len; x8 _bytes[_len]; }}"),
+        DatumKind::Array => {
             let mut shapes: Vec<String> =
-                (0..parts).filter_map(|_| steps.next().map(|&item| value(catalog, item, steps))).collect();
+                (0..parts).filter_map(|_| nodes.next().map(|&item| value(catalog, item, nodes))).collect();
             let item = if shapes.len() > 1 {
                 let tag = choice((0..shapes.len()).map(|tag| format!("v{tag}")));
                 let options: String = shapes.iter().zip(0..).map(|(shape, tag)| format!(" {shape} v{tag};")).collect();
@@ -161,17 +168,17 @@ fn value(catalog: &Catalog, step: Step, steps: &mut Iter<'_, Step>) -> String {
             } else {
                 shapes.pop().unwrap_or_else(|| "u64".into())
             };
-            format!("{note} struct {{ u32 _len; {item} _items[_len]; }}")
+            format!("{comment} struct {{ u32 _len; {item} _items[_len]; }}")
         }
-        Form::Tuple | Form::Some if parts == 0 => format!("{note} {}", choice(["()"])),
-        Form::Struct | Form::Variant if parts == 0 => {
-            format!("{note} {}", choice([if site.name.is_empty() { "{}" } else { &site.name }]))
+        DatumKind::Tuple | DatumKind::Some if parts == 0 => format!("{comment} {}", choice(["()"])),
+        DatumKind::Struct | DatumKind::Variant if parts == 0 => {
+            format!("{comment} {}", choice([if site.name.is_empty() { "{}" } else { &site.name }]))
         }
-        Form::Tuple => members(catalog, note, None, parts, steps),
-        Form::Some => members(catalog, note, Some(&Site::default().with_fields(["Some"])), parts, steps),
-        Form::Struct => members(catalog, note, Some(site), parts, steps),
-        Form::Variant => {
-            let inner = members(catalog, note, Some(site), parts, steps);
+        DatumKind::Tuple => members(catalog, comment, None, parts, nodes),
+        DatumKind::Some => members(catalog, comment, Some(&Site::default().with_fields(["Some"])), parts, nodes),
+        DatumKind::Struct => members(catalog, comment, Some(site), parts, nodes),
+        DatumKind::Variant => {
+            let inner = members(catalog, comment, Some(site), parts, nodes);
             format!("{wrapper} struct {{ {inner} {}; }}", identifier(&site.name))
         }
     }

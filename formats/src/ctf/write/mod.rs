@@ -13,41 +13,41 @@ use aftertrace_core::files;
 use aftertrace_core::trace::{self, Batch, Catalog, Ending, Kind, Omissions, Record, SiteId, ThreadId};
 
 use self::classes::Classes;
-use self::stream::Stream;
+use self::stream::StreamWriter;
 use self::values::Payload;
-use super::role::{self, NO_THREAD, Numbers, Role, Width};
-use super::tsdl::{first_bytes, is_metadata};
-use super::{METADATA_FILE, PACKET_MAGIC};
+use crate::ctf::constants::{METADATA_FILE, PACKET_MAGIC};
+use crate::ctf::event_kind::{self, EventKind, NO_THREAD, Numbers, Width};
+use crate::ctf::tsdl::{first_bytes, is_metadata};
 
 /// Threads share this many stream files.
 const STREAMS: usize = 16;
-/// How many threads are remembered. One that was forgotten is only introduced again.
+/// How many threads are remembered. A thread that was forgotten just gets another `thread` event.
 const REMEMBERED_THREADS: usize = 4096;
-/// A thread whose number is this or more is known in events by this plus its id.
+/// In events, a thread whose number is 0, or this or more, has this plus its id as its key.
 const FIRST_SUBSTITUTE_KEY: u32 = 1 << 31;
 
 /// Writes a CTF trace. Its memory, its descriptors and the number of its files are bounded.
 #[derive(Debug)]
 pub struct Writer {
     classes: Classes,
-    streams: Vec<Stream>,
-    threads: Vec<Introduced>,
+    streams: Vec<StreamWriter>,
+    threads: Vec<KnownThread>,
     hasher: RandomState,
     payload: Payload,
-    /// Counts the calls between which the catalog may have changed.
-    round: u64,
+    /// Counts batches, so that each thread's name is checked only once in a batch.
+    batch_count: u64,
     now: u64,
     last_stream: usize,
     times_moved: u64,
     values_left_out: u64,
 }
 
-/// A thread that an event has named.
+/// A thread for which a `thread` event has been written.
 #[derive(Clone, Copy, Debug, Default)]
-struct Introduced {
+struct KnownThread {
     thread: Option<ThreadId>,
     hash: u64,
-    checked_round: u64,
+    checked_in_batch: u64,
     /// Its key and its system id, as each of its events has them.
     context: u64,
 }
@@ -67,11 +67,13 @@ impl Writer {
         classes.save(&Catalog::default())?;
         Ok(Writer {
             classes,
-            streams: (0..STREAMS as u64).map(|number| Stream::new(folder.join(stream_name(number)), number)).collect(),
-            threads: vec![Introduced::default(); REMEMBERED_THREADS],
+            streams: (0..STREAMS as u64)
+                .map(|number| StreamWriter::new(folder.join(stream_name(number)), number))
+                .collect(),
+            threads: vec![KnownThread::default(); REMEMBERED_THREADS],
             hasher: RandomState::new(),
             payload: Payload::default(),
-            round: 0,
+            batch_count: 0,
             now: 0,
             last_stream: 0,
             times_moved: 0,
@@ -83,34 +85,34 @@ impl Writer {
     fn put_record(&mut self, catalog: &Catalog, record: Record<'_>, time_limit: u64) -> io::Result<()> {
         let time = record.time.0.min(time_limit).max(self.now);
         self.times_moved += u64::from(time != record.time.0);
-        // Readers order events of the same time by stream, so such a run may only move on to later streams.
+        // Readers order events of equal time by stream, so those events must never move to an earlier stream.
         let own_stream = record.thread.index() % STREAMS;
         self.last_stream = if time == self.now { own_stream.max(self.last_stream) } else { own_stream };
         self.now = time;
 
         let context = self.context(catalog, record.thread)?;
-        let (role, numbers) = Role::of(record.kind);
+        let (kind, numbers) = EventKind::of(record.kind);
         self.payload.clear();
         let Some(site) = record.kind.site() else {
             if let Kind::Lost { count, .. } = record.kind {
                 self.streams[self.last_stream].count_lost(count);
             }
             self.values_left_out += record.fields.iter().count() as u64;
-            return self.put_event(catalog, role as u16, context, Some((role, &numbers)));
+            return self.put_event(catalog, kind as u16, context, Some((kind, &numbers)));
         };
         let site = if catalog.has_site(site) { site } else { SiteId::UNKNOWN };
         let numbered = numbers.iter().fold(0, |any, number| any | number) != 0;
         let counts = (self.payload.values_as_text, self.payload.texts_cut);
         if (record.fields.is_empty() || self.payload.put_typed(catalog, record.fields).is_some())
-            && let Some(class) = self.classes.find(catalog, site, role, numbered, &mut self.payload.shape)
+            && let Some(class) = self.classes.find(catalog, site, kind, numbered, &mut self.payload.shape)
         {
-            return self.put_event(catalog, class, context, numbered.then_some((role, &numbers)));
+            return self.put_event(catalog, class, context, numbered.then_some((kind, &numbers)));
         }
         (self.payload.values_as_text, self.payload.texts_cut) = counts;
         self.payload.clear();
         self.payload.bytes.extend_from_slice(&site.0.to_le_bytes());
         self.payload.put_untyped(catalog, catalog.site(site), record.fields);
-        self.put_event(catalog, role as u16, context, Some((role, &numbers)))
+        self.put_event(catalog, kind as u16, context, Some((kind, &numbers)))
     }
 
     /// Adds an event with the current time and payload to the current stream.
@@ -120,13 +122,13 @@ impl Writer {
         catalog: &Catalog,
         class: u16,
         context: u64,
-        numbers: Option<(Role, &Numbers)>,
+        numbers: Option<(EventKind, &Numbers)>,
     ) -> io::Result<()> {
         let stream = &mut self.streams[self.last_stream];
         stream.begin_event(class, self.now);
         stream.packet.extend_from_slice(&context.to_le_bytes());
-        if let Some((role, numbers)) = numbers {
-            for (&(_, width), &number) in role.numbers().iter().zip(numbers) {
+        if let Some((kind, numbers)) = numbers {
+            for (&(_, width), &number) in kind.numbers().iter().zip(numbers) {
                 match width {
                     Width::Choice(_) => stream.packet.push(number as u8),
                     Width::U32 => stream.packet.extend_from_slice(&(number as u32).to_le_bytes()),
@@ -148,13 +150,13 @@ impl Writer {
     #[inline(always)]
     fn context(&mut self, catalog: &Catalog, thread: ThreadId) -> io::Result<u64> {
         let known = &self.threads[thread.index() % REMEMBERED_THREADS];
-        if known.thread == Some(thread) && known.checked_round == self.round {
+        if known.thread == Some(thread) && known.checked_in_batch == self.batch_count {
             return Ok(known.context);
         }
-        self.introduce(catalog, thread)
+        self.describe_thread(catalog, thread)
     }
 
-    fn introduce(&mut self, catalog: &Catalog, id: ThreadId) -> io::Result<u64> {
+    fn describe_thread(&mut self, catalog: &Catalog, id: ThreadId) -> io::Result<u64> {
         let thread = catalog.thread(id);
         let key = match u32::try_from(thread.number) {
             Ok(number @ 1..FIRST_SUBSTITUTE_KEY) => number,
@@ -162,13 +164,13 @@ impl Writer {
         };
         let (context, hash) =
             (u64::from(key) | thread.tid << 32, self.hasher.hash_one((key, thread.tid, &thread.name)));
-        let now = Introduced { thread: Some(id), hash, checked_round: self.round, context };
+        let now = KnownThread { thread: Some(id), hash, checked_in_batch: self.batch_count, context };
         let before = std::mem::replace(&mut self.threads[id.index() % REMEMBERED_THREADS], now);
         if (before.thread, before.hash) != (now.thread, now.hash) {
             self.payload.clear();
             self.payload.put_string((&thread.name).into());
-            let numbers = role::numbers([thread.number, thread.tid]);
-            self.put_event(catalog, Role::Thread as u16, context, Some((Role::Thread, &numbers)))?;
+            let numbers = event_kind::numbers([thread.number, thread.tid]);
+            self.put_event(catalog, EventKind::Thread as u16, context, Some((EventKind::Thread, &numbers)))?;
         }
         Ok(context)
     }
@@ -177,18 +179,18 @@ impl Writer {
         let ending = &catalog.ending;
         self.now = self.now.max(ending.time.unwrap_or_default().0.min(Classes::time_limit(catalog)));
         let context = ending.thread.map_or(Ok(NO_THREAD.into()), |thread| self.context(catalog, thread))?;
-        let (numbers, site) = role::ending_numbers(ending);
+        let (numbers, site) = event_kind::ending_numbers(ending);
         self.classes.describe(catalog, site);
         self.payload.clear();
         self.payload.put_string((&ending.message).into());
         self.payload.put_string((&ending.location).into());
-        self.put_event(catalog, Role::Ending as u16, context, Some((Role::Ending, &numbers)))
+        self.put_event(catalog, EventKind::Ending as u16, context, Some((EventKind::Ending, &numbers)))
     }
 }
 
 impl trace::Writer for Writer {
     fn write(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
-        self.round += 1;
+        self.batch_count += 1;
         let time_limit = Classes::time_limit(catalog);
         batch.iter().try_for_each(|record| self.put_record(catalog, record, time_limit))
     }
@@ -199,11 +201,11 @@ impl trace::Writer for Writer {
     }
 
     fn finish(&mut self, catalog: &Catalog) -> io::Result<Omissions> {
-        self.round += 1;
+        self.batch_count += 1;
         // Some threads have no records, and some were named after their last one.
         for (thread, _) in catalog.threads() {
             if self.threads[thread.index() % REMEMBERED_THREADS].thread.is_none_or(|known| known == thread) {
-                self.introduce(catalog, thread)?;
+                self.describe_thread(catalog, thread)?;
             }
         }
         if catalog.ending != Ending::default() {

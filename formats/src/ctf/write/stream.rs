@@ -6,14 +6,14 @@ use std::path::PathBuf;
 
 use aftertrace_core::files;
 
-use super::super::PACKET_MAGIC;
+use crate::ctf::constants::PACKET_MAGIC;
 
 const HEADER_BYTES: usize = 80;
 const FULL_BYTES: usize = 64 << 10;
 const EXTENDED_HEADER: u16 = u16::MAX;
 
 #[derive(Debug)]
-pub(super) struct Stream {
+pub(super) struct StreamWriter {
     /// Room for the header, then the events. Empty between packets.
     pub(super) packet: Vec<u8>,
     number: u64,
@@ -27,9 +27,9 @@ pub(super) struct Stream {
     end: u64,
 }
 
-impl Stream {
-    pub(super) fn new(path: PathBuf, number: u64) -> Stream {
-        Stream { packet: Vec::new(), number, path, file: None, length: 0, sequence: 0, lost: 0, begin: 0, end: 0 }
+impl StreamWriter {
+    pub(super) fn new(path: PathBuf, number: u64) -> StreamWriter {
+        StreamWriter { packet: Vec::new(), number, path, file: None, length: 0, sequence: 0, lost: 0, begin: 0, end: 0 }
     }
 
     /// Adds an event's header; its other bytes go to [`packet`](Self::packet). Time must not go backwards.

@@ -1,47 +1,48 @@
-//! TimeMerge a record's values into the bytes of a payload, and the shape that tells which class has such payloads.
+//! Encodes a record's values as a payload, and works out their shape (their types), which selects the event class.
 
 use std::fmt::Write;
 
-use aftertrace_core::trace::{Catalog, Datum, Fields, Site, SiteId, Text};
+use aftertrace_core::trace::{Catalog, Datum, Fields, FieldsBuf, Site, SiteId, Text};
 
-use super::super::notes::{ELLIPSIS, Form, escape_into};
+use crate::ctf::comments::{DatumKind, ELLIPSIS, escape_into};
 
 // A value that is deeper, more varied or bigger than this is written as text.
 const MAX_DEPTH: u32 = 8;
 const MAX_ITEM_SHAPES: usize = 16;
-const MAX_SHAPE_STEPS: usize = 2048;
+const MAX_SHAPE_NODES: usize = 2048;
 const MAX_PARTS_BYTES: usize = 1 << 20;
 /// Text is cut where a payload reaches this size, so that our reader takes every event.
 const MAX_PAYLOAD_BYTES: usize = 16 << 20;
 
-/// One value of a shape. Its parts follow it; for an array, each distinct shape of its items.
+/// The type of one value in a shape. The nodes of its parts follow it; for an array, one for each distinct item shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Step {
-    pub(super) form: Form,
+pub(super) struct ShapeNode {
+    pub(super) kind: DatumKind,
     pub(super) cut: bool,
-    /// babeltrace2 2.0.4 shows an empty string as the last one of its class's field, so it gets a class of its own.
+    /// babeltrace2 2.0.4 shows a field's previous string in place of an empty one, so empty strings get their own
+    /// class.
     pub(super) is_empty_text: bool,
     pub(super) slot: u16,
     pub(super) parts: u16,
     pub(super) site: SiteId,
 }
 
-impl Step {
-    fn new(form: Form, cut: bool, slot: u16) -> Step {
-        Step { form, cut, is_empty_text: false, slot, parts: 0, site: SiteId::UNKNOWN }
+impl ShapeNode {
+    fn new(kind: DatumKind, cut: bool, slot: u16) -> ShapeNode {
+        ShapeNode { kind, cut, is_empty_text: false, slot, parts: 0, site: SiteId::UNKNOWN }
     }
 
     /// Makes a shape the same whichever of its strings are empty.
-    pub(super) fn ignore_emptiness(shape: &mut [Step]) {
-        shape.iter_mut().for_each(|step| step.is_empty_text = false);
+    pub(super) fn ignore_emptiness(shape: &mut [ShapeNode]) {
+        shape.iter_mut().for_each(|node| node.is_empty_text = false);
     }
 }
 
-/// The buffers are kept from one record to the next.
+/// The payload and shape of the current record. The buffers are reused from one record to the next.
 #[derive(Debug, Default)]
 pub(super) struct Payload {
     pub(super) bytes: Vec<u8>,
-    pub(super) shape: Vec<Step>,
+    pub(super) shape: Vec<ShapeNode>,
     pub(super) values_as_text: u64,
     pub(super) texts_cut: u64,
     /// Where the tag of each item of the unfinished arrays is.
@@ -60,16 +61,16 @@ impl Payload {
     pub(super) fn put_typed(&mut self, catalog: &Catalog, fields: Fields<'_>) -> Option<()> {
         let depth = if fields.as_bytes().len() > MAX_PARTS_BYTES { MAX_DEPTH } else { 0 };
         for (index, (slot, datum)) in fields.iter().enumerate() {
-            if index >= aftertrace_core::trace::FieldsBuf::MAX_SLOTS {
+            if index >= FieldsBuf::MAX_SLOTS {
                 return None;
             }
-            let (bytes, steps) = (self.bytes.len(), self.shape.len());
+            let (bytes, nodes) = (self.bytes.len(), self.shape.len());
             if self.put(slot, datum, depth).is_none() {
                 self.bytes.truncate(bytes);
-                self.shape.truncate(steps);
+                self.shape.truncate(nodes);
                 self.tags.clear();
                 self.put_printed(catalog, datum);
-                self.shape.push(Step::new(Form::Formatted, false, slot));
+                self.shape.push(ShapeNode::new(DatumKind::Formatted, false, slot));
             }
         }
         Some(())
@@ -119,72 +120,77 @@ impl Payload {
     }
 
     fn put(&mut self, slot: u16, datum: Datum<'_>, depth: u32) -> Option<()> {
-        let step = |form, cut| Step::new(form, cut, slot);
-        let mut fixed = |form, bytes: &[u8]| {
+        let node = |kind, cut| ShapeNode::new(kind, cut, slot);
+        let mut fixed = |kind, bytes: &[u8]| {
             self.bytes.extend_from_slice(bytes);
-            step(form, false)
+            node(kind, false)
         };
-        let step = match datum {
-            Datum::Null => fixed(Form::Null, &[0]),
-            Datum::Elided => fixed(Form::Elided, &[0]),
-            Datum::Bool(truth) => fixed(Form::Bool, &[truth.into()]),
-            Datum::Uint(number) => fixed(Form::Uint, &number.to_le_bytes()),
-            Datum::Int(number) => fixed(Form::Int, &number.to_le_bytes()),
-            Datum::Uint128(number) => fixed(Form::Uint128, &number.to_le_bytes()),
-            Datum::Int128(number) => fixed(Form::Int128, &number.to_le_bytes()),
-            Datum::F32(number) => fixed(Form::F32, &number.to_le_bytes()),
-            Datum::F64(number) => fixed(Form::F64, &number.to_le_bytes()),
-            Datum::Pointer(address) => fixed(Form::Pointer, &address.to_le_bytes()),
-            Datum::Flags(site, bits) => Step { site, ..fixed(Form::Flags, &bits.to_le_bytes()) },
+        let node = match datum {
+            Datum::Null => fixed(DatumKind::Null, &[0]),
+            Datum::Elided => fixed(DatumKind::Elided, &[0]),
+            Datum::Bool(truth) => fixed(DatumKind::Bool, &[truth.into()]),
+            Datum::Uint(number) => fixed(DatumKind::Uint, &number.to_le_bytes()),
+            Datum::Int(number) => fixed(DatumKind::Int, &number.to_le_bytes()),
+            Datum::Uint128(number) => fixed(DatumKind::Uint128, &number.to_le_bytes()),
+            Datum::Int128(number) => fixed(DatumKind::Int128, &number.to_le_bytes()),
+            Datum::F32(number) => fixed(DatumKind::F32, &number.to_le_bytes()),
+            Datum::F64(number) => fixed(DatumKind::F64, &number.to_le_bytes()),
+            Datum::Pointer(address) => fixed(DatumKind::Pointer, &address.to_le_bytes()),
+            Datum::Flags(site, bits) => ShapeNode { site, ..fixed(DatumKind::Flags, &bits.to_le_bytes()) },
             Datum::Duration(time) => {
-                fixed(Form::Duration, &time.as_secs().to_le_bytes());
-                fixed(Form::Duration, &time.subsec_nanos().to_le_bytes())
+                fixed(DatumKind::Duration, &time.as_secs().to_le_bytes());
+                fixed(DatumKind::Duration, &time.subsec_nanos().to_le_bytes())
             }
-            Datum::Char(it) => step(Form::Char, self.put_string(it.encode_utf8(&mut [0; 4]).as_bytes().into())),
-            Datum::Str(text) => Step { is_empty_text: text.bytes.is_empty(), ..step(Form::Str, self.put_string(text)) },
+            Datum::Char(it) => node(DatumKind::Char, self.put_string(it.encode_utf8(&mut [0; 4]).as_bytes().into())),
+            Datum::Str(text) => {
+                ShapeNode { is_empty_text: text.bytes.is_empty(), ..node(DatumKind::Str, self.put_string(text)) }
+            }
             Datum::Formatted(text) => {
-                Step { is_empty_text: text.bytes.is_empty(), ..step(Form::Formatted, self.put_string(text)) }
+                ShapeNode { is_empty_text: text.bytes.is_empty(), ..node(DatumKind::Formatted, self.put_string(text)) }
             }
             Datum::Bytes(text) => {
                 let text = self.fit(text);
                 self.bytes.extend_from_slice(&(text.bytes.len() as u32).to_le_bytes());
                 self.bytes.extend_from_slice(text.bytes);
-                step(Form::Bytes, text.cut)
+                node(DatumKind::Bytes, text.cut)
             }
-            Datum::Array(items) => return self.put_group(step(Form::Array, false), items, depth),
-            Datum::Tuple(parts) => return self.put_group(step(Form::Tuple, false), parts, depth),
-            Datum::Some(parts) => return self.put_group(step(Form::Some, false), parts, depth),
+            Datum::Array(items) => return self.put_group(node(DatumKind::Array, false), items, depth),
+            Datum::Tuple(parts) => return self.put_group(node(DatumKind::Tuple, false), parts, depth),
+            Datum::Some(parts) => return self.put_group(node(DatumKind::Some, false), parts, depth),
             Datum::Struct(site, parts) => {
-                return self.put_group(Step { site, ..step(Form::Struct, false) }, parts, depth);
+                return self.put_group(ShapeNode { site, ..node(DatumKind::Struct, false) }, parts, depth);
             }
             Datum::Variant(site, parts) => {
-                return self.put_group(Step { site, ..step(Form::Variant, false) }, parts, depth);
+                return self.put_group(ShapeNode { site, ..node(DatumKind::Variant, false) }, parts, depth);
             }
             Datum::Reserved(never) => never.unreachable(),
         };
-        self.shape.push(step);
+        self.shape.push(node);
         Some(())
     }
 
-    fn put_group(&mut self, step: Step, parts: Fields<'_>, depth: u32) -> Option<()> {
+    fn put_group(&mut self, node: ShapeNode, parts: Fields<'_>, depth: u32) -> Option<()> {
         if depth >= MAX_DEPTH {
             return None;
         }
         let at = self.shape.len();
-        self.shape.push(Step { cut: parts.is_cut(), ..step });
-        let count =
-            if step.form == Form::Array { self.put_items(parts, depth + 1) } else { self.put_parts(parts, depth + 1) };
+        self.shape.push(ShapeNode { cut: parts.is_cut(), ..node });
+        let count = if node.kind == DatumKind::Array {
+            self.put_items(parts, depth + 1)
+        } else {
+            self.put_parts(parts, depth + 1)
+        };
         self.shape[at].parts = count? as u16;
-        (self.shape.len() <= MAX_SHAPE_STEPS).then_some(())
+        (self.shape.len() <= MAX_SHAPE_NODES).then_some(())
     }
 
     fn put_parts(&mut self, parts: Fields<'_>, depth: u32) -> Option<usize> {
         let count = parts.iter().try_fold(0, |count, (slot, part)| self.put(slot, part, depth).map(|()| count + 1))?;
         if count == 0 {
-            // It becomes an enum of one label, its name.
+            // A value without parts is declared as an enum whose only label is its name.
             self.bytes.push(0);
         }
-        (count <= aftertrace_core::trace::FieldsBuf::MAX_SLOTS).then_some(count)
+        (count <= FieldsBuf::MAX_SLOTS).then_some(count)
     }
 
     /// Adds a count and the items, and says how many shapes they have. If several, a tag comes before each item.
@@ -199,7 +205,7 @@ impl Payload {
             self.tags.push(tag_at);
             self.bytes.push(0);
             self.put(0, item, depth)?;
-            Step::ignore_emptiness(&mut self.shape[bounds[shapes]..]);
+            ShapeNode::ignore_emptiness(&mut self.shape[bounds[shapes]..]);
             let newest = &self.shape[bounds[shapes]..];
             let seen = bounds[..=shapes].windows(2).position(|range| self.shape[range[0]..range[1]] == *newest);
             self.bytes[tag_at] = seen.unwrap_or(shapes) as u8;

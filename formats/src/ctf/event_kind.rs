@@ -1,4 +1,4 @@
-//! What an event of ours stands for, and the numbers that say the rest of its [`Kind`].
+//! The kinds of event that our writer makes, and the numbers that hold the fields of each record's [`Kind`].
 
 use aftertrace_core::trace::{
     Access, Cause, Ending, Kind, LossCause, Nanos, Origin, Outcome, Region, SiteId, SiteKind, SpanId, Start, ThreadId,
@@ -8,13 +8,13 @@ use aftertrace_core::variant_names;
 /// The thread key of an event that belongs to no thread.
 pub(super) const NO_THREAD: u32 = u32::MAX;
 
-/// An event's numbers, in the order of [`Role::numbers`].
+/// An event's numbers, in the order of [`EventKind::numbers`].
 pub(super) type Numbers = [u64; 8];
 
 variant_names! {
     /// A kind of record, or one of the two events that fill the catalog.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub(super) enum Role {
+    pub(super) enum EventKind {
         Enter = "enter",
         Exit = "exit",
         Begin = "begin",
@@ -75,40 +75,51 @@ pub(super) fn numbers<const N: usize>(first: [u64; N]) -> Numbers {
     all
 }
 
-impl Role {
+impl EventKind {
     /// For events that have a site and values, the kind of that site. The numbers of such an event are its context.
     /// The numbers of any other event are its payload.
     pub(super) const fn site_kind(self) -> Option<SiteKind> {
         match self {
-            Role::Enter | Role::Exit => Some(SiteKind::Function),
-            Role::Begin | Role::Resume | Role::Suspend | Role::End | Role::Update | Role::Follows => {
-                Some(SiteKind::Span)
-            }
-            Role::Event => Some(SiteKind::Event),
-            Role::Annotate => Some(SiteKind::Type),
-            Role::Read | Role::Write | Role::Release | Role::Lost | Role::Cpu | Role::Thread | Role::Ending => None,
+            EventKind::Enter | EventKind::Exit => Some(SiteKind::Function),
+            EventKind::Begin
+            | EventKind::Resume
+            | EventKind::Suspend
+            | EventKind::End
+            | EventKind::Update
+            | EventKind::Follows => Some(SiteKind::Span),
+            EventKind::Event => Some(SiteKind::Event),
+            EventKind::Annotate => Some(SiteKind::Type),
+            EventKind::Read
+            | EventKind::Write
+            | EventKind::Release
+            | EventKind::Lost
+            | EventKind::Cpu
+            | EventKind::Thread
+            | EventKind::Ending => None,
         }
     }
 
     pub(super) const fn numbers(self) -> &'static [(&'static str, Width)] {
         use Width::*;
         match self {
-            Role::Enter => &[("start", START)],
-            Role::Exit => &[("outcome", OUTCOME), ("above", U32)],
-            Role::Begin => &[("span", U64), ("parent", U64), ("start", START)],
-            Role::Resume => &[("span", U64), ("start", START)],
-            Role::Suspend => &[("span", U64), ("outcome", OUTCOME), ("above", U32)],
-            Role::End => &[("span", U64), ("outcome", OUTCOME)],
-            Role::Update => &[("span", U64)],
-            Role::Follows => &[("span", U64), ("cause", U64)],
-            Role::Event => &[("parent", U64)],
-            Role::Annotate => &[("address", Address), ("count", U64), ("origin", ORIGIN), ("start", START)],
-            Role::Read | Role::Write => &[("address", Address), ("size", U32), ("atomic", TRUTH), ("unaligned", TRUTH)],
-            Role::Release => &[("address", Address), ("origin", ORIGIN)],
-            Role::Lost => &[("count", U64), ("cause", LOSS)],
-            Role::Cpu => &[("cpu", U32)],
-            Role::Thread => &[("number", U64), ("tid", U64)],
-            Role::Ending => &[
+            EventKind::Enter => &[("start", START)],
+            EventKind::Exit => &[("outcome", OUTCOME), ("above", U32)],
+            EventKind::Begin => &[("span", U64), ("parent", U64), ("start", START)],
+            EventKind::Resume => &[("span", U64), ("start", START)],
+            EventKind::Suspend => &[("span", U64), ("outcome", OUTCOME), ("above", U32)],
+            EventKind::End => &[("span", U64), ("outcome", OUTCOME)],
+            EventKind::Update => &[("span", U64)],
+            EventKind::Follows => &[("span", U64), ("cause", U64)],
+            EventKind::Event => &[("parent", U64)],
+            EventKind::Annotate => &[("address", Address), ("count", U64), ("origin", ORIGIN), ("start", START)],
+            EventKind::Read | EventKind::Write => {
+                &[("address", Address), ("size", U32), ("atomic", TRUTH), ("unaligned", TRUTH)]
+            }
+            EventKind::Release => &[("address", Address), ("origin", ORIGIN)],
+            EventKind::Lost => &[("count", U64), ("cause", LOSS)],
+            EventKind::Cpu => &[("cpu", U32)],
+            EventKind::Thread => &[("number", U64), ("tid", U64)],
+            EventKind::Ending => &[
                 ("cause", Choice(&CAUSES)),
                 ("code", I64),
                 ("address", Address),
@@ -125,69 +136,75 @@ impl Role {
     #[expect(clippy::wildcard_enum_match_arm, reason = "records keep their text in their values")]
     pub(super) const fn texts(self) -> &'static [&'static str] {
         match self {
-            Role::Thread => &["name"],
-            Role::Ending => &["message", "location"],
+            EventKind::Thread => &["name"],
+            EventKind::Ending => &["message", "location"],
             _ => &[],
         }
     }
 
     #[inline(always)]
-    pub(super) fn of(kind: Kind) -> (Role, Numbers) {
+    pub(super) fn of(kind: Kind) -> (EventKind, Numbers) {
         let id = |span: Option<SpanId>| span.map_or(0, SpanId::get);
         let access = |it: Access| numbers([it.address, it.size.into(), it.atomic.into(), it.unaligned.into()]);
         match kind {
-            Kind::Enter { start, .. } => (Role::Enter, numbers([start as u64])),
-            Kind::Exit { outcome, above, .. } => (Role::Exit, numbers([outcome as u64, above.into()])),
-            Kind::Begin { span, parent, start, .. } => (Role::Begin, numbers([span.get(), id(parent), start as u64])),
-            Kind::Resume { span, start, .. } => (Role::Resume, numbers([span.get(), start as u64])),
+            Kind::Enter { start, .. } => (EventKind::Enter, numbers([start as u64])),
+            Kind::Exit { outcome, above, .. } => (EventKind::Exit, numbers([outcome as u64, above.into()])),
+            Kind::Begin { span, parent, start, .. } => {
+                (EventKind::Begin, numbers([span.get(), id(parent), start as u64]))
+            }
+            Kind::Resume { span, start, .. } => (EventKind::Resume, numbers([span.get(), start as u64])),
             Kind::Suspend { span, outcome, above, .. } => {
-                (Role::Suspend, numbers([span.get(), outcome as u64, above.into()]))
+                (EventKind::Suspend, numbers([span.get(), outcome as u64, above.into()]))
             }
-            Kind::End { span, outcome, .. } => (Role::End, numbers([span.get(), outcome as u64])),
-            Kind::Update { span, .. } => (Role::Update, numbers([span.get()])),
-            Kind::Follows { span, cause, .. } => (Role::Follows, numbers([span.get(), cause.get()])),
-            Kind::Event { parent, .. } => (Role::Event, numbers([id(parent)])),
+            Kind::End { span, outcome, .. } => (EventKind::End, numbers([span.get(), outcome as u64])),
+            Kind::Update { span, .. } => (EventKind::Update, numbers([span.get()])),
+            Kind::Follows { span, cause, .. } => (EventKind::Follows, numbers([span.get(), cause.get()])),
+            Kind::Event { parent, .. } => (EventKind::Event, numbers([id(parent)])),
             Kind::Annotate(Region { address, count, origin, start, .. }) => {
-                (Role::Annotate, numbers([address, count, code(&ORIGINS, origin), start as u64]))
+                (EventKind::Annotate, numbers([address, count, code(&ORIGINS, origin), start as u64]))
             }
-            Kind::Read(it) => (Role::Read, access(it)),
-            Kind::Write(it) => (Role::Write, access(it)),
-            Kind::Release { address, origin } => (Role::Release, numbers([address, code(&ORIGINS, origin)])),
-            Kind::Lost { count, cause } => (Role::Lost, numbers([count, cause as u64])),
-            Kind::Cpu { cpu } => (Role::Cpu, numbers([cpu.into()])),
+            Kind::Read(it) => (EventKind::Read, access(it)),
+            Kind::Write(it) => (EventKind::Write, access(it)),
+            Kind::Release { address, origin } => (EventKind::Release, numbers([address, code(&ORIGINS, origin)])),
+            Kind::Lost { count, cause } => (EventKind::Lost, numbers([count, cause as u64])),
+            Kind::Cpu { cpu } => (EventKind::Cpu, numbers([cpu.into()])),
             Kind::Reserved(never) => never.unreachable(),
         }
     }
 
     /// Undoes [`of`](Self::of); `None` for numbers that no record has.
-    pub(super) fn kind(self, site: SiteId, [a, b, c, d, ..]: Numbers) -> Option<Kind> {
+    pub(super) fn record_kind(self, site: SiteId, [a, b, c, d, ..]: Numbers) -> Option<Kind> {
         let span = SpanId::new(a);
         let access = Access { address: a, size: b as u32, atomic: c != 0, unaligned: d != 0 };
         Some(match self {
-            Role::Enter => Kind::Enter { site, start: choice(Start::ALL, a)? },
-            Role::Exit => Kind::Exit { site, outcome: choice(Outcome::ALL, a)?, above: b as u32 },
-            Role::Begin => Kind::Begin { site, span: span?, parent: SpanId::new(b), start: choice(Start::ALL, c)? },
-            Role::Resume => Kind::Resume { site, span: span?, start: choice(Start::ALL, b)? },
-            Role::Suspend => Kind::Suspend { site, span: span?, outcome: choice(Outcome::ALL, b)?, above: c as u32 },
-            Role::End => Kind::End { site, span: span?, outcome: choice(Outcome::ALL, b)? },
-            Role::Update => Kind::Update { site, span: span? },
-            Role::Follows => Kind::Follows { site, span: span?, cause: SpanId::new(b)? },
-            Role::Event => Kind::Event { site, parent: span },
-            Role::Annotate => {
+            EventKind::Enter => Kind::Enter { site, start: choice(Start::ALL, a)? },
+            EventKind::Exit => Kind::Exit { site, outcome: choice(Outcome::ALL, a)?, above: b as u32 },
+            EventKind::Begin => {
+                Kind::Begin { site, span: span?, parent: SpanId::new(b), start: choice(Start::ALL, c)? }
+            }
+            EventKind::Resume => Kind::Resume { site, span: span?, start: choice(Start::ALL, b)? },
+            EventKind::Suspend => {
+                Kind::Suspend { site, span: span?, outcome: choice(Outcome::ALL, b)?, above: c as u32 }
+            }
+            EventKind::End => Kind::End { site, span: span?, outcome: choice(Outcome::ALL, b)? },
+            EventKind::Update => Kind::Update { site, span: span? },
+            EventKind::Follows => Kind::Follows { site, span: span?, cause: SpanId::new(b)? },
+            EventKind::Event => Kind::Event { site, parent: span },
+            EventKind::Annotate => {
                 let (origin, start) = (choice(&ORIGINS, c)?, choice(Start::ALL, d)?);
                 Kind::Annotate(Region { site, address: a, count: b, origin, start })
             }
-            Role::Read => Kind::Read(access),
-            Role::Write => Kind::Write(access),
-            Role::Release => Kind::Release { address: a, origin: choice(&ORIGINS, b)? },
-            Role::Lost => Kind::Lost { count: a, cause: choice(LossCause::ALL, b)? },
-            Role::Cpu => Kind::Cpu { cpu: a as u32 },
-            Role::Thread | Role::Ending => return None,
+            EventKind::Read => Kind::Read(access),
+            EventKind::Write => Kind::Write(access),
+            EventKind::Release => Kind::Release { address: a, origin: choice(&ORIGINS, b)? },
+            EventKind::Lost => Kind::Lost { count: a, cause: choice(LossCause::ALL, b)? },
+            EventKind::Cpu => Kind::Cpu { cpu: a as u32 },
+            EventKind::Thread | EventKind::Ending => return None,
         })
     }
 }
 
-/// The numbers of a [`Role::Ending`], and the site among them.
+/// The numbers of a [`EventKind::Ending`], and the site among them.
 pub(super) fn ending_numbers(ending: &Ending) -> (Numbers, SiteId) {
     let none = (SiteId::UNKNOWN, 0);
     let (number, address, detail, (site, duration)) = match ending.cause {

@@ -1,4 +1,4 @@
-//! The first pass over a file: its names, threads, gaps and damage, and where its events are.
+//! The first pass over a file, which finds its names, threads, gaps, damage and blocks of events.
 
 use std::collections::HashMap;
 use std::io::{Read, Seek};
@@ -10,10 +10,10 @@ use super::packet::{self, COUNTER_BEHIND, Event, FORMAT, PREFIX, Packet, ours};
 use super::pages::{MAX_PACKET, Pages};
 
 const BLOCK_SIZE: u64 = 256 << 10;
-/// Further gaps are added to their stream's last one.
+/// Once there are this many gaps, further ones are added to the count of their stream's last gap.
 const MAX_GAPS: usize = 1 << 16;
-/// How much is read for false packets, beyond a multiple of the file's length, before the file is given up.
-const PATIENCE: u64 = 64 << 20;
+/// Reading gives up after parsing this many bytes of false packets, plus a multiple of the file's length.
+const MAX_WASTED_BYTES: u64 = 64 << 20;
 
 /// Packets that a stream's counter shows to be missing.
 #[derive(Clone, Copy, Debug)]
@@ -25,33 +25,33 @@ pub(super) struct Gap {
 }
 
 #[derive(Debug, Default)]
-struct Stream {
+struct StreamState {
     thread: Option<ThreadId>,
     next_counter: u32,
     last_gap: Option<usize>,
 }
 
-/// The events of one description.
+/// The site for all events that have the same description, with the slot of each attribute name.
 #[derive(Debug, Default)]
-pub(super) struct Description {
+pub(super) struct EventSite {
     pub(super) site: SiteId,
     pub(super) slots: HashMap<Vec<u8>, u16>,
     has_duration: bool,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Survey {
+pub(super) struct FileIndex {
     pub(super) catalog: Catalog,
     pub(super) blocks: Vec<Block>,
     pub(super) gaps: Vec<Gap>,
-    pub(super) descriptions: HashMap<Vec<u8>, Description>,
-    streams: HashMap<u32, Stream>,
+    pub(super) descriptions: HashMap<Vec<u8>, EventSite>,
+    streams: HashMap<u32, StreamState>,
     epoch: Option<u64>,
     first_epoch: Option<u64>,
     earliest_epoch: Option<u64>,
 }
 
-/// Whether the event becomes a record, and is not only something for the catalog.
+/// Whether the event becomes a record. The others only describe the process or a thread.
 pub(super) fn is_record(event: &Event<'_>) -> bool {
     !(event.is(ours::PROCESS) && event.number("pid").is_some()
         || event.is(ours::THREAD) && event.number("tid").is_some())
@@ -67,9 +67,9 @@ pub(super) fn lost_count(event: &Event<'_>) -> Option<u64> {
     event.is(ours::LOST).then(|| event.number("count")).flatten()
 }
 
-impl Survey {
-    pub(super) fn of(pages: &mut Pages<impl Read + Seek>) -> Result<Survey, Error> {
-        let mut survey = Survey::default();
+impl FileIndex {
+    pub(super) fn of(pages: &mut Pages<impl Read + Seek>) -> Result<FileIndex, Error> {
+        let mut index = FileIndex::default();
         let (length, mut at) = (pages.length(), 0);
         let (mut in_damage, mut found_packet, mut wasted) = (false, false, 0);
         while at < length {
@@ -78,7 +78,7 @@ impl Survey {
                 (false, _) => "no packet starts here",
                 (_, Some(size)) if size > MAX_PACKET => "a packet claims more than 1 MiB",
                 (_, Some(size)) if size as u64 <= length - at => {
-                    if survey.packet(at, pages.get(at, size)?).is_some() {
+                    if index.packet(at, pages.get(at, size)?).is_some() {
                         (in_damage, found_packet) = (false, true);
                         at += size as u64;
                         continue;
@@ -88,23 +88,23 @@ impl Survey {
                 }
                 _ => "the file ends within a packet",
             };
-            if wasted > length.saturating_mul(4).saturating_add(PATIENCE) {
+            if wasted > length.saturating_mul(4).saturating_add(MAX_WASTED_BYTES) {
                 return Err(Error::invalid(FORMAT, at, "too many damaged packets overlap"));
             }
             if !std::mem::replace(&mut in_damage, true) {
-                survey.catalog.add_damage(at, problem);
+                index.catalog.add_damage(at, problem);
             }
             at += 1;
         }
-        if let Some(damage) = survey.catalog.damage().first().filter(|_| !found_packet) {
+        if let Some(damage) = index.catalog.damage().first().filter(|_| !found_packet) {
             return Err(Error::invalid(FORMAT, damage.offset, &damage.problem));
         }
-        survey.name_sites();
-        survey.catalog.process.started_unix_ns = survey.earliest_epoch.unwrap_or(0);
-        Ok(survey)
+        index.name_sites();
+        index.catalog.process.started_unix_ns = index.earliest_epoch.unwrap_or(0);
+        Ok(index)
     }
 
-    /// What makes a time since `epoch` a time since the start of the trace.
+    /// The offset that converts a time since `epoch` to a time since the start of the trace.
     pub(super) fn shift(&self, epoch: Option<u64>) -> u64 {
         epoch.or(self.first_epoch).map_or(0, |epoch| epoch - self.earliest_epoch.unwrap_or(epoch))
     }
@@ -113,7 +113,7 @@ impl Survey {
         self.streams.get(&stream)?.thread
     }
 
-    /// Takes the packet at `offset`, if it is sound.
+    /// Indexes the packet at `offset`. Returns `None` if it is not valid.
     fn packet(&mut self, offset: u64, bytes: &[u8]) -> Option<()> {
         let mut start = u64::MAX;
         match Packet::parse(bytes)? {
@@ -125,7 +125,7 @@ impl Survey {
                 self.earliest_epoch = Some(self.earliest_epoch.map_or(epoch, |earliest| earliest.min(epoch)));
             }
             Packet::UnknownOption => {}
-            Packet::Event(event) if event.is_sound() => {
+            Packet::Event(event) if event.is_valid() => {
                 self.event(offset, &event);
                 start = event.start;
             }
@@ -147,7 +147,7 @@ impl Survey {
         let ahead = event.counter.wrapping_sub(stream.next_counter);
         if ahead < COUNTER_BEHIND {
             stream.next_counter = event.counter.wrapping_add(1);
-            // A loss of ours explains its own gap.
+            // A `@lost` event already accounts for the gap before it.
             missing = u64::from(ahead).saturating_sub(lost_count(event).map_or(0, |count| count.max(1)));
         }
         if let Some(pid) = event.is(ours::PROCESS).then(|| event.number("pid")).flatten() {
@@ -184,7 +184,7 @@ impl Survey {
                 site => self
                     .descriptions
                     .entry(event.description.into())
-                    .or_insert(Description { site, ..Description::default() }),
+                    .or_insert(EventSite { site, ..EventSite::default() }),
             },
         };
         description.has_duration |= is_span(event);

@@ -1,18 +1,18 @@
-//! One thread's pieces, put in order and turned into one run of records.
+//! Sorts one thread's pieces, and turns them into one sequence of records.
 //!
-//! What a piece's header and checkpoint imply (lost records, calls that ended unseen, calls that are still open) is
-//! written out as ordinary records before its own, so that one loop decodes everything.
+//! A piece's header and checkpoint imply lost records, calls whose exit was lost, and calls that are still open. These
+//! are inserted as ordinary records before the piece's own records, so that one loop decodes everything.
 
 use std::collections::VecDeque;
 
 use super::records;
-use crate::trace::{Catalog, Datum, Fields, Frame, Kind, LossCause, Outcome, SiteId, SiteKind, ThreadId};
+use crate::trace::{Catalog, Datum, Fields, Kind, LossCause, Outcome, SiteId, SiteKind, StackFrame, ThreadId};
 use crate::wire::chunk::{DROP_CAUSES, Dropped, Drops, Header};
 use crate::wire::planes::Planes;
 use crate::wire::record::{First, flag, kind, time_of, wrap};
 use crate::wire::{Ticks, Word, word_at};
 
-/// By [`Dropped`].
+/// The cause of loss for each counter in [`Drops`].
 const DROPPED: [LossCause; DROP_CAUSES] =
     [LossCause::NoRoom, LossCause::Reentered, LossCause::ThreadEnded, LossCause::Crashing];
 
@@ -25,47 +25,47 @@ pub(super) struct Piece {
 }
 
 #[derive(Default)]
-pub(super) struct Track {
+pub(super) struct ThreadPieces {
     pub(super) thread: ThreadId,
-    pub(super) pieces: VecDeque<Piece>,
+    pub(super) queue: VecDeque<Piece>,
     /// The records of the current piece.
     pub(super) words: Vec<Word>,
-    pub(super) place: usize,
+    pub(super) position: usize,
     /// The time of the last record.
     pub(super) ticks: Ticks,
     /// Where the current piece is in the file.
     pub(super) offset: u64,
-    /// The most records that any piece so far says the thread had written.
+    /// The highest count of written records in any of the thread's pieces so far.
     pub(super) written: u64,
     /// The drops that have been reported.
     pub(super) drops: Drops,
-    /// The count of records at the end of the current piece, once there has been one.
+    /// The `records_before` that the next piece should have. It is `None` before the first piece.
     expected: Option<u64>,
-    /// Whether the decoder's stack is known to be the thread's.
-    in_step: bool,
+    /// Whether the decoder's stack is known to match the thread's real stack.
+    stack_is_known: bool,
 }
 
-impl Track {
-    pub(super) fn new(thread: ThreadId) -> Track {
-        Track { thread, ..Track::default() }
+impl ThreadPieces {
+    pub(super) fn new(thread: ThreadId) -> ThreadPieces {
+        ThreadPieces { thread, ..ThreadPieces::default() }
     }
 
     /// The time of the next record of the current piece.
     #[inline]
     pub(super) fn next_ticks(&self) -> Option<Ticks> {
-        self.words.get(self.place..).filter(|rest| !rest.is_empty()).map(|rest| time_of(rest, self.ticks))
+        self.words.get(self.position..).filter(|rest| !rest.is_empty()).map(|rest| time_of(rest, self.ticks))
     }
 
     pub(super) fn sort(&mut self) {
         let order = |piece: &Piece| (piece.header.records_before, piece.header.sequence, piece.header.commit.records());
-        self.pieces.make_contiguous().sort_by_key(order);
+        self.queue.make_contiguous().sort_by_key(order);
     }
 
-    /// Makes the next piece the current one, and says whether there was one. `stack` is the thread's at this point.
-    pub(super) fn load(&mut self, catalog: &mut Catalog, planes: &mut Planes, stack: &[Frame]) -> bool {
+    /// Makes the next piece the current one, or returns `false` if there is none. `stack` is the thread's stack so far.
+    pub(super) fn load(&mut self, catalog: &mut Catalog, planes: &mut Planes, stack: &[StackFrame]) -> bool {
         self.words.clear();
-        self.place = 0;
-        let Some(Piece { header, plain, packed, offset }) = self.pieces.pop_front() else { return false };
+        self.position = 0;
+        let Some(Piece { header, plain, packed, offset }) = self.queue.pop_front() else { return false };
         self.offset = offset;
         let mut body = plain;
         if packed.is_some_and(|packed| planes.unpack(&packed, &mut body).is_none()) {
@@ -77,10 +77,10 @@ impl Track {
             return true;
         };
         let (checkpoint, own) = body.split_at(body.len().min(header.checkpoint_words.unwrap_or(0) as usize));
-        self.in_step &= missing == 0 && !unbalancing(self.drops, header.drops);
-        if !self.in_step && header.checkpoint_words.is_some() {
+        self.stack_is_known &= missing == 0 && !may_have_lost_exits(self.drops, header.drops);
+        if !self.stack_is_known && header.checkpoint_words.is_some() {
             self.restore(catalog, stack, checkpoint, header.ticks);
-            self.in_step = true;
+            self.stack_is_known = true;
         }
         self.put_time(header.ticks);
         if missing > 0 {
@@ -100,22 +100,22 @@ impl Track {
         true
     }
 
-    /// The losses by which `drops` go beyond those reported so far.
+    /// A loss record for each counter in `drops` that has risen since it was last reported.
     pub(super) fn report_drops(&mut self, drops: Drops) -> impl Iterator<Item = Kind> + use<> {
-        self.in_step &= !unbalancing(self.drops, drops);
+        self.stack_is_known &= !may_have_lost_exits(self.drops, drops);
         let before = self.drops;
         self.drops = std::array::from_fn(|cause| before[cause].max(drops[cause]));
         let lost = move |cause: usize| Kind::Lost { count: drops[cause] - before[cause], cause: DROPPED[cause] };
         (0..DROP_CAUSES).filter(move |&cause| drops[cause] > before[cause]).map(lost)
     }
 
-    /// Ends the frames of `stack` that are not in the checkpoint, and opens those of the checkpoint that are new.
-    fn restore(&mut self, catalog: &Catalog, stack: &[Frame], checkpoint: &[Word], now: Ticks) {
+    /// Closes the frames of `stack` that are not in the checkpoint, and opens the checkpoint's frames that are new.
+    fn restore(&mut self, catalog: &Catalog, stack: &[StackFrame], checkpoint: &[Word], now: Ticks) {
         let frames = checkpoint_frames(checkpoint);
-        let same = |(open, (ticks, record)): &(&Frame, (Ticks, &[Word]))| {
+        let same = |(open, (ticks, record)): &(&StackFrame, (Ticks, &[Word]))| {
             records::decode(record).is_some_and(|(kind, fields)| {
                 let site = kind.site().unwrap_or_default();
-                **open == Frame { site, span: kind.span(), mark: mark(catalog, site, fields, *ticks) }
+                **open == StackFrame { site, span: kind.span(), key: frame_key(catalog, site, fields, *ticks) }
             })
         };
         let common = stack.iter().zip(frames.clone()).take_while(same).count();
@@ -144,7 +144,7 @@ impl Track {
 }
 
 /// Whether exits may be among the records that were dropped between two counts.
-fn unbalancing(before: Drops, after: Drops) -> bool {
+fn may_have_lost_exits(before: Drops, after: Drops) -> bool {
     [Dropped::NoRoom, Dropped::Crashing].iter().any(|&cause| after[cause as usize] > before[cause as usize])
 }
 
@@ -157,9 +157,9 @@ fn checkpoint_frames(mut words: &[Word]) -> impl Iterator<Item = (Ticks, &[Word]
     })
 }
 
-/// What tells a frame from others of its site: its start, or how many frames it stands for.
+/// The [`StackFrame::key`] of a call: its start time or, for a placeholder, how many frames it stands for.
 #[inline]
-pub(super) fn mark(catalog: &Catalog, site: SiteId, fields: Fields<'_>, ticks: Ticks) -> u64 {
+pub(super) fn frame_key(catalog: &Catalog, site: SiteId, fields: Fields<'_>, ticks: Ticks) -> u64 {
     match (catalog.site(site).kind == SiteKind::FramesNotKept).then(|| fields.get(0)) {
         Some(Some(Datum::Uint(count))) => count,
         _ => ticks.0,

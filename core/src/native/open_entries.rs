@@ -1,4 +1,4 @@
-//! The open table's entries, waiting for their place in time.
+//! The entries of the open table, held until decoding reaches their time.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,50 +7,50 @@ use crate::trace::{Fields, Kind, Origin, Region, SpanId};
 use crate::wire::record::{First, flag};
 use crate::wire::{ThreadNumber, Ticks, Word, word_at};
 
-/// What an entry is about.
+/// Identifies the span or annotation of an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Subject {
+pub(super) enum EntryKey {
     Span(SpanId),
     /// An annotation's address and type.
     Annotation(u64, u32),
 }
 
-impl Subject {
-    pub(super) fn of(kind: Kind) -> Option<Subject> {
+impl EntryKey {
+    pub(super) fn of(kind: Kind) -> Option<EntryKey> {
         if let Kind::Annotate(Region { address, site, origin: Origin::Annotation, .. }) = kind {
-            return Some(Subject::Annotation(address, site.0));
+            return Some(EntryKey::Annotation(address, site.0));
         }
-        kind.span().map(Subject::Span)
+        kind.span().map(EntryKey::Span)
     }
 }
 
-/// The copy of a record that began something which is still open.
-pub(super) struct Mirror {
+/// A copy of the record that began a span or annotation which is still open.
+pub(super) struct OpenEntry {
     pub(super) thread: ThreadNumber,
     pub(super) ticks: Ticks,
-    /// Marked as restored, and not as paired.
+    /// The record's words, with the restored flag set and the paired flag cleared.
     pub(super) record: Vec<Word>,
 }
 
-impl Mirror {
+impl OpenEntry {
     pub(super) fn fields(&self) -> Fields<'_> {
         records::decode(&self.record).map_or(Fields::EMPTY, |(_, fields)| fields)
     }
 }
 
 #[derive(Default)]
-pub(super) struct Mirrors {
-    waiting: HashMap<Subject, Mirror>,
-    /// The latest first, once sorted.
-    order: Vec<(Ticks, Subject)>,
-    /// Spans that are known to have been open, or newer, when the table was read.
-    pub(super) vouched_for: HashSet<SpanId>,
-    /// When the table was read, if it had every span.
+pub(super) struct OpenEntries {
+    waiting: HashMap<EntryKey, OpenEntry>,
+    /// The entries' times and keys. After [`sort`](Self::sort), the earliest is last.
+    order: Vec<(Ticks, EntryKey)>,
+    /// Spans that were open when the open table was read, or that have later records.
+    pub(super) confirmed_open: HashSet<SpanId>,
+    /// When the open table was read, if it listed every open span.
     pub(super) complete_at: Option<Ticks>,
 }
 
-impl Mirrors {
-    /// Adds the entries of a frame.
+impl OpenEntries {
+    /// Adds the entries of an `OPEN` frame.
     pub(super) fn add(&mut self, mut words: &[Word]) {
         while let Some((entry, rest)) = words.split_at_checked(2 + First(word_at(words, 2)).words()) {
             words = rest;
@@ -59,11 +59,11 @@ impl Mirrors {
             let opening = records::decode(&record)
                 .map(|(kind, _)| kind)
                 .filter(|kind| matches!(kind, Kind::Begin { .. } | Kind::Annotate(_)));
-            let Some(subject) = opening.and_then(Subject::of) else { continue };
+            let Some(key) = opening.and_then(EntryKey::of) else { continue };
             let (thread, ticks) = (ThreadNumber(word_at(entry, 0)), Ticks(word_at(entry, 1)));
-            self.vouched_for.extend(opening.and_then(|kind| kind.span()));
-            self.order.push((ticks, subject));
-            self.waiting.insert(subject, Mirror { thread, ticks, record });
+            self.confirmed_open.extend(opening.and_then(|kind| kind.span()));
+            self.order.push((ticks, key));
+            self.waiting.insert(key, OpenEntry { thread, ticks, record });
         }
     }
 
@@ -77,14 +77,14 @@ impl Mirrors {
         self.order.last().map(|&(ticks, _)| ticks)
     }
 
-    /// Moves past the earliest entry, and gives it unless it has been taken.
-    pub(super) fn pop(&mut self) -> Option<Mirror> {
+    /// Removes the earliest entry, and returns it unless [`take`](Self::take) already has.
+    pub(super) fn pop(&mut self) -> Option<OpenEntry> {
         self.waiting.remove(&self.order.pop()?.1)
     }
 
-    /// Takes the entry of something that a record is about.
+    /// Removes and returns the entry for the span or annotation that a record is about.
     #[inline]
-    pub(super) fn take(&mut self, kind: Kind) -> Option<Mirror> {
-        if self.waiting.is_empty() { None } else { self.waiting.remove(&Subject::of(kind)?) }
+    pub(super) fn take(&mut self, kind: Kind) -> Option<OpenEntry> {
+        if self.waiting.is_empty() { None } else { self.waiting.remove(&EntryKey::of(kind)?) }
     }
 }

@@ -1,10 +1,10 @@
-//! From ticks to nanoseconds, by straight lines between sync points.
+//! Converts ticks to nanoseconds by linear interpolation between sync points.
 
 use crate::trace::Nanos;
 use crate::wire::Ticks;
 use crate::wire::status::SyncPoint;
 
-/// When there are this many points, every second one of the older half goes.
+/// When there are this many points, every second point of the older half is dropped.
 const MAX_POINTS: usize = 1024;
 const FRACTION_BITS: u32 = 40;
 
@@ -14,7 +14,7 @@ struct Point {
     monotonic_ns: u64,
 }
 
-/// The line that converts `length` ticks from `from` on.
+/// The linear function that converts the `length` ticks starting at `from`.
 #[derive(Clone, Copy, Debug, Default)]
 struct Segment {
     from: u64,
@@ -23,7 +23,7 @@ struct Segment {
     rate: u64,
 }
 
-/// The sync points so far. The earliest is time 0.
+/// Converts ticks using the sync points read so far. The earliest point is time 0.
 #[derive(Debug, Default)]
 pub(super) struct TickConverter {
     points: Vec<Point>,
@@ -31,7 +31,7 @@ pub(super) struct TickConverter {
 }
 
 impl TickConverter {
-    /// Adds a point, unless a clock has gone back on the way to it.
+    /// Adds a point, unless it would make one of the two clocks run backwards.
     pub(super) fn add(&mut self, SyncPoint { ticks: Ticks(ticks), monotonic_ns, .. }: SyncPoint) {
         let place = self.points.partition_point(|point| point.ticks < ticks);
         let after_earlier = self.points[..place].last().is_none_or(|earlier| earlier.monotonic_ns < monotonic_ns);
@@ -66,7 +66,7 @@ impl TickConverter {
     fn segment(&self, ticks: u64) -> Segment {
         let place = self.points.partition_point(|point| point.ticks <= ticks);
         let Some((&first, &from)) = self.points.first().zip(self.points[..place].last()) else {
-            // Before the start, time stands at 0. With no points at all, a tick is taken for a nanosecond.
+            // Before the first point, the time is 0. With no points at all, a tick counts as a nanosecond.
             let (length, rate) = self.points.first().map_or((u64::MAX, 1 << FRACTION_BITS), |first| (first.ticks, 0));
             return Segment { from: 0, length, base_ns: 0, rate };
         };
@@ -89,11 +89,11 @@ mod tests {
 
     #[test]
     fn it_interpolates_extrapolates_and_ignores_a_clock_that_went_back() {
-        let mut tick_converter = TickConverter::default();
+        let mut converter = TickConverter::default();
         for (ticks, monotonic_ns) in [(1000, 500), (3000, 1500), (2000, 9000), (4000, 3500), (5000, 100)] {
-            tick_converter.add(SyncPoint { ticks: Ticks(ticks), monotonic_ns, unix_ns: 0 });
+            converter.add(SyncPoint { ticks: Ticks(ticks), monotonic_ns, unix_ns: 0 });
         }
-        let times = [10, 1000, 2000, 3500, 5000, 2500].map(|ticks| tick_converter.time(Ticks(ticks)).0);
+        let times = [10, 1000, 2000, 3500, 5000, 2500].map(|ticks| converter.time(Ticks(ticks)).0);
         assert_eq!(times, [0, 0, 500, 2000, 4000, 750]);
     }
 }

@@ -5,15 +5,15 @@ use std::io::{self, Read, Seek};
 use aftertrace_core::trace::{FieldsBuf, Text};
 
 use super::index::Buffer;
-use super::layout::{FUNCTION, METADATA, Metadata, is_function, tag};
-use super::window::Window;
+use super::layout::{FUNCTION, METADATA, MetadataRecord, is_function, tag};
+use crate::window::Window;
 
-/// Of a longer payload, only this much is kept.
+/// A longer payload is cut to this many bytes.
 const MAX_PAYLOAD: u64 = 1 << 20;
 
 /// A record that has a time.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Item {
+pub(super) enum TimedRecord {
     /// A function record's first word.
     Function(u32),
     Cpu(u16),
@@ -25,14 +25,14 @@ pub(super) enum Item {
     Damage(&'static str),
 }
 
-/// A place in one thread's buffers.
+/// A position in one thread's buffers.
 #[derive(Debug)]
-pub(super) struct Lane {
-    /// The record that the lane stands on.
-    pub(super) item: Item,
-    /// Its time.
+pub(super) struct ThreadCursor {
+    /// The record at the cursor.
+    pub(super) current: TimedRecord,
+    /// The current record's time.
     pub(super) tick: u64,
-    /// Where it starts, if it is an event or damage.
+    /// The current record's offset in the file. It is kept only for events and damage.
     pub(super) offset: u64,
     running_tick: u64,
     at: u64,
@@ -44,11 +44,11 @@ pub(super) struct Lane {
     version: u16,
 }
 
-impl Lane {
-    /// A lane before its first record. `cpu` is the processor that need not be reported.
-    pub(super) fn new(buffers: Vec<Buffer>, version: u16, read_ahead: usize, cpu: Option<u16>) -> Lane {
-        Lane {
-            item: Item::Function(0),
+impl ThreadCursor {
+    /// A cursor before the first record. A NewCPUId that starts a buffer and only repeats `cpu` is skipped.
+    pub(super) fn new(buffers: Vec<Buffer>, version: u16, read_ahead: usize, cpu: Option<u16>) -> ThreadCursor {
+        ThreadCursor {
+            current: TimedRecord::Function(0),
             tick: 0,
             offset: 0,
             running_tick: 0,
@@ -62,7 +62,7 @@ impl Lane {
         }
     }
 
-    /// Moves on if the next record is a function record that is already in memory, as nearly all are.
+    /// The fast path: advances only if the next record is a function record that is already in memory.
     #[inline(always)]
     pub(super) fn advance_in_memory(&mut self) -> bool {
         let Some(&record) = self.window.held(self.at).first_chunk::<FUNCTION>() else { return false };
@@ -71,7 +71,7 @@ impl Lane {
         if usable {
             self.at += FUNCTION as u64;
             self.running_tick = self.running_tick.saturating_add(word >> 32);
-            (self.item, self.tick) = (Item::Function(word as u32), self.running_tick);
+            (self.current, self.tick) = (TimedRecord::Function(word as u32), self.running_tick);
         }
         usable
     }
@@ -88,12 +88,12 @@ impl Lane {
             }
             self.offset = self.at;
             let bytes = self.bytes(file, self.at, METADATA)?;
-            let (word, metadata) = (bytes.first_chunk::<FUNCTION>().copied(), Metadata::parse(bytes));
+            let (word, metadata) = (bytes.first_chunk::<FUNCTION>().copied(), MetadataRecord::parse(bytes));
             if self.advance_in_memory() {
                 return Ok(true);
             }
             self.tick = self.running_tick;
-            let item = match (word, metadata) {
+            let current = match (word, metadata) {
                 (Some([0, 0, 0, 0, 0, 0, 0, 0]), _) => self.skip(FUNCTION, None),
                 (Some([first, ..]), _) if first & 1 == 0 => {
                     self.skip(FUNCTION, Some("a function record has no known action"))
@@ -101,21 +101,21 @@ impl Lane {
                 (_, Some(record)) => self.metadata(record),
                 _ => self.abandon("a record is cut short"),
             };
-            if let Some(item) = item {
-                self.item = item;
+            if let Some(current) = current {
+                self.current = current;
                 return Ok(true);
             }
         }
     }
 
-    fn metadata(&mut self, record: Metadata) -> Option<Item> {
+    fn metadata(&mut self, record: MetadataRecord) -> Option<TimedRecord> {
         match record.tag() {
             tag::NEW_CPU => {
                 let cpu = record.field(0) as u16;
                 let repeated = self.cpu.replace(cpu) == Some(cpu) && self.at == self.buffer.start;
                 (self.running_tick, self.tick) = (record.field(2), record.field(2));
                 self.at += METADATA as u64;
-                (!repeated).then_some(Item::Cpu(cpu))
+                (!repeated).then_some(TimedRecord::Cpu(cpu))
             }
             tag::TSC_WRAP => {
                 self.running_tick = record.field(0);
@@ -124,12 +124,12 @@ impl Lane {
             tag::CUSTOM_EVENT | tag::TYPED_EVENT => self.event(record),
             tag::END_OF_BUFFER if self.version == 1 => self.skip(METADATA, None),
             tag::CALL_ARGUMENT => self.skip(METADATA, Some("an argument follows no entry")),
-            // Either half may be a function record, so only the first is given up.
+            // Either half of these 16 bytes may be a function record, so only the first half is skipped.
             _ => self.skip(FUNCTION, Some("a record is of no kind that can be here")),
         }
     }
 
-    fn event(&mut self, record: Metadata) -> Option<Item> {
+    fn event(&mut self, record: MetadataRecord) -> Option<TimedRecord> {
         let end = self.at + METADATA as u64 + record.payload();
         if end > self.buffer.end {
             return self.abandon("an event claims more bytes than its buffer has");
@@ -142,23 +142,23 @@ impl Lane {
         } else {
             self.tick = record.field(4);
         }
-        Some(Item::Event { kind, size: record.payload() as u32 })
+        Some(TimedRecord::Event { kind, size: record.payload() as u32 })
     }
 
-    fn skip(&mut self, size: usize, problem: Option<&'static str>) -> Option<Item> {
+    fn skip(&mut self, size: usize, problem: Option<&'static str>) -> Option<TimedRecord> {
         self.at += size as u64;
-        problem.map(Item::Damage)
+        problem.map(TimedRecord::Damage)
     }
 
-    fn abandon(&mut self, problem: &'static str) -> Option<Item> {
+    fn abandon(&mut self, problem: &'static str) -> Option<TimedRecord> {
         self.at = self.buffer.end;
-        Some(Item::Damage(problem))
+        Some(TimedRecord::Damage(problem))
     }
 
-    /// Takes the arguments that follow the function record that the lane stands on.
+    /// Reads the arguments that follow the current function record.
     pub(super) fn arguments(&mut self, file: &mut (impl Read + Seek), arguments: &mut Vec<u64>) -> io::Result<()> {
         arguments.clear();
-        while let Some(record) = Metadata::parse(self.bytes(file, self.at, METADATA)?)
+        while let Some(record) = MetadataRecord::parse(self.bytes(file, self.at, METADATA)?)
             && record.tag() == tag::CALL_ARGUMENT
             && arguments.len() < FieldsBuf::MAX_SLOTS
         {
@@ -168,7 +168,7 @@ impl Lane {
         Ok(())
     }
 
-    /// The payload of the event that the lane stands on.
+    /// The payload of the current event.
     pub(super) fn payload(&mut self, file: &mut (impl Read + Seek), size: u32) -> io::Result<Text<'_>> {
         let kept = u64::from(size).min(MAX_PAYLOAD) as usize;
         let bytes = self.bytes(file, self.offset + METADATA as u64, kept)?;

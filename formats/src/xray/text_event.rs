@@ -1,11 +1,11 @@
-//! The text that we put in custom events.
+//! The lines of text that our writer puts in custom events, and in the names file.
 //!
 //! ```text
 //! @KIND <tab> NAME (<tab> KEY=VALUE)*
 //! ```
 //!
-//! Values are as [`Datum::display`] prints them, which is never with a tab. A name or key that could be mistaken is
-//! quoted as a Rust string.
+//! Values are printed by [`Datum::display`], which never prints a tab. A name or key that contains a control character,
+//! `"` or `=` is quoted as a Rust string.
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write};
@@ -13,7 +13,7 @@ use std::fmt::{Display, Write};
 use aftertrace_core::trace::{Catalog, Datum, Fields, FieldsBuf, SiteId, Text};
 use aftertrace_core::wire::text::prefix;
 
-/// Opens a thread, and gives its name, its numbers and its process.
+/// A thread's first event, with its name, its numbers and its process.
 pub(super) const THREAD: &str = "@thread";
 /// An event, with its name and values.
 pub(super) const EVENT: &str = "@event";
@@ -30,33 +30,33 @@ pub(super) const FUNCTION: &str = "@function";
 
 const CUT: char = '…';
 
-/// A note being written.
+/// A text event that is being written.
 #[derive(Debug, Default)]
-pub(super) struct NoteBuf(String);
+pub(super) struct TextEventBuf(String);
 
-impl NoteBuf {
-    pub(super) fn start(&mut self, kind: &str, name: &str) -> &mut NoteBuf {
+impl TextEventBuf {
+    pub(super) fn start(&mut self, kind: &str, name: &str) -> &mut TextEventBuf {
         self.0.clear();
         self.0.push_str(kind);
         self.label(name);
         self
     }
 
-    pub(super) fn pair(&mut self, key: &str, value: impl Display) -> &mut NoteBuf {
+    pub(super) fn pair(&mut self, key: &str, value: impl Display) -> &mut TextEventBuf {
         self.label(key);
         self.0.push('=');
-        // A `String` takes everything.
+        // Writing to a `String` cannot fail.
         let _ = write!(self.0, "{value}");
         self
     }
 
     #[expect(clippy::wildcard_enum_match_arm, reason = "any other value is written as text")]
-    pub(super) fn values(&mut self, catalog: &Catalog, site: SiteId, values: Fields<'_>) -> &mut NoteBuf {
+    pub(super) fn values(&mut self, catalog: &Catalog, site: SiteId, values: Fields<'_>) -> &mut TextEventBuf {
         let site = catalog.site(site);
         for (slot, datum) in values {
             self.label(site.field_name(slot));
             self.0.push('=');
-            // The commonest values skip the formatting machinery, and come out the same.
+            // The commonest values bypass `fmt` for speed. The text is the same.
             match datum {
                 Datum::Uint(number) => self.0.push_str(itoa::Buffer::new().format(number)),
                 Datum::Str(Text { bytes, cut: false })
@@ -72,7 +72,7 @@ impl NoteBuf {
         self
     }
 
-    /// Shortens the note to `limit` bytes, and says whether it was longer.
+    /// Cuts the text to `limit` bytes, and returns whether it was longer.
     pub(super) fn limit(&mut self, limit: usize) -> bool {
         let too_long = self.0.len() > limit;
         if too_long {
@@ -96,19 +96,19 @@ impl NoteBuf {
     }
 }
 
-/// A note that was read.
+/// A parsed text event.
 #[derive(Debug)]
-pub(super) struct Note<'a> {
+pub(super) struct TextEvent<'a> {
     pub(super) kind: &'a str,
     pub(super) name: Cow<'a, str>,
     pairs: &'a str,
 }
 
-impl<'a> Note<'a> {
-    pub(super) fn parse(text: &'a str) -> Option<Note<'a>> {
+impl<'a> TextEvent<'a> {
+    pub(super) fn parse(text: &'a str) -> Option<TextEvent<'a>> {
         let (kind, rest) = split(text, b'\t')?;
         let (name, pairs) = split(rest, b'\t').unwrap_or((rest, ""));
-        Some(Note { kind, name: unquote(name).map_or(name.into(), |(name, _)| name), pairs })
+        Some(TextEvent { kind, name: unquote(name).map_or(name.into(), |(name, _)| name), pairs })
     }
 
     /// Each key with its value.
@@ -151,7 +151,7 @@ pub(super) fn push_value(values: &mut FieldsBuf, slot: u16, text: &str) {
 
 /// The number or truth value that prints exactly as `text`.
 fn scalar(text: &str) -> Option<Datum<'static>> {
-    /// Takes only what the text it holds starts with.
+    /// Accepts only output that matches the start of the expected text, and removes it from that text.
     struct Expect<'a>(&'a str);
     impl Write for Expect<'_> {
         fn write_str(&mut self, printed: &str) -> std::fmt::Result {
@@ -169,7 +169,7 @@ fn scalar(text: &str) -> Option<Datum<'static>> {
     (write!(expect, "{}", datum.display(&Catalog::default())).is_ok() && expect.0.is_empty()).then_some(datum)
 }
 
-/// As `split_once` at an ASCII character, which is slow to set up for text this short.
+/// As `split_once` at an ASCII character, but without its setup cost, which dominates for text this short.
 fn split(text: &str, separator: u8) -> Option<(&str, &str)> {
     let at = text.bytes().position(|byte| byte == separator)?;
     Some((&text[..at], &text[at + 1..]))

@@ -1,7 +1,7 @@
-//! What our traces say beyond CTF: comments in the metadata, and an escape for NUL in strings.
+//! What our traces add to CTF: comments in the metadata, and an escape for NUL in strings.
 //!
 //! ```text
-//! /*@ MEANING SITE CUT SLOT.. */     before a type: what its values are in the model
+//! /*@ SUBJECT SITE CUT SLOT.. */     before a type: what its values are in the model
 //! /*@@ site ID .. */                 a site of the catalog; likewise `process` and `module`
 //! ```
 //!
@@ -14,13 +14,13 @@ use std::str::{FromStr, SplitAsciiWhitespace};
 use aftertrace_core::trace::{Catalog, Field, FieldsBuf, Level, Module, Nanos, Site, SiteId, SiteKind};
 use aftertrace_core::variant_names;
 
-use super::role::Role;
+use super::event_kind::EventKind;
 
 /// Ends a string that was cut.
 pub(super) const ELLIPSIS: &[u8] = "…".as_bytes();
 /// Stands for NUL, which would end a string.
 const NUL_SIGN: &[u8] = "␀".as_bytes();
-/// Comes before either sign where the text itself has it.
+/// Precedes each `␀` or `␛` that the text itself contains.
 const ESCAPE_SIGN: &[u8] = "␛".as_bytes();
 
 /// Adds `text` to a CTF string.
@@ -58,7 +58,7 @@ pub(super) fn unescape(mut text: &[u8]) -> Cow<'_, [u8]> {
 variant_names! {
     /// A kind of [`Datum`](aftertrace_core::trace::Datum).
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub(super) enum Form {
+    pub(super) enum DatumKind {
         Null = "null",
         Elided = "elided",
         Bool = "bool",
@@ -86,16 +86,16 @@ variant_names! {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Meaning {
-    Value(Form),
-    /// The type is the payload of such a record.
-    Record(Role),
+pub(super) enum Subject {
+    Value(DatumKind),
+    /// The type is the payload of an event of this kind.
+    Record(EventKind),
 }
 
 /// The comment before a type.
 #[derive(Clone, Debug)]
-pub(super) struct Note {
-    pub(super) meaning: Meaning,
+pub(super) struct TypeComment {
+    pub(super) subject: Subject,
     /// The writer's id of the record's or value's site.
     pub(super) site: u32,
     pub(super) cut: bool,
@@ -103,26 +103,27 @@ pub(super) struct Note {
     pub(super) slots: Vec<u16>,
 }
 
-impl Note {
-    pub(super) fn new(meaning: Meaning) -> Note {
-        Note { meaning, site: 0, cut: false, slots: Vec::new() }
+impl TypeComment {
+    pub(super) fn new(subject: Subject) -> TypeComment {
+        TypeComment { subject, site: 0, cut: false, slots: Vec::new() }
     }
 
-    pub(super) fn parse(text: &str) -> Option<Note> {
-        let mut words = Words(text.split_ascii_whitespace());
+    pub(super) fn parse(text: &str) -> Option<TypeComment> {
+        let mut words = CommentWords(text.split_ascii_whitespace());
         let word = words.0.next()?;
-        let meaning = Form::named(word).map(Meaning::Value).or_else(|| Role::named(word).map(Meaning::Record))?;
+        let subject =
+            DatumKind::named(word).map(Subject::Value).or_else(|| EventKind::named(word).map(Subject::Record))?;
         let (site, cut) = (words.number().unwrap_or(0), words.number() == Some(1u8));
         let slots = std::iter::from_fn(|| words.number()).take(FieldsBuf::MAX_SLOTS).collect();
-        Some(Note { meaning, site, cut, slots })
+        Some(TypeComment { subject, site, cut, slots })
     }
 }
 
-impl Display for Note {
+impl Display for TypeComment {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self.meaning {
-            Meaning::Value(form) => write!(f, "/*@ {}", form.name())?,
-            Meaning::Record(role) => write!(f, "/*@ {}", role.name())?,
+        match self.subject {
+            Subject::Value(kind) => write!(f, "/*@ {}", kind.name())?,
+            Subject::Record(kind) => write!(f, "/*@ {}", kind.name())?,
         }
         if self.site != 0 || self.cut || !self.slots.is_empty() {
             write!(f, " {} {}", self.site, u8::from(self.cut))?;
@@ -133,40 +134,40 @@ impl Display for Note {
 }
 
 /// The comment that describes a site.
-pub(super) fn site_fact(id: SiteId, site: &Site) -> String {
+pub(super) fn site_comment(id: SiteId, site: &Site) -> String {
     let kind = site.kind as u8;
-    let [name, target, file] = [&site.name, &site.target, &site.file].map(|text| Word(text.as_bytes()));
+    let [name, target, file] = [&site.name, &site.target, &site.file].map(|text| PercentEncoded(text.as_bytes()));
     let [slow, stuck] = [site.slow, site.stuck].map(|limit| limit.map_or("-".into(), |limit| limit.0.to_string()));
     let (line, level, untimed, number) = (site.line, site.level.name(), site.untimed, site.number);
-    let mut fact = format!("/*@@ site {} {kind} {name} {target} {file} {line} {level} {untimed} ", id.0);
-    fact += &format!("{slow} {stuck} {number}");
+    let mut text = format!("/*@@ site {} {kind} {name} {target} {file} {line} {level} {untimed} ", id.0);
+    text += &format!("{slow} {stuck} {number}");
     for field in &site.fields {
-        let [name, type_name] = [&field.name, &field.type_name].map(|text| Word(text.as_bytes()));
-        fact += &format!(" {name} {type_name} {} {}", field.number, field.size);
+        let [name, type_name] = [&field.name, &field.type_name].map(|text| PercentEncoded(text.as_bytes()));
+        text += &format!(" {name} {type_name} {} {}", field.number, field.size);
     }
-    fact + " */\n"
+    text + " */\n"
 }
 
 /// The comments that describe the process.
-pub(super) fn process_facts(catalog: &Catalog) -> String {
+pub(super) fn process_comments(catalog: &Catalog) -> String {
     let process = &catalog.process;
-    let [program, filter] = [&process.program, &process.filter].map(|text| Word(text.as_bytes()));
+    let [program, filter] = [&process.program, &process.filter].map(|text| PercentEncoded(text.as_bytes()));
     let (pid, filtered, untracked) = (process.pid, process.filtered_sites, catalog.untracked);
-    let mut facts = format!("/*@@ process {program} {pid} {filter} {filtered} {untracked} */\n");
+    let mut text = format!("/*@@ process {program} {pid} {filter} {filtered} {untracked} */\n");
     for Module { path, build_id, bias, addresses, .. } in &process.modules {
-        let (path, build_id) = (Word(path.as_bytes()), Word(build_id));
-        facts += &format!("/*@@ module {path} {build_id} {bias} {} {} */\n", addresses.start, addresses.end);
+        let (path, build_id) = (PercentEncoded(path.as_bytes()), PercentEncoded(build_id));
+        text += &format!("/*@@ module {path} {build_id} {bias} {} {} */\n", addresses.start, addresses.end);
     }
-    facts
+    text
 }
 
-/// Puts a fact in the catalog, or gives it to `add_site` with the writer's id. `None` if it is damaged.
-pub(super) fn read_fact(
-    fact: &str,
+/// Reads a `/*@@` comment into the catalog. A site goes to `add_site`, with the writer's id. Returns `None` for damage.
+pub(super) fn read_catalog_comment(
+    text: &str,
     catalog: &mut Catalog,
     add_site: impl FnOnce(&mut Catalog, u32, Site),
 ) -> Option<()> {
-    let mut words = Words(fact.split_ascii_whitespace());
+    let mut words = CommentWords(text.split_ascii_whitespace());
     let process = &mut catalog.process;
     match words.0.next()? {
         "site" => add_site(catalog, words.number()?, read_site(words)?),
@@ -183,7 +184,7 @@ pub(super) fn read_fact(
     Some(())
 }
 
-fn read_site(mut words: Words<'_>) -> Option<Site> {
+fn read_site(mut words: CommentWords<'_>) -> Option<Site> {
     let mut site = Site::new(*SiteKind::ALL.get(words.number::<usize>()?)?, words.text()?);
     (site.target, site.file, site.line) = (words.text()?, words.text()?, words.number()?);
     let level = words.0.next()?;
@@ -198,9 +199,9 @@ fn read_site(mut words: Words<'_>) -> Option<Site> {
 }
 
 /// Displays any bytes as one word that cannot end a comment.
-struct Word<'a>(&'a [u8]);
+struct PercentEncoded<'a>(&'a [u8]);
 
-impl Display for Word<'_> {
+impl Display for PercentEncoded<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         if self.0.is_empty() {
             return f.write_char('%');
@@ -212,9 +213,9 @@ impl Display for Word<'_> {
     }
 }
 
-struct Words<'a>(SplitAsciiWhitespace<'a>);
+struct CommentWords<'a>(SplitAsciiWhitespace<'a>);
 
-impl Words<'_> {
+impl CommentWords<'_> {
     fn number<T: FromStr>(&mut self) -> Option<T> {
         self.0.next()?.parse().ok()
     }
