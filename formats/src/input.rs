@@ -45,8 +45,11 @@ impl Input {
         if let Some(format) = self.format {
             return Ok(format);
         }
-        let by_content = if self.path.is_dir() { folder_format(&self.path) } else { file_format(&self.head()?) };
-        by_content
+        #[cfg(feature = "foreign")]
+        if self.path.is_dir() && ctf::recognises(&self.path) {
+            return Ok(Format::Ctf);
+        }
+        file_format(&self.head()?)
             .map_or_else(|| Format::of_path(&self.path), Ok)
             .map_err(|error| io::Error::other(format!("its content is of no known format, and {error}")).into())
     }
@@ -106,14 +109,4 @@ fn file_format(head: &[u8]) -> Option<Format> {
         (Format::Apitrace, apitrace::recognises),
     ];
     signatures.iter().find(|(_, recognises)| recognises(head)).map(|&(format, _)| format)
-}
-
-#[cfg(feature = "foreign")]
-fn folder_format(folder: &Path) -> Option<Format> {
-    ctf::recognises(folder).then_some(Format::Ctf)
-}
-
-#[cfg(not(feature = "foreign"))]
-fn folder_format(_folder: &Path) -> Option<Format> {
-    None
 }

@@ -77,8 +77,18 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Every cause, in the order of the variants, filled in with these details. Readers pick from this list.
+    #[doc(hidden)]
+    pub fn all(status: Option<i32>, signal: i32, address: Option<u64>, site: SiteId, duration: Nanos) -> [Cause; 10] {
+        use Cause::*;
+        let (exit, signal) = (Exit { status }, Signal { signal, address });
+        let (slow, stuck) = (Slow { site, duration }, Stuck { site, duration });
+        [Unrecorded, Running, exit, Shutdown, Panic, signal, StackOverflow, Requested, slow, stuck]
+    }
+
     /// The cause as one word, such as `panic`.
     pub const fn name(self) -> &'static str {
+        // A new cause also belongs in `all`.
         match self {
             Cause::Unrecorded => "unrecorded",
             Cause::Running => "running",

@@ -7,7 +7,7 @@ use aftertrace_core::trace::{Datum, Fields, FieldsBuf, Text};
 use super::codes::{PROCESS_NAME, VERSION, detail, tag};
 use super::conventions::{FILTER, OURS, PID, STARTED};
 use super::signatures::{Function, FunctionKind, Signatures, StructKind};
-use super::source::{Decompressor, ReadError};
+use super::source::{Decompressor, ReadError, ReadResult};
 
 const MAX_NESTING: usize = 64;
 /// Textures and buffers can be huge, so these limit the bytes kept of one string or blob, and of one event's values.
@@ -51,13 +51,11 @@ impl<R: Read> Decoder<R> {
         Decoder { source, signatures: Signatures::default(), version: 0, text: Vec::new() }
     }
 
-    pub(super) fn header(&mut self) -> Result<(), ReadError> {
+    pub(super) fn header(&mut self) -> ReadResult<()> {
         self.version = self.source.uint()?;
         if self.version > VERSION {
-            return Err(ReadError::Damaged(format!(
-                "its version is {}, and the last known is {VERSION}",
-                self.version
-            )));
+            let problem = format!("its version is {}, and the last known is {VERSION}", self.version);
+            return Err(ReadError::Damaged(problem));
         }
         if self.version < 6 {
             return Ok(());
@@ -82,16 +80,11 @@ impl<R: Read> Decoder<R> {
     }
 
     /// Reads the rest of an event. `function` is `None` in a leave from a call that is not open.
-    pub(super) fn details(
-        &mut self,
-        function: Option<Function>,
-        entering: bool,
-        to: &mut Details,
-    ) -> Result<(), ReadError> {
+    pub(super) fn details(&mut self, function: Option<Function>, entering: bool, to: &mut Details) -> ReadResult<()> {
         to.fields.clear();
         to.extras.clear();
         (to.thread, to.detailed) = (None, false);
-        let foreign = function.filter(|function| entering && function.meaning == FunctionKind::Foreign);
+        let foreign = function.filter(|function| entering && function.kind == FunctionKind::Foreign);
         let [backtrace, fake] = [1, 2].map(|after| foreign.map(|function| function.returned + after));
         loop {
             match self.source.byte()? {
@@ -108,18 +101,12 @@ impl<R: Read> Decoder<R> {
                 detail::RETURNED => self.value(&mut to.fields, function.and_then(|found| slot(found.returned)), 0)?,
                 detail::THREAD if self.version < 4 => to.thread = Some(self.source.uint()?),
                 detail::BACKTRACE => {
-                    let frames = self.source.length()?;
-                    self.group(
-                        &mut to.fields,
-                        backtrace,
-                        Datum::Array(Fields::EMPTY),
-                        frames,
-                        |decoder, out, _, slot| {
-                            let frame = decoder.signatures.frame(&mut decoder.source)?;
-                            push(out, slot, Datum::Variant(frame, Fields::EMPTY));
-                            Ok(())
-                        },
-                    )?;
+                    let (array, frames) = (Datum::Array(Fields::EMPTY), self.source.length()?);
+                    self.group(&mut to.fields, backtrace, array, frames, |decoder, out, _, slot| {
+                        let frame = decoder.signatures.frame(&mut decoder.source)?;
+                        push(out, slot, Datum::Variant(frame, Fields::EMPTY));
+                        Ok(())
+                    })?;
                     to.detailed |= backtrace.is_some();
                 }
                 detail::FLAGS => {
@@ -134,7 +121,7 @@ impl<R: Read> Decoder<R> {
         }
     }
 
-    fn value(&mut self, out: &mut FieldsBuf, slot: Slot, depth: usize) -> Result<(), ReadError> {
+    fn value(&mut self, out: &mut FieldsBuf, slot: Slot, depth: usize) -> ReadResult<()> {
         if depth > MAX_NESTING {
             return Err(ReadError::Excessive(format!("values nest more than {MAX_NESTING} deep")));
         }
@@ -177,9 +164,9 @@ impl<R: Read> Decoder<R> {
         Ok(())
     }
 
-    fn structure(&mut self, out: &mut FieldsBuf, to: Slot, depth: usize) -> Result<(), ReadError> {
+    fn structure(&mut self, out: &mut FieldsBuf, to: Slot, depth: usize) -> ReadResult<()> {
         let found = self.signatures.structure(&mut self.source)?;
-        let (outer, named, members) = match found.form {
+        let (outer, named, members) = match found.kind {
             StructKind::Some => (Datum::Some(Fields::EMPTY), false, found.members),
             StructKind::Tuple => (Datum::Tuple(Fields::EMPTY), false, found.members),
             StructKind::Struct(shape) => (Datum::Struct(shape, Fields::EMPTY), true, found.members),
@@ -200,8 +187,8 @@ impl<R: Read> Decoder<R> {
         slot: Slot,
         outer: Datum<'_>,
         count: usize,
-        mut part: impl FnMut(&mut Self, &mut FieldsBuf, usize, Slot) -> Result<(), ReadError>,
-    ) -> Result<(), ReadError> {
+        mut part: impl FnMut(&mut Self, &mut FieldsBuf, usize, Slot) -> ReadResult<()>,
+    ) -> ReadResult<()> {
         let group = within_budget(out, slot).map(|slot| out.begin(slot, outer));
         let mut cut = count > FieldsBuf::MAX_SLOTS && !matches!(outer, Datum::Array(_));
         for index in 0..count {
@@ -215,14 +202,14 @@ impl<R: Read> Decoder<R> {
         Ok(())
     }
 
-    fn text(&mut self) -> Result<Text<'_>, ReadError> {
+    fn text(&mut self) -> ReadResult<Text<'_>> {
         let length = self.source.length()?;
         self.source.bytes(length, KEPT_TEXT, &mut self.text)?;
         Ok(Text { bytes: &self.text, cut: length > KEPT_TEXT })
     }
 
     /// Reads a wide string. Its units are UTF-32, or UTF-16 if it was recorded on Windows.
-    fn wide_text(&mut self) -> Result<Text<'_>, ReadError> {
+    fn wide_text(&mut self) -> ReadResult<Text<'_>> {
         let (length, mut units) = (self.source.length()?, Vec::new());
         for _ in 0..length.min(KEPT_TEXT / 4) {
             match self.source.uint()? {
@@ -239,7 +226,7 @@ impl<R: Read> Decoder<R> {
     }
 
     /// The second form of a value in our own files: a blob of the words that it was recorded as.
-    fn exact(&mut self) -> Result<Datum<'_>, ReadError> {
+    fn exact(&mut self) -> ReadResult<Datum<'_>> {
         if self.source.byte()? != tag::BLOB {
             return Err(ReadError::Damaged("the exact form of a value is not a blob".into()));
         }

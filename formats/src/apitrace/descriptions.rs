@@ -15,7 +15,7 @@ pub(super) struct Extras<'a>(pub(super) Fields<'a>);
 
 /// A time, with the start, outcome and thread that its argument may also hold.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct TimeArgument {
+pub(super) struct TimeArg {
     pub(super) time: Nanos,
     pub(super) start: Start,
     pub(super) outcome: Outcome,
@@ -30,9 +30,9 @@ fn text(datum: Option<Datum<'_>>) -> Cow<'_, str> {
     if let Some(Datum::Str(text)) = datum { text.to_str() } else { "".into() }
 }
 
-impl TimeArgument {
-    pub(super) fn at(time: Nanos) -> TimeArgument {
-        TimeArgument { time, start: Start::Recorded, outcome: Outcome::Returned, thread: None }
+impl TimeArg {
+    pub(super) fn at(time: Nanos) -> TimeArg {
+        TimeArg { time, start: Start::Recorded, outcome: Outcome::Returned, thread: None }
     }
 }
 
@@ -54,13 +54,13 @@ impl<'a> Extras<'a> {
         items.iter().map(|(_, item)| item)
     }
 
-    pub(super) fn time_argument(self, at: u16) -> Option<TimeArgument> {
+    pub(super) fn time(self, at: u16) -> Option<TimeArg> {
         if let Some(time) = self.number(at) {
-            return Some(TimeArgument::at(Nanos(time)));
+            return Some(TimeArg::at(Nanos(time)));
         }
         let mut items = self.items(at);
         let (time, word) = (Nanos(number(items.next())?), text(items.next()));
-        Some(TimeArgument {
+        Some(TimeArg {
             time,
             start: Start::named(&word).unwrap_or(Start::Recorded),
             outcome: Outcome::named(&word).unwrap_or(Outcome::Unknown),
@@ -95,17 +95,7 @@ impl<'a> Extras<'a> {
             other => number(other).and_then(|code| code.try_into().ok()),
         };
         let (site, duration) = (site_at(SiteIndex(self.number(1).unwrap_or(0))), Nanos(self.number(2).unwrap_or(0)));
-        let causes = [
-            Cause::Running,
-            Cause::Exit { status: code },
-            Cause::Shutdown,
-            Cause::Panic,
-            Cause::Signal { signal: code.unwrap_or(0), address: self.number(2) },
-            Cause::StackOverflow,
-            Cause::Requested,
-            Cause::Slow { site, duration },
-            Cause::Stuck { site, duration },
-        ];
+        let causes = Cause::all(code, code.unwrap_or(0), self.number(2), site, duration);
         let cause = causes.into_iter().find(|cause| cause.name() == self.text(0)).unwrap_or_default();
         let mut ending = Ending::new(cause, self.number(3).map(Nanos));
         ending.message = self.text(5).into();

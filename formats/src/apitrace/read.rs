@@ -13,9 +13,9 @@ use aftertrace_core::trace::{
 use super::codes::{detail, event, tag};
 use super::conventions::{CallKind, Description, SYNC_MARKER};
 use super::decode::{Decoder, Details};
-use super::descriptions::{Extras, TimeArgument};
+use super::descriptions::{Extras, TimeArg};
 use super::signatures::{Function, FunctionKind};
-use super::source::{Decompressor, ReadError};
+use super::source::{Decompressor, ReadError, ReadResult};
 
 const FORMAT: &str = "apitrace";
 const MAX_OPEN_CALLS: usize = 1 << 20;
@@ -99,7 +99,7 @@ impl<R: Read> Reader<R> {
         })
     }
 
-    fn event(&mut self, out: &mut Batch) -> Result<State, ReadError> {
+    fn event(&mut self, out: &mut Batch) -> ReadResult<State> {
         if !self.decoder.source.has_more()? {
             return Ok(State::Ended);
         }
@@ -111,7 +111,7 @@ impl<R: Read> Reader<R> {
         Ok(State::Reading)
     }
 
-    fn thread(&mut self, number: u64) -> Result<ThreadId, ReadError> {
+    fn thread(&mut self, number: u64) -> ReadResult<ThreadId> {
         if let Some(&known) = self.threads.get(&number) {
             return Ok(known);
         }
@@ -122,11 +122,11 @@ impl<R: Read> Reader<R> {
     }
 
     /// The time of an event that has none of its own.
-    fn next_time(&self) -> TimeArgument {
-        TimeArgument::at(Nanos(self.assembler.now().0.saturating_add(1)))
+    fn next_time(&self) -> TimeArg {
+        TimeArg::at(Nanos(self.assembler.now().0.saturating_add(1)))
     }
 
-    fn enter(&mut self, out: &mut Batch) -> Result<(), ReadError> {
+    fn enter(&mut self, out: &mut Batch) -> ReadResult<()> {
         let decoder = &mut self.decoder;
         let thread = if decoder.version >= 4 { decoder.source.uint()? } else { 0 };
         let mut function = decoder.signatures.function(&mut decoder.source)?;
@@ -137,13 +137,12 @@ impl<R: Read> Reader<R> {
         let (number, thread) = (self.next_call, self.thread(self.details.thread.unwrap_or(thread))?);
         self.next_call = number.wrapping_add(1);
         self.last_thread = Some(thread);
-        let (call_kind, extras) = match function.meaning {
+        let (call_kind, extras) = match function.kind {
             FunctionKind::Description(what) => return self.description(out, what, thread),
             FunctionKind::Record(call_kind) => (call_kind, Extras(self.details.extras.as_fields())),
             FunctionKind::Foreign => (CallKind::Call, Extras(Fields::EMPTY)),
         };
-        let TimeArgument { time, start, .. } =
-            extras.time_argument(call_kind.time_at()).unwrap_or_else(|| self.next_time());
+        let TimeArg { time, start, .. } = extras.time(call_kind.time_at()).unwrap_or_else(|| self.next_time());
         let site = function.site;
         let span = || extras.span(0).ok_or_else(|| ReadError::Damaged("a span has no id".into()));
         let parent = || extras.span(call_kind.time_at() - 1);
@@ -158,25 +157,23 @@ impl<R: Read> Reader<R> {
             return Err(ReadError::Excessive(format!("more than {MAX_OPEN_CALLS} calls are open at once")));
         }
         if matches!(call_kind, CallKind::Call | CallKind::Poll | CallKind::Span) {
-            let end = extras.time_argument(call_kind.time_at() + 1).map(|end| end.time);
+            let end = extras.time(call_kind.time_at() + 1).map(|end| end.time);
             self.open.insert(number, OpenCall { function, thread, span: kind.span(), end });
         }
         self.assembler.push_keyed(out, Record { time, thread, kind, fields: self.details.fields.as_fields() }, number);
         Ok(())
     }
 
-    fn leave(&mut self, out: &mut Batch) -> Result<(), ReadError> {
+    fn leave(&mut self, out: &mut Batch) -> ReadResult<()> {
         let number = self.decoder.source.uint()?;
         self.decoder.details(self.open.get(&number).map(|call| call.function), false, &mut self.details)?;
         let Some(mut call) = self.open.remove(&number) else { return Ok(()) };
-        let said = match call.function.meaning {
-            FunctionKind::Record(call_kind) => {
-                Extras(self.details.extras.as_fields()).time_argument(call_kind.time_at() + 1)
-            }
+        let said = match call.function.kind {
+            FunctionKind::Record(call_kind) => Extras(self.details.extras.as_fields()).time(call_kind.time_at() + 1),
             FunctionKind::Description(_) | FunctionKind::Foreign => None,
         };
-        let end = said.or(call.end.map(TimeArgument::at)).unwrap_or_else(|| self.next_time());
-        if let (Some(thread), FunctionKind::Record(CallKind::Span)) = (end.thread, call.function.meaning) {
+        let end = said.or(call.end.map(TimeArg::at)).unwrap_or_else(|| self.next_time());
+        if let (Some(thread), FunctionKind::Record(CallKind::Span)) = (end.thread, call.function.kind) {
             call.thread = self.thread(thread)?;
         }
         let kind = self.closing(number, call, end.outcome);
@@ -189,14 +186,14 @@ impl<R: Read> Reader<R> {
         let mut from_top = self.assembler.stack(call.thread).iter().rev().take(MAX_SEARCH);
         let mut above = || from_top.position(|frame| frame.key == number).unwrap_or(0) as u32;
         let site = call.function.site;
-        match (call.span, call.function.meaning) {
+        match (call.span, call.function.kind) {
             (Some(span), FunctionKind::Record(CallKind::Span)) => Kind::End { site, span, outcome },
             (Some(span), _) => Kind::Suspend { site, span, outcome, above: above() },
             (None, _) => Kind::Exit { site, outcome, above: above() },
         }
     }
 
-    fn description(&mut self, out: &mut Batch, what: Description, thread: ThreadId) -> Result<(), ReadError> {
+    fn description(&mut self, out: &mut Batch, what: Description, thread: ThreadId) -> ReadResult<()> {
         let (signatures, extras) = (&mut self.decoder.signatures, Extras(self.details.extras.as_fields()));
         let time = Nanos(extras.number(2).unwrap_or(0));
         match what {
@@ -234,7 +231,7 @@ impl<R: Read> Reader<R> {
     }
 
     /// Finds and reads the next `aftertrace::sync` call. Any open call may have ended in the gap, so all are closed.
-    fn search(&mut self, out: &mut Batch) -> Result<State, ReadError> {
+    fn search(&mut self, out: &mut Batch) -> ReadResult<State> {
         let source = &mut self.decoder.source;
         if !source.find(SYNC_MARKER.as_bytes())? {
             return Ok(State::Ended);

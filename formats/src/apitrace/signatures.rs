@@ -7,7 +7,7 @@ use aftertrace_core::trace::{Catalog, Field, FieldsBuf, Site, SiteId, SiteKind};
 
 use super::codes::{frame, tag};
 use super::conventions::{CallKind, Description, MAX_NAME, RETURN, Shape, SiteIndex};
-use super::source::{Decompressor, ReadError};
+use super::source::{Decompressor, ReadError, ReadResult};
 
 /// The most memory that signatures, sites and threads may take together, roughly.
 const MAX_HELD: usize = 128 << 20;
@@ -29,7 +29,7 @@ pub(super) enum FunctionKind {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Function {
-    pub(super) meaning: FunctionKind,
+    pub(super) kind: FunctionKind,
     pub(super) site: SiteId,
     /// How many of its arguments are the site's fields.
     pub(super) arguments: u16,
@@ -39,7 +39,7 @@ pub(super) struct Function {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Struct {
-    pub(super) form: StructKind,
+    pub(super) kind: StructKind,
     pub(super) members: usize,
 }
 
@@ -75,7 +75,7 @@ pub(super) struct Signatures {
 
 impl Signatures {
     /// Counts memory that is held until reading ends, and fails if that passes the limit.
-    pub(super) fn hold(&mut self, bytes: usize) -> Result<(), ReadError> {
+    pub(super) fn hold(&mut self, bytes: usize) -> ReadResult<()> {
         self.held += bytes + NAME_COST;
         if self.held > MAX_HELD {
             return Err(ReadError::Excessive(format!("its names take more than {} MiB", MAX_HELD >> 20)));
@@ -83,19 +83,19 @@ impl Signatures {
         Ok(())
     }
 
-    pub(super) fn add_site(&mut self, site: Site) -> Result<SiteId, ReadError> {
+    pub(super) fn add_site(&mut self, site: Site) -> ReadResult<SiteId> {
         self.hold(ENTRY_COST)?;
         Ok(self.catalog.add_site(site))
     }
 
-    pub(super) fn name(&mut self, source: &mut Decompressor<impl Read>) -> Result<String, ReadError> {
+    pub(super) fn name(&mut self, source: &mut Decompressor<impl Read>) -> ReadResult<String> {
         let (length, mut bytes) = (source.length_up_to(MAX_NAME)?, Vec::new());
         source.bytes(length, length, &mut bytes)?;
         let name = String::from_utf8_lossy(&bytes).into_owned();
         self.hold(name.len()).map(|()| name)
     }
 
-    fn definition(&mut self, source: &mut Decompressor<impl Read>) -> Result<(String, Vec<String>), ReadError> {
+    fn definition(&mut self, source: &mut Decompressor<impl Read>) -> ReadResult<(String, Vec<String>)> {
         let name = self.name(source)?;
         let members = (0..source.length_up_to(MAX_MEMBERS)?).map(|_| self.name(source));
         Ok((name, members.collect::<Result<_, _>>()?))
@@ -106,7 +106,7 @@ impl Signatures {
         self.described.get(&index).copied()
     }
 
-    pub(super) fn function(&mut self, source: &mut Decompressor<impl Read>) -> Result<Function, ReadError> {
+    pub(super) fn function(&mut self, source: &mut Decompressor<impl Read>) -> ReadResult<Function> {
         let id = source.uint()?;
         if let Some(&known) = self.functions.get(&id) {
             return Ok(known);
@@ -120,13 +120,13 @@ impl Signatures {
             let mut site =
                 Site::new(SiteKind::Function, name).with_fields(arguments.into_iter().chain([RETURN.into()]));
             site.untimed = true;
-            Function { meaning: FunctionKind::Foreign, site: self.add_site(site)?, arguments: count, returned: count }
+            Function { kind: FunctionKind::Foreign, site: self.add_site(site)?, arguments: count, returned: count }
         };
         self.functions.insert(id, function);
         Ok(function)
     }
 
-    fn own_function(&mut self, id: u64, name: String, mut arguments: Vec<String>) -> Result<Function, ReadError> {
+    fn own_function(&mut self, id: u64, name: String, mut arguments: Vec<String>) -> ReadResult<Function> {
         if let Some(description) = Description::of_function(id).filter(|what| what.signature().0 == name) {
             return Ok(self.define(description));
         }
@@ -153,19 +153,19 @@ impl Signatures {
         };
         let returned = self.catalog.site(site).fields.iter().position(|field| field.name == RETURN);
         let returned = returned.map_or(u16::MAX, |slot| slot as u16);
-        Ok(Function { meaning: FunctionKind::Record(call_kind), site, arguments: count as u16, returned })
+        Ok(Function { kind: FunctionKind::Record(call_kind), site, arguments: count as u16, returned })
     }
 
     /// Defines a description's signature without reading it, since damage may have hidden its first use.
     pub(super) fn define(&mut self, what: Description) -> Function {
-        let meaning = FunctionKind::Description(what);
-        let function = Function { meaning, site: SiteId::UNKNOWN, arguments: 0, returned: u16::MAX };
+        let kind = FunctionKind::Description(what);
+        let function = Function { kind, site: SiteId::UNKNOWN, arguments: 0, returned: u16::MAX };
         self.functions.insert(what as u64, function);
         function
     }
 
     /// The same function with the fields for a backtrace and the fake flag, which few calls have.
-    pub(super) fn with_details(&mut self, plain: SiteId) -> Result<SiteId, ReadError> {
+    pub(super) fn with_details(&mut self, plain: SiteId) -> ReadResult<SiteId> {
         if let Some(&known) = self.detailed.get(&plain) {
             return Ok(known);
         }
@@ -177,7 +177,7 @@ impl Signatures {
         Ok(detailed)
     }
 
-    pub(super) fn structure(&mut self, source: &mut Decompressor<impl Read>) -> Result<Struct, ReadError> {
+    pub(super) fn structure(&mut self, source: &mut Decompressor<impl Read>) -> ReadResult<Struct> {
         let id = source.uint()?;
         if let Some(&known) = self.structs.get(&id) {
             return Ok(known);
@@ -190,12 +190,12 @@ impl Signatures {
             Shape::Struct(index) => self.described(index).map(StructKind::Struct),
             Shape::Variant(index) => self.described(index).map(StructKind::Variant),
         });
-        let form = match own {
-            Some(form) => form,
+        let kind = match own {
+            Some(kind) => kind,
             None => StructKind::Struct(self.add_site(Site::new(SiteKind::Struct, name).with_fields(names))?),
         };
-        self.structs.insert(id, Struct { form, members });
-        Ok(Struct { form, members })
+        self.structs.insert(id, Struct { kind, members });
+        Ok(Struct { kind, members })
     }
 
     /// Reads an enum's value, and finds its variant if the signature lists it.
@@ -203,7 +203,7 @@ impl Signatures {
         &mut self,
         source: &mut Decompressor<impl Read>,
         version: u64,
-    ) -> Result<(i128, Option<SiteId>), ReadError> {
+    ) -> ReadResult<(i128, Option<SiteId>)> {
         let (id, one_value) = (source.uint()?, version < 3);
         if !self.enums.contains_key(&id) {
             self.hold(ENTRY_COST)?;
@@ -231,7 +231,7 @@ impl Signatures {
         Ok((number, variant))
     }
 
-    pub(super) fn bitmask(&mut self, source: &mut Decompressor<impl Read>) -> Result<SiteId, ReadError> {
+    pub(super) fn bitmask(&mut self, source: &mut Decompressor<impl Read>) -> ReadResult<SiteId> {
         let id = source.uint()?;
         if let Some(&known) = self.bitmasks.get(&id) {
             return Ok(known);
@@ -246,7 +246,7 @@ impl Signatures {
     }
 
     /// A frame is kept as a variant, named as apitrace prints it. Our own files' frames only repeat the stack.
-    pub(super) fn frame(&mut self, source: &mut Decompressor<impl Read>) -> Result<SiteId, ReadError> {
+    pub(super) fn frame(&mut self, source: &mut Decompressor<impl Read>) -> ReadResult<SiteId> {
         let id = source.uint()?;
         if let Some(&known) = self.frames.get(&id) {
             return Ok(known);
@@ -280,7 +280,7 @@ fn frame_name(frame: &Site, offset: Option<u64>) -> String {
     name
 }
 
-fn sint(source: &mut Decompressor<impl Read>) -> Result<i128, ReadError> {
+fn sint(source: &mut Decompressor<impl Read>) -> ReadResult<i128> {
     match source.byte()? {
         tag::NEGATIVE => Ok(-i128::from(source.uint()?)),
         tag::UINT => Ok(source.uint()?.into()),

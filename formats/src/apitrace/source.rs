@@ -25,6 +25,8 @@ pub(super) enum ReadError {
     Io(io::Error),
 }
 
+pub(super) type ReadResult<T> = Result<T, ReadError>;
+
 impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> ReadError {
         ReadError::Io(error)
@@ -80,7 +82,7 @@ pub(super) struct Decompressor<R> {
 }
 
 impl<R: Read> Decompressor<R> {
-    pub(super) fn new(stream: R) -> Result<Decompressor<R>, ReadError> {
+    pub(super) fn new(stream: R) -> ReadResult<Decompressor<R>> {
         let (mut stream, mut magic) = (Counted { stream, count: 0 }, Vec::new());
         stream.by_ref().take(2).read_to_end(&mut magic)?;
         let container = if magic == SNAPPY_MAGIC {
@@ -97,7 +99,7 @@ impl<R: Read> Decompressor<R> {
 
     /// Whether another byte follows. After damage to the container, the next call goes on beyond it.
     #[inline]
-    pub(super) fn has_more(&mut self) -> Result<bool, ReadError> {
+    pub(super) fn has_more(&mut self) -> ReadResult<bool> {
         while self.at == self.piece.len() {
             if let Some(problem) = self.problem.take() {
                 return Err(ReadError::Damaged(problem));
@@ -110,7 +112,7 @@ impl<R: Read> Decompressor<R> {
         Ok(true)
     }
 
-    fn refill(&mut self) -> Result<(), ReadError> {
+    fn refill(&mut self) -> ReadResult<()> {
         self.piece.clear();
         self.at = 0;
         let more = match &mut self.container {
@@ -125,9 +127,8 @@ impl<R: Read> Decompressor<R> {
                 self.offset = stream.get_ref().get_ref().1.count;
                 *inflated += self.piece.len() as u64;
                 if *inflated > FREE_INFLATION.max(self.offset.saturating_mul(MAX_INFLATION)) {
-                    return Err(ReadError::Excessive(format!(
-                        "the gzip stream inflates more than {MAX_INFLATION} times"
-                    )));
+                    let problem = format!("the gzip stream inflates more than {MAX_INFLATION} times");
+                    return Err(ReadError::Excessive(problem));
                 }
                 self.problem = match read {
                     Ok(_) => None,
@@ -147,18 +148,18 @@ impl<R: Read> Decompressor<R> {
 
     /// The unread bytes of the current piece. There is at least one.
     #[inline]
-    fn available(&mut self) -> Result<&[u8], ReadError> {
+    fn available(&mut self) -> ReadResult<&[u8]> {
         if self.has_more()? { Ok(&self.piece[self.at..]) } else { Err(ReadError::Damaged("the file is cut".into())) }
     }
 
     #[inline]
-    pub(super) fn byte(&mut self) -> Result<u8, ReadError> {
+    pub(super) fn byte(&mut self) -> ReadResult<u8> {
         let byte = self.available()?[0];
         self.at += 1;
         Ok(byte)
     }
 
-    pub(super) fn array<const N: usize>(&mut self) -> Result<[u8; N], ReadError> {
+    pub(super) fn array<const N: usize>(&mut self) -> ReadResult<[u8; N]> {
         let mut bytes = [0; N];
         for byte in &mut bytes {
             *byte = self.byte()?;
@@ -167,7 +168,7 @@ impl<R: Read> Decompressor<R> {
     }
 
     #[inline]
-    pub(super) fn uint(&mut self) -> Result<u64, ReadError> {
+    pub(super) fn uint(&mut self) -> ReadResult<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;
@@ -179,11 +180,11 @@ impl<R: Read> Decompressor<R> {
         Err(ReadError::Damaged("a number has more than 64 bits".into()))
     }
 
-    pub(super) fn length(&mut self) -> Result<usize, ReadError> {
+    pub(super) fn length(&mut self) -> ReadResult<usize> {
         self.length_up_to(MAX_LENGTH as usize)
     }
 
-    pub(super) fn length_up_to(&mut self, limit: usize) -> Result<usize, ReadError> {
+    pub(super) fn length_up_to(&mut self, limit: usize) -> ReadResult<usize> {
         match self.uint()? {
             length if length <= limit as u64 => Ok(length as usize),
             length => Err(ReadError::Damaged(format!("a length of {length} is over the limit of {limit}"))),
@@ -191,7 +192,7 @@ impl<R: Read> Decompressor<R> {
     }
 
     /// Reads past `length` bytes, and puts the first `keep` of them in `kept`.
-    pub(super) fn bytes(&mut self, mut length: usize, keep: usize, kept: &mut Vec<u8>) -> Result<(), ReadError> {
+    pub(super) fn bytes(&mut self, mut length: usize, keep: usize, kept: &mut Vec<u8>) -> ReadResult<()> {
         kept.clear();
         while length > 0 {
             let available = self.available()?;
@@ -204,7 +205,7 @@ impl<R: Read> Decompressor<R> {
     }
 
     /// Moves past the next `marker`, whose first byte must not recur in it, and says whether there was one.
-    pub(super) fn find(&mut self, marker: &[u8]) -> Result<bool, ReadError> {
+    pub(super) fn find(&mut self, marker: &[u8]) -> ReadResult<bool> {
         let mut matched = 0;
         while matched < marker.len() && self.has_more()? {
             let byte = self.byte()?;
@@ -232,8 +233,7 @@ fn read_chunk(stream: &mut impl Read, block: &mut Vec<u8>, piece: &mut Vec<u8>) 
             Some(format!("a chunk inflates to {inflated} bytes, over the limit of {MAX_CHUNK}"))
         }
         Ok(inflated) => {
-            // Three bytes of snappy expand to at most 64, so a short block cannot make us allocate the size that it
-            // claims.
+            // Three bytes of snappy expand to at most 64, so a false length cannot cause a large allocation.
             piece.resize(inflated.min(block.len() * 22), 0);
             let damage = snap::raw::Decoder::new().decompress(block, piece).err();
             if damage.is_some() {

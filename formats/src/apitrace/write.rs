@@ -32,7 +32,7 @@ pub struct Writer<W = File> {
     batch_count: u64,
     threads: Vec<ThreadState>,
     /// Each span is stored with the thread that it began on.
-    open: Tracker<EnteredCall, (EnteredCall, ThreadId)>,
+    open: Tracker<Call, (Call, ThreadId)>,
     memory_records: u64,
     cpu_records: u64,
     cut_backtraces: u64,
@@ -40,16 +40,16 @@ pub struct Writer<W = File> {
 
 #[derive(Debug, Default)]
 struct ThreadState {
-    checked_in_batch: u64,
+    last_batch: u64,
     /// The name that it was last described with.
     name: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct EnteredCall {
+struct Call {
     number: CallNumber,
     index: SiteIndex,
-    call_kind: CallKind,
+    kind: CallKind,
 }
 
 impl Writer {
@@ -104,9 +104,8 @@ impl<W: Write> Writer<W> {
     fn switch_to(&mut self, catalog: &Catalog, id: ThreadId) {
         let (thread, state) = (catalog.thread(id), id.entry(&mut self.threads));
         self.encoder.thread = thread.number;
-        if std::mem::replace(&mut state.checked_in_batch, self.batch_count) != self.batch_count
-            && state.name.as_ref() != Some(&thread.name)
-        {
+        let is_first_in_batch = std::mem::replace(&mut state.last_batch, self.batch_count) != self.batch_count;
+        if is_first_in_batch && state.name.as_ref() != Some(&thread.name) {
             state.name = Some(thread.name.clone());
             let values = [Datum::Uint(thread.tid), Datum::Str((&thread.name).into())];
             self.encoder.describe(catalog, Description::Thread, &values);
@@ -119,8 +118,8 @@ impl<W: Write> Writer<W> {
         let time = Datum::Uint(record.time.0);
         match record.kind {
             Kind::Enter { site, start } | Kind::Resume { site, start, .. } => {
-                let call_kind = if record.kind.span().is_some() { CallKind::Poll } else { CallKind::Call };
-                let call = self.enter(catalog, record, site, call_kind, start);
+                let kind = if record.kind.span().is_some() { CallKind::Poll } else { CallKind::Call };
+                let call = self.enter(catalog, record, site, kind, start);
                 self.open.push(record.thread, call);
             }
             Kind::Exit { outcome, above, .. } | Kind::Suspend { outcome, above, .. } => {
@@ -136,8 +135,8 @@ impl<W: Write> Writer<W> {
                 self.leave(catalog, record, call, outcome, (began_on != record.thread).then_some(self.encoder.thread));
             }
             Kind::Event { site, .. } | Kind::Update { site, .. } => {
-                let call_kind = if record.kind.span().is_some() { CallKind::Update } else { CallKind::Event };
-                let call = self.enter(catalog, record, site, call_kind, Start::Recorded);
+                let kind = if record.kind.span().is_some() { CallKind::Update } else { CallKind::Event };
+                let call = self.enter(catalog, record, site, kind, Start::Recorded);
                 self.encoder.event.tagged(event::LEAVE, call.number.0);
                 self.encoder.commit();
             }
@@ -156,52 +155,32 @@ impl<W: Write> Writer<W> {
     }
 
     #[inline]
-    fn enter(
-        &mut self,
-        catalog: &Catalog,
-        record: Record<'_>,
-        site: SiteId,
-        call_kind: CallKind,
-        start: Start,
-    ) -> EnteredCall {
+    fn enter(&mut self, catalog: &Catalog, record: Record<'_>, site: SiteId, kind: CallKind, start: Start) -> Call {
         let encoder = &mut self.encoder;
         let index = encoder.index(catalog, site);
-        encoder.enter(catalog, index, call_kind);
-        encoder.arguments(catalog, index, call_kind, record.fields);
+        encoder.enter(catalog, index, kind);
+        encoder.arguments(catalog, index, kind, record.fields);
         if let Some(span) = record.kind.span() {
-            encoder.extra(index, call_kind, 0).tagged(tag::UINT, span.get());
+            encoder.extra(index, kind, 0).tagged(tag::UINT, span.get());
         }
         if let Kind::Begin { parent, .. } | Kind::Event { parent, .. } = record.kind {
             let parent = parent.map_or(Datum::Null, |parent| Datum::Uint(parent.get()));
-            encoder.extra(index, call_kind, call_kind.time_at() - 1).scalar(catalog, parent);
+            encoder.extra(index, kind, kind.time_at() - 1).scalar(catalog, parent);
         }
-        put_time(
-            encoder.extra(index, call_kind, call_kind.time_at()),
-            catalog,
-            record.time,
-            start.name_if_unusual(),
-            None,
-        );
+        put_time(encoder.extra(index, kind, kind.time_at()), catalog, record.time, start.name_if_unusual(), None);
         let stack = self.open.stack(record.thread);
         encoder.backtrace(catalog, stack.iter().rev().take(BACKTRACE_FRAMES).map(|caller| caller.index));
         self.cut_backtraces += u64::from(stack.len() > BACKTRACE_FRAMES);
-        EnteredCall { number: encoder.commit_enter(), index, call_kind }
+        Call { number: encoder.commit_enter(), index, kind }
     }
 
     #[inline]
-    fn leave(
-        &mut self,
-        catalog: &Catalog,
-        record: Record<'_>,
-        call: EnteredCall,
-        outcome: Outcome,
-        moved: Option<u64>,
-    ) {
-        let (encoder, EnteredCall { number, index, call_kind }) = (&mut self.encoder, call);
+    fn leave(&mut self, catalog: &Catalog, record: Record<'_>, call: Call, outcome: Outcome, moved: Option<u64>) {
+        let (encoder, Call { number, index, kind }) = (&mut self.encoder, call);
         encoder.event.tagged(event::LEAVE, number.0);
-        encoder.arguments(catalog, index, call_kind, record.fields);
+        encoder.arguments(catalog, index, kind, record.fields);
         let word = (outcome != Outcome::Returned || moved.is_some()).then(|| outcome.name());
-        put_time(encoder.extra(index, call_kind, call_kind.time_at() + 1), catalog, record.time, word, moved);
+        put_time(encoder.extra(index, kind, kind.time_at() + 1), catalog, record.time, word, moved);
         encoder.commit();
     }
 
@@ -210,7 +189,6 @@ impl<W: Write> Writer<W> {
         if *ending == trace::Ending::default() {
             return;
         }
-        // `Extras::ending` lists the causes again, to read them back.
         let (code, detail) = match ending.cause {
             Cause::Exit { status } => (status.map(i64::from), None),
             Cause::Signal { signal, address } => (Some(signal.into()), address.map(Datum::Pointer)),

@@ -60,10 +60,8 @@ impl<'a> RawRecord<'a> {
             kind @ (READ | WRITE) => {
                 let (atomic, unaligned) = (tag & ATOMIC != 0, tag & UNALIGNED != 0);
                 let access = Access { address: word(1)?, size: byte(9)?.into(), atomic, unaligned };
-                Ok((
-                    RawRecord { thread: word(10)?, operation: Operation::Access { write: kind == WRITE, access } },
-                    ACCESS_SIZE,
-                ))
+                let operation = Operation::Access { write: kind == WRITE, access };
+                Ok((RawRecord { thread: word(10)?, operation }, ACCESS_SIZE))
             }
             ADD => {
                 let length =

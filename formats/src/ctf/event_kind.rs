@@ -80,46 +80,35 @@ impl EventKind {
     /// The numbers of any other event are its payload.
     pub(super) const fn site_kind(self) -> Option<SiteKind> {
         match self {
-            EventKind::Enter | EventKind::Exit => Some(SiteKind::Function),
-            EventKind::Begin
-            | EventKind::Resume
-            | EventKind::Suspend
-            | EventKind::End
-            | EventKind::Update
-            | EventKind::Follows => Some(SiteKind::Span),
-            EventKind::Event => Some(SiteKind::Event),
-            EventKind::Annotate => Some(SiteKind::Type),
-            EventKind::Read
-            | EventKind::Write
-            | EventKind::Release
-            | EventKind::Lost
-            | EventKind::Cpu
-            | EventKind::Thread
-            | EventKind::Ending => None,
+            Self::Enter | Self::Exit => Some(SiteKind::Function),
+            Self::Begin | Self::Resume | Self::Suspend | Self::End | Self::Update | Self::Follows => {
+                Some(SiteKind::Span)
+            }
+            Self::Event => Some(SiteKind::Event),
+            Self::Annotate => Some(SiteKind::Type),
+            Self::Read | Self::Write | Self::Release | Self::Lost | Self::Cpu | Self::Thread | Self::Ending => None,
         }
     }
 
     pub(super) const fn numbers(self) -> &'static [(&'static str, Width)] {
         use Width::*;
         match self {
-            EventKind::Enter => &[("start", START)],
-            EventKind::Exit => &[("outcome", OUTCOME), ("above", U32)],
-            EventKind::Begin => &[("span", U64), ("parent", U64), ("start", START)],
-            EventKind::Resume => &[("span", U64), ("start", START)],
-            EventKind::Suspend => &[("span", U64), ("outcome", OUTCOME), ("above", U32)],
-            EventKind::End => &[("span", U64), ("outcome", OUTCOME)],
-            EventKind::Update => &[("span", U64)],
-            EventKind::Follows => &[("span", U64), ("cause", U64)],
-            EventKind::Event => &[("parent", U64)],
-            EventKind::Annotate => &[("address", Address), ("count", U64), ("origin", ORIGIN), ("start", START)],
-            EventKind::Read | EventKind::Write => {
-                &[("address", Address), ("size", U32), ("atomic", TRUTH), ("unaligned", TRUTH)]
-            }
-            EventKind::Release => &[("address", Address), ("origin", ORIGIN)],
-            EventKind::Lost => &[("count", U64), ("cause", LOSS)],
-            EventKind::Cpu => &[("cpu", U32)],
-            EventKind::Thread => &[("number", U64), ("tid", U64)],
-            EventKind::Ending => &[
+            Self::Enter => &[("start", START)],
+            Self::Exit => &[("outcome", OUTCOME), ("above", U32)],
+            Self::Begin => &[("span", U64), ("parent", U64), ("start", START)],
+            Self::Resume => &[("span", U64), ("start", START)],
+            Self::Suspend => &[("span", U64), ("outcome", OUTCOME), ("above", U32)],
+            Self::End => &[("span", U64), ("outcome", OUTCOME)],
+            Self::Update => &[("span", U64)],
+            Self::Follows => &[("span", U64), ("cause", U64)],
+            Self::Event => &[("parent", U64)],
+            Self::Annotate => &[("address", Address), ("count", U64), ("origin", ORIGIN), ("start", START)],
+            Self::Read | Self::Write => &[("address", Address), ("size", U32), ("atomic", TRUTH), ("unaligned", TRUTH)],
+            Self::Release => &[("address", Address), ("origin", ORIGIN)],
+            Self::Lost => &[("count", U64), ("cause", LOSS)],
+            Self::Cpu => &[("cpu", U32)],
+            Self::Thread => &[("number", U64), ("tid", U64)],
+            Self::Ending => &[
                 ("cause", Choice(&CAUSES)),
                 ("code", I64),
                 ("address", Address),
@@ -136,8 +125,8 @@ impl EventKind {
     #[expect(clippy::wildcard_enum_match_arm, reason = "records keep their text in their values")]
     pub(super) const fn texts(self) -> &'static [&'static str] {
         match self {
-            EventKind::Thread => &["name"],
-            EventKind::Ending => &["message", "location"],
+            Self::Thread => &["name"],
+            Self::Ending => &["message", "location"],
             _ => &[],
         }
     }
@@ -147,27 +136,25 @@ impl EventKind {
         let id = |span: Option<SpanId>| span.map_or(0, SpanId::get);
         let access = |it: Access| numbers([it.address, it.size.into(), it.atomic.into(), it.unaligned.into()]);
         match kind {
-            Kind::Enter { start, .. } => (EventKind::Enter, numbers([start as u64])),
-            Kind::Exit { outcome, above, .. } => (EventKind::Exit, numbers([outcome as u64, above.into()])),
-            Kind::Begin { span, parent, start, .. } => {
-                (EventKind::Begin, numbers([span.get(), id(parent), start as u64]))
-            }
-            Kind::Resume { span, start, .. } => (EventKind::Resume, numbers([span.get(), start as u64])),
+            Kind::Enter { start, .. } => (Self::Enter, numbers([start as u64])),
+            Kind::Exit { outcome, above, .. } => (Self::Exit, numbers([outcome as u64, above.into()])),
+            Kind::Begin { span, parent, start, .. } => (Self::Begin, numbers([span.get(), id(parent), start as u64])),
+            Kind::Resume { span, start, .. } => (Self::Resume, numbers([span.get(), start as u64])),
             Kind::Suspend { span, outcome, above, .. } => {
-                (EventKind::Suspend, numbers([span.get(), outcome as u64, above.into()]))
+                (Self::Suspend, numbers([span.get(), outcome as u64, above.into()]))
             }
-            Kind::End { span, outcome, .. } => (EventKind::End, numbers([span.get(), outcome as u64])),
-            Kind::Update { span, .. } => (EventKind::Update, numbers([span.get()])),
-            Kind::Follows { span, cause, .. } => (EventKind::Follows, numbers([span.get(), cause.get()])),
-            Kind::Event { parent, .. } => (EventKind::Event, numbers([id(parent)])),
+            Kind::End { span, outcome, .. } => (Self::End, numbers([span.get(), outcome as u64])),
+            Kind::Update { span, .. } => (Self::Update, numbers([span.get()])),
+            Kind::Follows { span, cause, .. } => (Self::Follows, numbers([span.get(), cause.get()])),
+            Kind::Event { parent, .. } => (Self::Event, numbers([id(parent)])),
             Kind::Annotate(Region { address, count, origin, start, .. }) => {
-                (EventKind::Annotate, numbers([address, count, code(&ORIGINS, origin), start as u64]))
+                (Self::Annotate, numbers([address, count, code(&ORIGINS, origin), start as u64]))
             }
-            Kind::Read(it) => (EventKind::Read, access(it)),
-            Kind::Write(it) => (EventKind::Write, access(it)),
-            Kind::Release { address, origin } => (EventKind::Release, numbers([address, code(&ORIGINS, origin)])),
-            Kind::Lost { count, cause } => (EventKind::Lost, numbers([count, cause as u64])),
-            Kind::Cpu { cpu } => (EventKind::Cpu, numbers([cpu.into()])),
+            Kind::Read(it) => (Self::Read, access(it)),
+            Kind::Write(it) => (Self::Write, access(it)),
+            Kind::Release { address, origin } => (Self::Release, numbers([address, code(&ORIGINS, origin)])),
+            Kind::Lost { count, cause } => (Self::Lost, numbers([count, cause as u64])),
+            Kind::Cpu { cpu } => (Self::Cpu, numbers([cpu.into()])),
             Kind::Reserved(never) => never.unreachable(),
         }
     }
@@ -177,29 +164,25 @@ impl EventKind {
         let span = SpanId::new(a);
         let access = Access { address: a, size: b as u32, atomic: c != 0, unaligned: d != 0 };
         Some(match self {
-            EventKind::Enter => Kind::Enter { site, start: choice(Start::ALL, a)? },
-            EventKind::Exit => Kind::Exit { site, outcome: choice(Outcome::ALL, a)?, above: b as u32 },
-            EventKind::Begin => {
-                Kind::Begin { site, span: span?, parent: SpanId::new(b), start: choice(Start::ALL, c)? }
-            }
-            EventKind::Resume => Kind::Resume { site, span: span?, start: choice(Start::ALL, b)? },
-            EventKind::Suspend => {
-                Kind::Suspend { site, span: span?, outcome: choice(Outcome::ALL, b)?, above: c as u32 }
-            }
-            EventKind::End => Kind::End { site, span: span?, outcome: choice(Outcome::ALL, b)? },
-            EventKind::Update => Kind::Update { site, span: span? },
-            EventKind::Follows => Kind::Follows { site, span: span?, cause: SpanId::new(b)? },
-            EventKind::Event => Kind::Event { site, parent: span },
-            EventKind::Annotate => {
+            Self::Enter => Kind::Enter { site, start: choice(Start::ALL, a)? },
+            Self::Exit => Kind::Exit { site, outcome: choice(Outcome::ALL, a)?, above: b as u32 },
+            Self::Begin => Kind::Begin { site, span: span?, parent: SpanId::new(b), start: choice(Start::ALL, c)? },
+            Self::Resume => Kind::Resume { site, span: span?, start: choice(Start::ALL, b)? },
+            Self::Suspend => Kind::Suspend { site, span: span?, outcome: choice(Outcome::ALL, b)?, above: c as u32 },
+            Self::End => Kind::End { site, span: span?, outcome: choice(Outcome::ALL, b)? },
+            Self::Update => Kind::Update { site, span: span? },
+            Self::Follows => Kind::Follows { site, span: span?, cause: SpanId::new(b)? },
+            Self::Event => Kind::Event { site, parent: span },
+            Self::Annotate => {
                 let (origin, start) = (choice(&ORIGINS, c)?, choice(Start::ALL, d)?);
                 Kind::Annotate(Region { site, address: a, count: b, origin, start })
             }
-            EventKind::Read => Kind::Read(access),
-            EventKind::Write => Kind::Write(access),
-            EventKind::Release => Kind::Release { address: a, origin: choice(&ORIGINS, b)? },
-            EventKind::Lost => Kind::Lost { count: a, cause: choice(LossCause::ALL, b)? },
-            EventKind::Cpu => Kind::Cpu { cpu: a as u32 },
-            EventKind::Thread | EventKind::Ending => return None,
+            Self::Read => Kind::Read(access),
+            Self::Write => Kind::Write(access),
+            Self::Release => Kind::Release { address: a, origin: choice(&ORIGINS, b)? },
+            Self::Lost => Kind::Lost { count: a, cause: choice(LossCause::ALL, b)? },
+            Self::Cpu => Kind::Cpu { cpu: a as u32 },
+            Self::Thread | Self::Ending => return None,
         })
     }
 }
@@ -224,18 +207,7 @@ pub(super) fn ending_numbers(ending: &Ending) -> (Numbers, SiteId) {
 pub(super) fn ending(numbers: Numbers, thread: Option<ThreadId>, site_of: impl Fn(u32) -> SiteId) -> Option<Ending> {
     let [cause, number, address, site, duration, time, suppressed, known] = numbers;
     let (detail, site, duration) = (known & KNOWN_DETAIL != 0, site_of(site as u32), Nanos(duration));
-    let causes = [
-        Cause::Unrecorded,
-        Cause::Running,
-        Cause::Exit { status: detail.then_some(number as i32) },
-        Cause::Shutdown,
-        Cause::Panic,
-        Cause::Signal { signal: number as i32, address: detail.then_some(address) },
-        Cause::StackOverflow,
-        Cause::Requested,
-        Cause::Slow { site, duration },
-        Cause::Stuck { site, duration },
-    ];
+    let causes = Cause::all(detail.then_some(number as i32), number as i32, detail.then_some(address), site, duration);
     let time = (known & KNOWN_TIME != 0).then_some(Nanos(time));
     let mut ending = Ending::new(choice(&causes, cause)?, time);
     (ending.thread, ending.suppressed) = (thread, suppressed);

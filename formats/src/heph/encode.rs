@@ -72,6 +72,14 @@ impl Encoder {
         self.out[self.start + 4..self.start + PREFIX].copy_from_slice(&size.to_be_bytes());
     }
 
+    /// Writes a `@process`, `@thread` or `@lost` event. Each has one numeric and one text attribute.
+    pub(super) fn own_event(&mut self, header: EventHeader, name: &str, number: (&str, u64), text: (&str, &str)) {
+        self.begin(header, name, &[]);
+        self.attribute(&Catalog::default(), number.0, Datum::Uint(number.1));
+        self.attribute(&Catalog::default(), text.0, Datum::Str(text.1.into()));
+        self.end();
+    }
+
     /// Adds an attribute, cut or left out if the packet has no room for it.
     pub(super) fn attribute<'a>(&mut self, catalog: &Catalog, name: &str, datum: Datum<'a>) {
         let before = self.out.len();

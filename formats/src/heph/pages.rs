@@ -3,6 +3,7 @@
 use std::io::{self, Read, Seek, SeekFrom};
 
 use super::packet::{self, PREFIX};
+use crate::window::Window;
 
 /// A packet that claims a larger size is treated as damage.
 pub(super) const MAX_PACKET: usize = 1 << 20;
@@ -16,16 +17,15 @@ const OVERLAP: usize = 1 << 10;
 pub(super) struct Pages<R> {
     file: R,
     length: u64,
-    /// Where each page starts, and its bytes.
-    pages: Vec<(u64, Vec<u8>)>,
+    pages: Vec<Window>,
     /// A packet too large for a page.
-    large: Vec<u8>,
+    large: Window,
 }
 
 impl<R: Read + Seek> Pages<R> {
     pub(super) fn new(mut file: R) -> io::Result<Pages<R>> {
         let length = file.seek(SeekFrom::End(0))?;
-        Ok(Pages { file, length, pages: vec![(u64::MAX, Vec::new()); PAGES as usize], large: Vec::new() })
+        Ok(Pages { file, length, pages: vec![Window::default(); PAGES as usize], large: Window::default() })
     }
 
     pub(super) fn length(&self) -> u64 {
@@ -34,23 +34,13 @@ impl<R: Read + Seek> Pages<R> {
 
     /// `count` bytes from `offset`, or as many as the file has.
     pub(super) fn get(&mut self, offset: u64, count: usize) -> io::Result<&[u8]> {
-        let mut load = |bytes: &mut Vec<u8>, from: u64, count: usize| {
-            bytes.clear();
-            bytes.reserve_exact(count);
-            self.file.seek(SeekFrom::Start(from))?;
-            (&mut self.file).take(self.length.saturating_sub(from).min(count as u64)).read_to_end(bytes)
+        let count = self.length.saturating_sub(offset).min(count as u64) as usize;
+        let (window, skip, wanted) = match ((offset % PAGE) as usize, PAGE as usize + OVERLAP) {
+            (within, size) if within + count > size => (&mut self.large, 0, count),
+            (within, size) => (&mut self.pages[(offset / PAGE % PAGES) as usize], within, size),
         };
-        let (within, size) = ((offset % PAGE) as usize, PAGE as usize + OVERLAP);
-        if within + count > size {
-            load(&mut self.large, offset, count)?;
-            return Ok(&self.large);
-        }
-        let (start, bytes) = &mut self.pages[(offset / PAGE % PAGES) as usize];
-        if *start != offset - offset % PAGE {
-            *start = offset - offset % PAGE;
-            load(bytes, *start, size)?;
-        }
-        Ok(bytes.get(within..bytes.len().min(within + count)).unwrap_or_default())
+        let bytes = window.get(&mut self.file, offset - skip as u64, skip + count, wanted)?;
+        Ok(bytes.get(skip..bytes.len().min(skip + count)).unwrap_or_default())
     }
 
     /// The packet at `offset`, which the first pass found to be valid.

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use aftertrace_core::files;
 use aftertrace_core::trace::{
-    self, Batch, Catalog, Datum, Fields, FieldsBuf, Kind, LossCause, Nanos, Omissions, Outcome, Record, SiteId, SpanId,
-    Start, ThreadId, Tracker,
+    self, Batch, Catalog, Fields, FieldsBuf, Kind, LossCause, Nanos, Omissions, Outcome, Record, SiteId, SpanId, Start,
+    ThreadId, Tracker,
 };
 
 use super::encode::{Encoder, EventHeader, epoch_packet};
@@ -28,7 +28,7 @@ pub struct Writer<W> {
     transport: Transport<W>,
     started: bool,
     now: Nanos,
-    open: Tracker<CallOrPoll, Interval>,
+    open: Tracker<Running, Interval>,
     /// Buffers to reuse for the values of later calls and spans.
     spare_values: Vec<Vec<u8>>,
     events: EventWriter,
@@ -57,7 +57,7 @@ struct Interval {
 }
 
 #[derive(Debug)]
-enum CallOrPoll {
+enum Running {
     Call(Interval),
     Poll { task: u64 },
 }
@@ -152,7 +152,7 @@ impl<W: Write> Writer<W> {
         let Record { time, thread, kind, fields } = record;
         self.now = time;
         let top = self.open.stack(thread).last();
-        let current_task = top.map_or(0, |(CallOrPoll::Call(Interval { task, .. }) | CallOrPoll::Poll { task })| *task);
+        let current_task = top.map_or(0, |(Running::Call(Interval { task, .. }) | Running::Poll { task })| *task);
         let task_of = |span: SpanId| self.open.span(span).map(|interval| interval.task);
         let mut interval = |site, start, task| {
             let mut values = Vec::new();
@@ -163,15 +163,13 @@ impl<W: Write> Writer<W> {
             Interval { site, thread, since: time, start, task, values }
         };
         match kind {
-            Kind::Enter { site, start } => {
-                self.open.push(thread, CallOrPoll::Call(interval(site, start, current_task)))
-            }
+            Kind::Enter { site, start } => self.open.push(thread, Running::Call(interval(site, start, current_task))),
             Kind::Resume { span, .. } => {
-                self.open.push(thread, CallOrPoll::Poll { task: task_of(span).unwrap_or(span.get()) });
+                self.open.push(thread, Running::Poll { task: task_of(span).unwrap_or(span.get()) });
                 self.polls += 1;
             }
             Kind::Exit { outcome, above, .. } | Kind::Suspend { outcome, above, .. } => {
-                if let Some(CallOrPoll::Call(interval)) = self.open.pop(thread, above) {
+                if let Some(Running::Call(interval)) = self.open.pop(thread, above) {
                     self.close(catalog, interval, outcome, fields);
                 }
             }
@@ -266,7 +264,7 @@ impl EventWriter {
         let stream = self.stream(catalog, thread);
         stream.counter = stream.counter.wrapping_add(count.clamp(1, u64::from(COUNTER_BEHIND - 1)) as u32);
         let header = self.header(catalog, thread, 0, time, time);
-        own_event(&mut self.encoder, catalog, header, ours::LOST, ("count", count), ("cause", cause.name()));
+        self.encoder.own_event(header, ours::LOST, ("count", count), ("cause", cause.name()));
     }
 
     fn process(&mut self, catalog: &Catalog) {
@@ -278,7 +276,7 @@ impl EventWriter {
                 None => first_header(NO_STREAM),
             };
             let (pid, program) = (("pid", process.pid.into()), ("program", &*process.program));
-            own_event(&mut self.encoder, catalog, header, ours::PROCESS, pid, program);
+            self.encoder.own_event(header, ours::PROCESS, pid, program);
         }
     }
 }
@@ -290,28 +288,13 @@ fn start_stream(encoder: &mut Encoder, catalog: &Catalog, id: ThreadId) -> Strea
     let id = u32::try_from(thread.number).unwrap_or((NO_STREAM - 1).wrapping_sub(id.0));
     let known = thread.tid != 0 || !thread.name.is_empty();
     if known {
-        own_event(encoder, catalog, first_header(id), ours::THREAD, ("tid", thread.tid), ("name", &thread.name));
+        encoder.own_event(first_header(id), ours::THREAD, ("tid", thread.tid), ("name", &thread.name));
     }
     StreamCounter { id, counter: known.into() }
 }
 
 fn first_header(stream: u32) -> EventHeader {
     EventHeader { stream, counter: 0, substream: 0, start: Nanos(0), end: Nanos(0) }
-}
-
-/// Writes a `@process`, `@thread` or `@lost` event. Each has one numeric and one text attribute.
-fn own_event(
-    encoder: &mut Encoder,
-    catalog: &Catalog,
-    header: EventHeader,
-    name: &str,
-    number: (&str, u64),
-    text: (&str, &str),
-) {
-    encoder.begin(header, name, &[]);
-    encoder.attribute(catalog, number.0, Datum::Uint(number.1));
-    encoder.attribute(catalog, text.0, Datum::Str(text.1.into()));
-    encoder.end();
 }
 
 impl<W: Write + Send> trace::Writer for Writer<W> {
@@ -333,7 +316,7 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
         spans.sort_unstable_by_key(|&(span, ref interval)| std::cmp::Reverse((interval.since, span)));
         let frames = self.open.take_frames();
         let calls =
-            frames.filter_map(|(_, frame)| if let CallOrPoll::Call(interval) = frame { Some(interval) } else { None });
+            frames.filter_map(|(_, frame)| if let Running::Call(interval) = frame { Some(interval) } else { None });
         for interval in calls.chain(spans.into_iter().map(|(_, interval)| interval)) {
             self.close(catalog, interval, Outcome::Unfinished, Fields::EMPTY);
             if self.events.encoder.out.len() >= CHUNK {

@@ -2,25 +2,25 @@
 
 use aftertrace_core::trace::{Catalog, Datum, Fields, SiteId};
 
-use super::proto::{FieldNumber, ProtoBuffer};
+use super::proto::{FieldId, Proto};
 
-const NAME_IID: FieldNumber = FieldNumber(1);
-const BOOL: FieldNumber = FieldNumber(2);
-const UINT: FieldNumber = FieldNumber(3);
-const INT: FieldNumber = FieldNumber(4);
-const DOUBLE: FieldNumber = FieldNumber(5);
-const STRING: FieldNumber = FieldNumber(6);
-const POINTER: FieldNumber = FieldNumber(7);
-const NAME: FieldNumber = FieldNumber(10);
-const DICT_ENTRY: FieldNumber = FieldNumber(11);
-const ARRAY_VALUE: FieldNumber = FieldNumber(12);
-const INTERNED_NAMES: FieldNumber = FieldNumber(3);
+const NAME_IID: FieldId = FieldId(1);
+const BOOL: FieldId = FieldId(2);
+const UINT: FieldId = FieldId(3);
+const INT: FieldId = FieldId(4);
+const DOUBLE: FieldId = FieldId(5);
+const STRING: FieldId = FieldId(6);
+const POINTER: FieldId = FieldId(7);
+const NAME: FieldId = FieldId(10);
+const DICT_ENTRY: FieldId = FieldId(11);
+const ARRAY_VALUE: FieldId = FieldId(12);
+const INTERNED_NAMES: FieldId = FieldId(3);
 
 /// Writes annotations, and interns the names of fields.
 #[derive(Debug, Default)]
 pub(super) struct Annotations {
     /// The newly interned names, which the current packet must define.
-    pub(super) interned: ProtoBuffer,
+    pub(super) interned: Proto,
     /// By site and slot; 0 until the name is interned.
     name_iids: Vec<Vec<u64>>,
     name_count: u64,
@@ -28,24 +28,17 @@ pub(super) struct Annotations {
 
 impl Annotations {
     /// Defines `iid` as `name` in one of the tables of interned names.
-    pub(super) fn intern(&mut self, table: FieldNumber, iid: u64, name: &str) {
+    pub(super) fn intern(&mut self, table: FieldId, iid: u64, name: &str) {
         self.interned.message(table, |entry| {
-            entry.uint(FieldNumber(1), iid);
-            entry.bytes(FieldNumber(2), name.as_bytes());
+            entry.uint(FieldId(1), iid);
+            entry.bytes(FieldId(2), name.as_bytes());
         });
     }
 
-    /// Writes each of `fields` as an annotation in the protobuf field `field`.
-    pub(super) fn fields(
-        &mut self,
-        out: &mut ProtoBuffer,
-        field: FieldNumber,
-        catalog: &Catalog,
-        site: SiteId,
-        fields: Fields<'_>,
-    ) {
+    /// Writes each of `fields` as an annotation in the protobuf field `id`.
+    pub(super) fn fields(&mut self, out: &mut Proto, id: FieldId, catalog: &Catalog, site: SiteId, fields: Fields<'_>) {
         for (slot, datum) in fields {
-            out.message(field, |out| {
+            out.message(id, |out| {
                 match self.name_iid(catalog, site, slot) {
                     Some(iid) => out.uint(NAME_IID, iid),
                     None => out.display(NAME, format_args!("?{slot}")),
@@ -54,19 +47,12 @@ impl Annotations {
             });
         }
         if fields.is_cut() {
-            self.named(out, field, catalog, "…", Datum::Elided);
+            self.named(out, id, catalog, "…", Datum::Elided);
         }
     }
 
-    pub(super) fn named(
-        &mut self,
-        out: &mut ProtoBuffer,
-        field: FieldNumber,
-        catalog: &Catalog,
-        name: &str,
-        datum: Datum<'_>,
-    ) {
-        out.message(field, |out| {
+    pub(super) fn named(&mut self, out: &mut Proto, id: FieldId, catalog: &Catalog, name: &str, datum: Datum<'_>) {
+        out.message(id, |out| {
             out.bytes(NAME, name.as_bytes());
             self.value(out, catalog, datum);
         });
@@ -92,7 +78,7 @@ impl Annotations {
     /// Perfetto's trace processor holds integers as `i64`, turns NaN into null and drops empty containers. Values that
     /// it would change are written as text.
     #[expect(clippy::wildcard_enum_match_arm, reason = "any other value is written as text")]
-    fn value(&mut self, out: &mut ProtoBuffer, catalog: &Catalog, datum: Datum<'_>) {
+    fn value(&mut self, out: &mut Proto, catalog: &Catalog, datum: Datum<'_>) {
         match datum {
             Datum::Bool(truth) => out.uint(BOOL, truth.into()),
             Datum::Uint(number) if i64::try_from(number).is_ok() => out.uint(UINT, number),

@@ -3,62 +3,62 @@
 use aftertrace_core::trace::{Catalog, SiteId, ThreadId};
 
 use super::annotations::Annotations;
-use super::proto::{FieldNumber, ProtoBuffer};
+use super::proto::{FieldId, Proto};
 use crate::timeline::{Phase, SpanTrack, Task, TimelineSink, Track, TrackEvent};
 
-const PACKET: FieldNumber = FieldNumber(1);
+const PACKET: FieldId = FieldId(1);
 
 mod packet {
-    use super::FieldNumber;
-    pub(super) const CLOCK_SNAPSHOT: FieldNumber = FieldNumber(6);
-    pub(super) const TIMESTAMP: FieldNumber = FieldNumber(8);
-    pub(super) const SEQUENCE: FieldNumber = FieldNumber(10);
-    pub(super) const EVENT: FieldNumber = FieldNumber(11);
-    pub(super) const INTERNED: FieldNumber = FieldNumber(12);
-    pub(super) const FLAGS: FieldNumber = FieldNumber(13);
-    pub(super) const TRACK: FieldNumber = FieldNumber(60);
+    use super::FieldId;
+    pub(super) const CLOCK_SNAPSHOT: FieldId = FieldId(6);
+    pub(super) const TIMESTAMP: FieldId = FieldId(8);
+    pub(super) const SEQUENCE: FieldId = FieldId(10);
+    pub(super) const EVENT: FieldId = FieldId(11);
+    pub(super) const INTERNED: FieldId = FieldId(12);
+    pub(super) const FLAGS: FieldId = FieldId(13);
+    pub(super) const TRACK: FieldId = FieldId(60);
 }
 
 mod track {
-    use super::FieldNumber;
-    pub(super) const UUID: FieldNumber = FieldNumber(1);
-    pub(super) const NAME: FieldNumber = FieldNumber(2);
-    pub(super) const PROCESS: FieldNumber = FieldNumber(3);
-    pub(super) const THREAD: FieldNumber = FieldNumber(4);
-    pub(super) const PARENT: FieldNumber = FieldNumber(5);
-    pub(super) const PID: FieldNumber = FieldNumber(1);
-    pub(super) const TID: FieldNumber = FieldNumber(2);
-    pub(super) const THREAD_NAME: FieldNumber = FieldNumber(5);
-    pub(super) const PROCESS_NAME: FieldNumber = FieldNumber(6);
+    use super::FieldId;
+    pub(super) const UUID: FieldId = FieldId(1);
+    pub(super) const NAME: FieldId = FieldId(2);
+    pub(super) const PROCESS: FieldId = FieldId(3);
+    pub(super) const THREAD: FieldId = FieldId(4);
+    pub(super) const PARENT: FieldId = FieldId(5);
+    pub(super) const PID: FieldId = FieldId(1);
+    pub(super) const TID: FieldId = FieldId(2);
+    pub(super) const THREAD_NAME: FieldId = FieldId(5);
+    pub(super) const PROCESS_NAME: FieldId = FieldId(6);
 }
 
 mod event {
-    use super::FieldNumber;
-    pub(super) const CATEGORY_IID: FieldNumber = FieldNumber(3);
-    pub(super) const ANNOTATION: FieldNumber = FieldNumber(4);
-    pub(super) const TYPE: FieldNumber = FieldNumber(9);
-    pub(super) const NAME_IID: FieldNumber = FieldNumber(10);
-    pub(super) const TRACK: FieldNumber = FieldNumber(11);
-    pub(super) const NAME: FieldNumber = FieldNumber(23);
-    pub(super) const LOCATION_IID: FieldNumber = FieldNumber(34);
-    pub(super) const FLOW: FieldNumber = FieldNumber(47);
+    use super::FieldId;
+    pub(super) const CATEGORY_IID: FieldId = FieldId(3);
+    pub(super) const ANNOTATION: FieldId = FieldId(4);
+    pub(super) const TYPE: FieldId = FieldId(9);
+    pub(super) const NAME_IID: FieldId = FieldId(10);
+    pub(super) const TRACK: FieldId = FieldId(11);
+    pub(super) const NAME: FieldId = FieldId(23);
+    pub(super) const LOCATION_IID: FieldId = FieldId(34);
+    pub(super) const FLOW: FieldId = FieldId(47);
 }
 
 mod interned {
-    use super::FieldNumber;
-    pub(super) const CATEGORIES: FieldNumber = FieldNumber(1);
-    pub(super) const NAMES: FieldNumber = FieldNumber(2);
-    pub(super) const LOCATIONS: FieldNumber = FieldNumber(4);
-    pub(super) const IID: FieldNumber = FieldNumber(1);
-    pub(super) const FILE: FieldNumber = FieldNumber(2);
-    pub(super) const LINE: FieldNumber = FieldNumber(4);
+    use super::FieldId;
+    pub(super) const CATEGORIES: FieldId = FieldId(1);
+    pub(super) const NAMES: FieldId = FieldId(2);
+    pub(super) const LOCATIONS: FieldId = FieldId(4);
+    pub(super) const IID: FieldId = FieldId(1);
+    pub(super) const FILE: FieldId = FieldId(2);
+    pub(super) const LINE: FieldId = FieldId(4);
 }
 
 mod clock {
-    use super::FieldNumber;
-    pub(super) const READING: FieldNumber = FieldNumber(1);
-    pub(super) const ID: FieldNumber = FieldNumber(1);
-    pub(super) const TIME: FieldNumber = FieldNumber(2);
+    use super::FieldId;
+    pub(super) const READING: FieldId = FieldId(1);
+    pub(super) const ID: FieldId = FieldId(1);
+    pub(super) const TIME: FieldId = FieldId(2);
     pub(super) const REALTIME: u64 = 1;
     /// The clock of every packet that names none.
     pub(super) const BOOTTIME: u64 = 6;
@@ -75,7 +75,7 @@ const LATEST: u64 = i64::MAX as u64;
 /// Packets that have not been written yet.
 #[derive(Debug, Default)]
 pub(super) struct Packets {
-    pub(super) out: ProtoBuffer,
+    pub(super) out: Proto,
     annotations: Annotations,
     sites: Vec<Option<InternedSite>>,
 }
@@ -96,7 +96,7 @@ fn uuid(track: Track) -> u64 {
 }
 
 impl Packets {
-    fn packet(&mut self, field: FieldNumber, fill: impl FnOnce(&mut ProtoBuffer)) {
+    fn packet(&mut self, field: FieldId, fill: impl FnOnce(&mut Proto)) {
         self.out.message(PACKET, |out| {
             out.uint(packet::SEQUENCE, SEQUENCE);
             out.message(field, fill);
@@ -222,7 +222,7 @@ impl TimelineSink for Packets {
             self.annotations.named(&mut self.out, event::ANNOTATION, catalog, name, datum);
         }
         self.out.close(body);
-        let ProtoBuffer(definitions) = &mut self.annotations.interned;
+        let Proto(definitions) = &mut self.annotations.interned;
         if !definitions.is_empty() {
             self.out.bytes(packet::INTERNED, definitions);
             definitions.clear();

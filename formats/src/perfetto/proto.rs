@@ -12,44 +12,44 @@ const LENGTH_DELIMITED: u32 = 2;
 
 /// A field's number within its message.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct FieldNumber(pub(super) u32);
+pub(super) struct FieldId(pub(super) u32);
 
 #[derive(Debug, Default)]
-pub(super) struct ProtoBuffer(pub(super) Vec<u8>);
+pub(super) struct Proto(pub(super) Vec<u8>);
 
-/// A length-delimited field that is still being written. [`ProtoBuffer::close`] fills in its length.
+/// A length-delimited field that is still being written. [`Proto::close`] fills in its length.
 #[must_use = "a field must be closed"]
 pub(super) struct Unclosed {
     body: usize,
 }
 
-impl ProtoBuffer {
+impl Proto {
     #[inline(always)]
-    pub(super) fn uint(&mut self, field: FieldNumber, number: u64) {
+    pub(super) fn uint(&mut self, field: FieldId, number: u64) {
         self.key(field, VARINT);
         self.varint(number);
     }
 
     #[inline]
-    pub(super) fn fixed(&mut self, field: FieldNumber, bits: u64) {
+    pub(super) fn fixed(&mut self, field: FieldId, bits: u64) {
         self.key(field, FIXED_64);
         self.0.extend_from_slice(&bits.to_le_bytes());
     }
 
     #[inline]
-    pub(super) fn bytes(&mut self, field: FieldNumber, bytes: &[u8]) {
+    pub(super) fn bytes(&mut self, field: FieldId, bytes: &[u8]) {
         self.key(field, LENGTH_DELIMITED);
         self.varint(bytes.len() as u64);
         self.0.extend_from_slice(bytes);
     }
 
-    pub(super) fn display(&mut self, field: FieldNumber, text: impl Display) {
-        // A vector takes every write.
+    pub(super) fn display(&mut self, field: FieldId, text: impl Display) {
+        // Writing to a `Vec` cannot fail.
         self.message(field, |out| drop(write!(out.0, "{text}")));
     }
 
     #[inline]
-    pub(super) fn message(&mut self, field: FieldNumber, fill: impl FnOnce(&mut ProtoBuffer)) {
+    pub(super) fn message(&mut self, field: FieldId, fill: impl FnOnce(&mut Proto)) {
         let body = self.open(field);
         fill(self);
         self.close(body);
@@ -57,7 +57,7 @@ impl ProtoBuffer {
 
     /// Leaves one byte for the length, which is enough for nearly every message.
     #[inline(always)]
-    pub(super) fn open(&mut self, field: FieldNumber) -> Unclosed {
+    pub(super) fn open(&mut self, field: FieldId) -> Unclosed {
         self.key(field, LENGTH_DELIMITED);
         self.0.push(0);
         Unclosed { body: self.0.len() }
@@ -80,7 +80,7 @@ impl ProtoBuffer {
     }
 
     #[inline(always)]
-    fn key(&mut self, field: FieldNumber, wire_type: u32) {
+    fn key(&mut self, field: FieldId, wire_type: u32) {
         self.varint((field.0 << 3 | wire_type).into());
     }
 
@@ -91,10 +91,9 @@ impl ProtoBuffer {
             self.0.push(number as u8 | 0x80);
             number >>= 7;
         }
-        if number < 0x80 {
-            self.0.push(number as u8)
-        } else {
-            _ = encode_length_delimiter(number as usize, &mut self.0)
+        match number {
+            ..0x80 => self.0.push(number as u8),
+            _ => _ = encode_length_delimiter(number as usize, &mut self.0),
         }
     }
 }

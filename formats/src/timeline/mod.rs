@@ -80,7 +80,7 @@ struct Tracks {
 
 #[derive(Debug, Default)]
 struct ThreadTrack {
-    checked_in_batch: u64,
+    last_batch: u64,
     /// 0 until the thread is described.
     tid: u32,
     name: String,
@@ -133,7 +133,7 @@ impl Timeline {
 impl Tracks {
     #[inline]
     fn describe_thread(&mut self, catalog: &Catalog, id: ThreadId, sink: &mut impl TimelineSink) {
-        if std::mem::replace(&mut id.entry(&mut self.threads).checked_in_batch, self.batch_count) != self.batch_count {
+        if std::mem::replace(&mut id.entry(&mut self.threads).last_batch, self.batch_count) != self.batch_count {
             self.name_thread(catalog, id, sink);
         }
     }

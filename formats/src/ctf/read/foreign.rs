@@ -28,7 +28,7 @@ pub(super) struct Foreign {
 }
 
 /// One event, and the indexes of what it belongs to.
-pub(super) struct ForeignEvent<'a> {
+pub(super) struct RawEvent<'a> {
     pub(super) stream: &'a StreamReader,
     pub(super) stream_index: usize,
     pub(super) trace: usize,
@@ -39,7 +39,7 @@ impl Foreign {
     /// Adds the event to `out`, and says which thread it was on.
     pub(super) fn read(
         &mut self,
-        event: &ForeignEvent<'_>,
+        event: &RawEvent<'_>,
         sites: &mut Sites,
         sink: &mut Sink,
         out: &mut Batch,
@@ -62,9 +62,7 @@ impl Foreign {
             let site = *self.events.entry((event.trace, event.class)).or_insert_with(|| {
                 let site = event_site(class, event.stream.time().is_none());
                 if fields.clone().count() > FieldsBuf::MAX_SLOTS {
-                    event
-                        .stream
-                        .report_damage(&mut sink.catalog, "an event has over 1024 fields; the rest are left out");
+                    event.stream.add_damage(&mut sink.catalog, "an event has over 1024 fields; the rest are left out");
                 }
                 let names = fields.clone().take(FieldsBuf::MAX_SLOTS).map(Node::name);
                 sites.add(&mut sink.catalog, || site.with_fields(names))

@@ -171,10 +171,10 @@ impl Reader {
         {
             if ours::read(&ours::OwnEvent { trace: *trace, kind, comment, payload }, sites, sink, out).is_none() {
                 sink.fields.clear();
-                stream.report_damage(&mut sink.catalog, "an event has values that its kind cannot have");
+                stream.add_damage(&mut sink.catalog, "an event has values that its kind cannot have");
             }
         } else {
-            let event = foreign::ForeignEvent { stream, stream_index: index, trace: *trace, class };
+            let event = foreign::RawEvent { stream, stream_index: index, trace: *trace, class };
             *last_thread = Some(self.foreign.read(&event, sites, sink, out));
         }
         Ok(())
@@ -200,7 +200,7 @@ impl Reader {
         if self.traces[*trace].ours {
             // Our traces have events for what was lost while recording, so a missing packet can only be damage.
             if skipped {
-                stream.report_damage(&mut self.sink.catalog, "packets are missing before this one");
+                stream.add_damage(&mut self.sink.catalog, "packets are missing before this one");
             }
             return;
         }
@@ -216,17 +216,17 @@ impl Reader {
 impl Trace {
     /// Puts what the metadata says of the process and its sites in the catalog.
     fn new(metadata: &mut Metadata, catalog: &mut Catalog) -> Trace {
-        let catalog_comments = std::mem::take(&mut metadata.catalog_comments);
+        let descriptions = std::mem::take(&mut metadata.descriptions);
         let setting = |key| metadata.environment.get(key).map_or("", String::as_str);
         if catalog.process.program.is_empty() {
             catalog.process.program = setting("procname").into();
             catalog.process.pid = setting("vpid").parse().unwrap_or(0);
         }
         // A tool that rewrites one of our traces keeps the tracer's name, but drops the comments.
-        let ours = setting("tracer_name") == TRACER && !catalog_comments.is_empty();
+        let ours = setting("tracer_name") == TRACER && !descriptions.is_empty();
         let origin = metadata.clocks.values().map(|clock| clock.unix_ns(0)).min().filter(|_| ours);
         let mut trace = Trace { ours, origin, sites: Sites::default() };
-        for text in catalog_comments.iter().filter(|_| ours) {
+        for text in descriptions.iter().filter(|_| ours) {
             let add_site = |catalog: &mut Catalog, id, site| match trace.sites.described.get(&id) {
                 Some(&known) => drop(catalog.set_site(known, site)),
                 None => drop(trace.sites.described.insert(id, catalog.add_site(site))),

@@ -123,7 +123,7 @@ impl StreamReader {
         self.clock.map(|clock| clock.unix_ns(self.ticks))
     }
 
-    pub(super) fn report_damage(&self, catalog: &mut Catalog, problem: &str) {
+    pub(super) fn add_damage(&self, catalog: &mut Catalog, problem: &str) {
         catalog.add_damage(self.item_start / 8, format!("{}: {problem}", self.name));
     }
 
@@ -207,13 +207,13 @@ impl StreamReader {
         self.cursor.limit = start.saturating_add(content).min(file_end);
         self.next_packet = start.saturating_add(size).min(file_end) / 8;
         if size > file_end - start {
-            self.report_damage(catalog, "the file ends inside this packet");
+            self.add_damage(catalog, "the file ends inside this packet");
             // If it is the size that is damaged, more packets follow the content.
             self.next_packet = self.cursor.limit.div_ceil(8);
         } else if other_uuid {
-            self.report_damage(catalog, "a packet's uuid is not the trace's");
+            self.add_damage(catalog, "a packet's uuid is not the trace's");
         } else if self.ours && !self.checksum_matches(start / 8, content / 8)? {
-            self.report_damage(catalog, "a packet's checksum is wrong, so its events may be too");
+            self.add_damage(catalog, "a packet's checksum is wrong, so its events may be too");
             self.next_packet = self.cursor.limit.div_ceil(8);
         }
         (self.in_packet, self.searching) = (true, self.next_packet * 8 - start != size || size > file_end - start);
@@ -325,12 +325,12 @@ impl StreamReader {
         };
         let was_in_packet = std::mem::take(&mut self.in_packet);
         let Fault::Bad(problem) = fault else {
-            self.report_damage(catalog, "the stream has far more values than bits");
+            self.add_damage(catalog, "the stream has far more values than bits");
             self.next_packet = self.length;
             return Ok(());
         };
         if !std::mem::replace(&mut self.searching, true) {
-            self.report_damage(catalog, problem);
+            self.add_damage(catalog, problem);
         }
         let header = self.metadata.members(self.metadata.packet_header);
         if header.first().is_some_and(|first| self.metadata.name(first.name) == "magic") {

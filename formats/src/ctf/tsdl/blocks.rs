@@ -20,10 +20,7 @@ pub(super) fn parse(text: &str, damage: &mut dyn FnMut(u64, String)) -> Result<M
         damage(problem.offset as u64, format!("metadata: {}", problem.what));
         first_problem.get_or_insert(problem);
         // No declaration fails when its first token is one of these, so the loop always makes progress.
-        while !matches!(
-            parser.lexer.token,
-            Token::End | Token::PercentEncoded("event" | "stream" | "clock" | "typealias")
-        ) {
+        while !matches!(parser.lexer.token, Token::End | Token::Word("event" | "stream" | "clock" | "typealias")) {
             parser.lexer.take();
         }
     }
@@ -37,7 +34,7 @@ pub(super) fn parse(text: &str, damage: &mut dyn FnMut(u64, String)) -> Result<M
     if metadata.streams.is_empty() {
         metadata.streams.insert(0, StreamClass::default());
     }
-    metadata.catalog_comments = parser.lexer.catalog_comments;
+    metadata.descriptions = parser.lexer.descriptions;
     Ok(metadata)
 }
 
@@ -45,9 +42,7 @@ fn declaration(parser: &mut Parser<'_>, has_trace: &mut bool) -> Parsed<()> {
     if parser.alias()? {
         return Ok(());
     }
-    if let Token::PercentEncoded(block @ ("trace" | "env" | "clock" | "stream" | "event" | "callsite")) =
-        parser.lexer.token
-    {
+    if let Token::Word(block @ ("trace" | "env" | "clock" | "stream" | "event" | "callsite")) = parser.lexer.token {
         parser.lexer.take();
         let settings = parser.settings()?;
         match block {

@@ -5,7 +5,7 @@ const SIGNS: [&str; 18] = ["...", ":=", "{", "}", "[", "]", "(", ")", "<", ">", 
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Token<'a> {
-    PercentEncoded(&'a str),
+    Word(&'a str),
     Number(u64),
     /// What is between the quotes, with its escapes.
     Quoted(&'a str),
@@ -31,7 +31,7 @@ pub(super) struct Lexer<'a> {
     pub(super) token: Token<'a>,
     /// The text of a `/*@` comment just before the token.
     pub(super) comment: Option<&'a str>,
-    pub(super) catalog_comments: Vec<String>,
+    pub(super) descriptions: Vec<String>,
     offset: usize,
     length: usize,
     rest: &'a str,
@@ -42,7 +42,7 @@ impl<'a> Lexer<'a> {
         let mut lexer = Lexer {
             token: Token::End,
             comment: None,
-            catalog_comments: Vec::new(),
+            descriptions: Vec::new(),
             offset: 0,
             length: text.len(),
             rest: text,
@@ -75,7 +75,7 @@ impl<'a> Lexer<'a> {
 
     /// Takes the next token if it is this sign or word.
     pub(super) fn eat(&mut self, wanted: &str) -> bool {
-        let found = matches!(self.token, Token::Sign(text) | Token::PercentEncoded(text) if text == wanted);
+        let found = matches!(self.token, Token::Sign(text) | Token::Word(text) if text == wanted);
         if found {
             self.take();
         }
@@ -87,7 +87,7 @@ impl<'a> Lexer<'a> {
     }
 
     pub(super) fn word(&mut self) -> Parsed<&'a str> {
-        let Token::PercentEncoded(word) = self.token else { return Err(self.expected("a name")) };
+        let Token::Word(word) = self.token else { return Err(self.expected("a name")) };
         self.take();
         Ok(word)
     }
@@ -124,7 +124,7 @@ impl<'a> Lexer<'a> {
                 self.rest = self.rest.split_once('\n').map_or("", |(_, rest)| rest);
             } else if let Some(opened) = self.rest.strip_prefix("/*") {
                 let Some((comment, rest)) = opened.split_once("*/") else { return };
-                self.catalog_comments.extend(comment.strip_prefix("@@ ").map(String::from));
+                self.descriptions.extend(comment.strip_prefix("@@ ").map(String::from));
                 self.comment = comment.strip_prefix("@ ");
                 self.rest = rest;
             } else {
@@ -141,7 +141,7 @@ fn first_token(text: &str) -> (Token<'_>, usize) {
     match first {
         _ if length > MAX_WORD_BYTES => (Token::Bad, length),
         '0'..='9' => (number(&text[..length]).map_or(Token::Bad, Token::Number), length),
-        _ if length > 0 => (Token::PercentEncoded(&text[..length]), length),
+        _ if length > 0 => (Token::Word(&text[..length]), length),
         '"' => {
             let mut escaped = false;
             for (at, byte) in text.bytes().enumerate().skip(1) {

@@ -157,7 +157,7 @@ pub(crate) struct Metadata {
     /// Indexes into `events`, by stream class and event id.
     pub(crate) event_ids: HashMap<(u64, u64), usize>,
     /// The comments that describe sites and the process.
-    pub(crate) catalog_comments: Vec<String>,
+    pub(crate) descriptions: Vec<String>,
     pub(super) types: Vec<Type>,
     pub(super) names: Vec<Arc<str>>,
 }

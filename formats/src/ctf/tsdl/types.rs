@@ -112,7 +112,7 @@ impl<'a> Parser<'a> {
     pub(super) fn settings(&mut self) -> Parsed<Settings> {
         let mut settings = HashMap::new();
         self.braces(|parser| {
-            if matches!(parser.lexer.token, Token::PercentEncoded("struct" | "enum" | "variant")) {
+            if matches!(parser.lexer.token, Token::Word("struct" | "enum" | "variant")) {
                 parser.specifier()?;
                 return parser.lexer.expect(";");
             }
@@ -122,7 +122,7 @@ impl<'a> Parser<'a> {
             } else {
                 parser.lexer.expect("=")?;
                 match parser.lexer.token {
-                    Token::PercentEncoded(_) | Token::Quoted(_) => Setting::Text(parser.lexer.text()?),
+                    Token::Word(_) | Token::Quoted(_) => Setting::Text(parser.lexer.text()?),
                     _ => Setting::Number(parser.lexer.number()?),
                 }
             };
@@ -156,7 +156,7 @@ impl<'a> Parser<'a> {
                 self.settings()?;
             }
             self.add(leaf(TypeKind::String, 8, 8))
-        } else if let Token::PercentEncoded(keyword @ ("struct" | "variant" | "enum")) = self.lexer.token {
+        } else if let Token::Word(keyword @ ("struct" | "variant" | "enum")) = self.lexer.token {
             self.lexer.take();
             self.compound(keyword)
         } else {
@@ -171,8 +171,8 @@ impl<'a> Parser<'a> {
         let from_c = C_WORDS.contains(&&*name);
         loop {
             match self.lexer.token {
-                Token::PercentEncoded("const") => {}
-                Token::PercentEncoded(word) if from_c && C_WORDS.contains(&word) => name.extend([" ", word]),
+                Token::Word("const") => {}
+                Token::Word(word) if from_c && C_WORDS.contains(&word) => name.extend([" ", word]),
                 Token::Sign("*") => name.push('*'),
                 _ => return Ok(name),
             }

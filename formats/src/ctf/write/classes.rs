@@ -9,7 +9,7 @@ use aftertrace_core::files;
 use aftertrace_core::trace::{Catalog, Process, SiteId};
 
 use super::declare;
-use super::values::ShapeNode;
+use super::values::TypeNode;
 use crate::ctf::comments::site_comment;
 use crate::ctf::event_kind::EventKind;
 
@@ -25,7 +25,7 @@ struct Class {
     id: u16,
     kind: EventKind,
     numbered: bool,
-    shape: Box<[ShapeNode]>,
+    shape: Box<[TypeNode]>,
 }
 
 #[derive(Debug)]
@@ -73,7 +73,7 @@ impl Classes {
         site: SiteId,
         kind: EventKind,
         numbered: bool,
-        shape: &mut [ShapeNode],
+        shape: &mut [TypeNode],
     ) -> Option<u16> {
         let known = self.by_site.get(site.index()).map_or(&[][..], Vec::as_slice);
         match known.iter().find(|class| class.kind == kind && class.numbered == numbered && *class.shape == *shape) {
@@ -82,7 +82,7 @@ impl Classes {
             None if (self.full || known.len() >= MAX_CLASSES_OF_SITE / 2)
                 && shape.iter().any(|it| it.is_empty_text) =>
             {
-                ShapeNode::ignore_emptiness(shape);
+                TypeNode::ignore_emptiness(shape);
                 self.find(catalog, site, kind, numbered, shape)
             }
             None if self.full || known.len() >= MAX_CLASSES_OF_SITE => None,

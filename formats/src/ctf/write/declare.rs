@@ -5,7 +5,7 @@ use std::slice::Iter;
 
 use aftertrace_core::trace::{Catalog, Level, Printable, Site, SiteId};
 
-use super::values::ShapeNode;
+use super::values::TypeNode;
 use crate::ctf::comments::{DatumKind, Subject, TypeComment, process_comments};
 use crate::ctf::constants::{NANOS_PER_SECOND, TRACER};
 use crate::ctf::event_kind::{EventKind, Width};
@@ -46,7 +46,7 @@ pub(super) fn preamble(catalog: &Catalog, uuid: [u8; 16], started_unix_ns: u64) 
     let hex = format!("{:032x}", u128::from_be_bytes(uuid));
     let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
     let (seconds, nanos) = (started_unix_ns / NANOS_PER_SECOND, started_unix_ns % NANOS_PER_SECOND);
-    let (program, pid, catalog_comments) =
+    let (program, pid, descriptions) =
         (quoted(&catalog.process.program), catalog.process.pid, process_comments(catalog));
     format!(
         "{TYPES}trace {{
@@ -55,7 +55,7 @@ pub(super) fn preamble(catalog: &Catalog, uuid: [u8; 16], started_unix_ns: u64) 
 }};
 env {{ tracer_name = \"{TRACER}\"; procname = {program}; vpid = {pid}; }};
 clock {{ name = monotonic; freq = {NANOS_PER_SECOND}; offset_s = {seconds}; offset = {nanos}; absolute = true; }};
-{STREAM}{catalog_comments}"
+{STREAM}{descriptions}"
     )
 }
 
@@ -79,7 +79,7 @@ pub(super) fn site_class(
     site: SiteId,
     kind: EventKind,
     numbered: bool,
-    shape: &[ShapeNode],
+    shape: &[TypeNode],
 ) -> String {
     let named = catalog.site(site);
     let name = if kind == EventKind::Event { quoted(&named.name) } else { quoted_with(&named.name, kind.name()) };
@@ -121,7 +121,7 @@ fn members(
     mut comment: TypeComment,
     site: Option<&Site>,
     count: usize,
-    nodes: &mut Iter<'_, ShapeNode>,
+    nodes: &mut Iter<'_, TypeNode>,
 ) -> String {
     let (mut body, mut taken) = (String::new(), HashSet::new());
     for position in 0..count {
@@ -139,7 +139,7 @@ fn members(
 }
 
 /// The type of the value that `node` describes. The nodes of its parts come next in `nodes`.
-fn value(catalog: &Catalog, node: ShapeNode, nodes: &mut Iter<'_, ShapeNode>) -> String {
+fn value(catalog: &Catalog, node: TypeNode, nodes: &mut Iter<'_, TypeNode>) -> String {
     let comment = TypeComment { site: node.site.0, cut: node.cut, ..TypeComment::new(Subject::Value(node.kind)) };
     let (site, parts) = (catalog.site(node.site), usize::from(node.parts));
     let wrapper = TypeComment::new(Subject::Value(DatumKind::Wrapper));

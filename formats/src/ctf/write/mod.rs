@@ -47,7 +47,7 @@ pub struct Writer {
 struct KnownThread {
     thread: Option<ThreadId>,
     hash: u64,
-    checked_in_batch: u64,
+    last_batch: u64,
     /// Its key and its system id, as each of its events has them.
     context: u64,
 }
@@ -150,7 +150,7 @@ impl Writer {
     #[inline(always)]
     fn context(&mut self, catalog: &Catalog, thread: ThreadId) -> io::Result<u64> {
         let known = &self.threads[thread.index() % REMEMBERED_THREADS];
-        if known.thread == Some(thread) && known.checked_in_batch == self.batch_count {
+        if known.thread == Some(thread) && known.last_batch == self.batch_count {
             return Ok(known.context);
         }
         self.describe_thread(catalog, thread)
@@ -164,7 +164,7 @@ impl Writer {
         };
         let (context, hash) =
             (u64::from(key) | thread.tid << 32, self.hasher.hash_one((key, thread.tid, &thread.name)));
-        let now = KnownThread { thread: Some(id), hash, checked_in_batch: self.batch_count, context };
+        let now = KnownThread { thread: Some(id), hash, last_batch: self.batch_count, context };
         let before = std::mem::replace(&mut self.threads[id.index() % REMEMBERED_THREADS], now);
         if (before.thread, before.hash) != (now.thread, now.hash) {
             self.payload.clear();

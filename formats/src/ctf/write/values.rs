@@ -16,7 +16,7 @@ const MAX_PAYLOAD_BYTES: usize = 16 << 20;
 
 /// The type of one value in a shape. The nodes of its parts follow it; for an array, one for each distinct item shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct ShapeNode {
+pub(super) struct TypeNode {
     pub(super) kind: DatumKind,
     pub(super) cut: bool,
     /// babeltrace2 2.0.4 shows a field's previous string in place of an empty one, so empty strings get their own
@@ -27,13 +27,13 @@ pub(super) struct ShapeNode {
     pub(super) site: SiteId,
 }
 
-impl ShapeNode {
-    fn new(kind: DatumKind, cut: bool, slot: u16) -> ShapeNode {
-        ShapeNode { kind, cut, is_empty_text: false, slot, parts: 0, site: SiteId::UNKNOWN }
+impl TypeNode {
+    fn new(kind: DatumKind, cut: bool, slot: u16) -> TypeNode {
+        TypeNode { kind, cut, is_empty_text: false, slot, parts: 0, site: SiteId::UNKNOWN }
     }
 
     /// Makes a shape the same whichever of its strings are empty.
-    pub(super) fn ignore_emptiness(shape: &mut [ShapeNode]) {
+    pub(super) fn ignore_emptiness(shape: &mut [TypeNode]) {
         shape.iter_mut().for_each(|node| node.is_empty_text = false);
     }
 }
@@ -42,7 +42,7 @@ impl ShapeNode {
 #[derive(Debug, Default)]
 pub(super) struct Payload {
     pub(super) bytes: Vec<u8>,
-    pub(super) shape: Vec<ShapeNode>,
+    pub(super) shape: Vec<TypeNode>,
     pub(super) values_as_text: u64,
     pub(super) texts_cut: u64,
     /// Where the tag of each item of the unfinished arrays is.
@@ -70,7 +70,7 @@ impl Payload {
                 self.shape.truncate(nodes);
                 self.tags.clear();
                 self.put_printed(catalog, datum);
-                self.shape.push(ShapeNode::new(DatumKind::Formatted, false, slot));
+                self.shape.push(TypeNode::new(DatumKind::Formatted, false, slot));
             }
         }
         Some(())
@@ -120,7 +120,7 @@ impl Payload {
     }
 
     fn put(&mut self, slot: u16, datum: Datum<'_>, depth: u32) -> Option<()> {
-        let node = |kind, cut| ShapeNode::new(kind, cut, slot);
+        let node = |kind, cut| TypeNode::new(kind, cut, slot);
         let mut fixed = |kind, bytes: &[u8]| {
             self.bytes.extend_from_slice(bytes);
             node(kind, false)
@@ -136,17 +136,15 @@ impl Payload {
             Datum::F32(number) => fixed(DatumKind::F32, &number.to_le_bytes()),
             Datum::F64(number) => fixed(DatumKind::F64, &number.to_le_bytes()),
             Datum::Pointer(address) => fixed(DatumKind::Pointer, &address.to_le_bytes()),
-            Datum::Flags(site, bits) => ShapeNode { site, ..fixed(DatumKind::Flags, &bits.to_le_bytes()) },
+            Datum::Flags(site, bits) => TypeNode { site, ..fixed(DatumKind::Flags, &bits.to_le_bytes()) },
             Datum::Duration(time) => {
                 fixed(DatumKind::Duration, &time.as_secs().to_le_bytes());
                 fixed(DatumKind::Duration, &time.subsec_nanos().to_le_bytes())
             }
             Datum::Char(it) => node(DatumKind::Char, self.put_string(it.encode_utf8(&mut [0; 4]).as_bytes().into())),
-            Datum::Str(text) => {
-                ShapeNode { is_empty_text: text.bytes.is_empty(), ..node(DatumKind::Str, self.put_string(text)) }
-            }
-            Datum::Formatted(text) => {
-                ShapeNode { is_empty_text: text.bytes.is_empty(), ..node(DatumKind::Formatted, self.put_string(text)) }
+            Datum::Str(text) | Datum::Formatted(text) => {
+                let kind = if matches!(datum, Datum::Str(_)) { DatumKind::Str } else { DatumKind::Formatted };
+                TypeNode { is_empty_text: text.bytes.is_empty(), ..node(kind, self.put_string(text)) }
             }
             Datum::Bytes(text) => {
                 let text = self.fit(text);
@@ -157,11 +155,9 @@ impl Payload {
             Datum::Array(items) => return self.put_group(node(DatumKind::Array, false), items, depth),
             Datum::Tuple(parts) => return self.put_group(node(DatumKind::Tuple, false), parts, depth),
             Datum::Some(parts) => return self.put_group(node(DatumKind::Some, false), parts, depth),
-            Datum::Struct(site, parts) => {
-                return self.put_group(ShapeNode { site, ..node(DatumKind::Struct, false) }, parts, depth);
-            }
-            Datum::Variant(site, parts) => {
-                return self.put_group(ShapeNode { site, ..node(DatumKind::Variant, false) }, parts, depth);
+            Datum::Struct(site, parts) | Datum::Variant(site, parts) => {
+                let kind = if matches!(datum, Datum::Struct(..)) { DatumKind::Struct } else { DatumKind::Variant };
+                return self.put_group(TypeNode { site, ..node(kind, false) }, parts, depth);
             }
             Datum::Reserved(never) => never.unreachable(),
         };
@@ -169,12 +165,12 @@ impl Payload {
         Some(())
     }
 
-    fn put_group(&mut self, node: ShapeNode, parts: Fields<'_>, depth: u32) -> Option<()> {
+    fn put_group(&mut self, node: TypeNode, parts: Fields<'_>, depth: u32) -> Option<()> {
         if depth >= MAX_DEPTH {
             return None;
         }
         let at = self.shape.len();
-        self.shape.push(ShapeNode { cut: parts.is_cut(), ..node });
+        self.shape.push(TypeNode { cut: parts.is_cut(), ..node });
         let count = if node.kind == DatumKind::Array {
             self.put_items(parts, depth + 1)
         } else {
@@ -205,7 +201,7 @@ impl Payload {
             self.tags.push(tag_at);
             self.bytes.push(0);
             self.put(0, item, depth)?;
-            ShapeNode::ignore_emptiness(&mut self.shape[bounds[shapes]..]);
+            TypeNode::ignore_emptiness(&mut self.shape[bounds[shapes]..]);
             let newest = &self.shape[bounds[shapes]..];
             let seen = bounds[..=shapes].windows(2).position(|range| self.shape[range[0]..range[1]] == *newest);
             self.bytes[tag_at] = seen.unwrap_or(shapes) as u8;
