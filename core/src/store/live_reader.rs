@@ -93,7 +93,7 @@ impl LiveReader {
         Ok(path)
     }
 
-    /// TimeMerge a dead process's file into a dump in `folder`, and frees its memory. `killer` is the signal that ended
+    /// Turns a dead process's file into a dump in `folder`, and frees its memory. `killer` is the signal that ended
     /// the process and a note on how that is known; an ending in the file counts for more.
     ///
     /// # Errors
