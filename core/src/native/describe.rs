@@ -1,18 +1,13 @@
-//! Between the catalog and the words of sites, status and ending.
+//! Converts sites, status and endings between the catalog and their words in a file.
 
 use crate::trace::{Catalog, Cause, Field, Level, Module, Nanos, Site, SiteId, SiteKind};
 use crate::wire::site::{self, Entry, FieldEntry, Lead, MODULE};
 use crate::wire::status::{self, SyncPoint, at, cause};
 use crate::wire::{Word, text, word_at};
 
-/// A kind's code is its place here, and also what `as u8` gives.
-const SITE_KINDS: [SiteKind; 10] = {
-    use SiteKind::*;
-    [Function, Scope, Async, Span, Event, Struct, Variant, Flags, Type, FramesNotKept]
-};
 const MAX_MODULES: usize = 4096;
 
-/// Adds the entries of a sites frame, and says whether all of it was entries.
+/// Adds the entries of a sites frame to the catalog. Returns `false` if part of the frame is malformed.
 pub(super) fn read_sites(catalog: &mut Catalog, mut words: &[Word]) -> bool {
     while let Some((id, entry)) = site::take(&mut words) {
         if entry.kind == MODULE {
@@ -27,7 +22,7 @@ pub(super) fn read_sites(catalog: &mut Catalog, mut words: &[Word]) -> bool {
         let limit = |nanoseconds| Some(Nanos(nanoseconds)).filter(|_| nanoseconds != 0);
         let field = |FieldEntry { name, type_name, number, size }| Field { name, type_name, number, size };
         let site = Site {
-            kind: SITE_KINDS.get(usize::from(entry.kind)).copied().unwrap_or_default(),
+            kind: SiteKind::ALL.get(usize::from(entry.kind)).copied().unwrap_or_default(),
             level: Level::ALL.into_iter().find(|&level| level as u8 == entry.level).unwrap_or_default(),
             slow: limit(entry.slow_ns),
             stuck: limit(entry.stuck_ns),
@@ -102,7 +97,7 @@ fn entry_words(id: SiteId, body: Vec<u64>) -> Vec<Word> {
     std::iter::once(Lead::pending(id.0, 1 + body.len()).ready().0).chain(body).map(u64::to_le_bytes).collect()
 }
 
-/// Fills in what a status block says of the process, and gives its start.
+/// Copies a status block's facts about the process to the catalog, and returns the sync point of time 0.
 pub(super) fn read_status(catalog: &mut Catalog, words: &[Word]) -> SyncPoint {
     let start = SyncPoint::decode(|index| word_at(words, at::START + index));
     let process = &mut catalog.process;
@@ -148,7 +143,7 @@ pub(super) fn read_cause(code: u64, [first, second]: [u64; 2]) -> Cause {
     }
 }
 
-/// A cause's code and details.
+/// The code and the two detail words that stand for a cause in an ending block.
 pub fn cause_words(cause: Cause) -> (u64, [u64; 2]) {
     match cause {
         Cause::Unrecorded => (cause::UNRECORDED, [0; 2]),
@@ -163,15 +158,5 @@ pub fn cause_words(cause: Cause) -> (u64, [u64; 2]) {
         Cause::Slow { site, duration } => (cause::SLOW, [site.0.into(), duration.0]),
         Cause::Stuck { site, duration } => (cause::STUCK, [site.0.into(), duration.0]),
         Cause::Reserved(never) => never.unreachable(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn codes_are_the_places_in_the_list() {
-        assert_eq!(SITE_KINDS.map(|kind| kind as u8), [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]);
     }
 }

@@ -1,15 +1,17 @@
 //! One thing that happened.
 
-use super::{Fields, Nanos, Reserved, SiteId, SpanId, ThreadId};
+use super::fields::Fields;
+use super::ids::{Nanos, SiteId, SpanId, ThreadId};
+use super::reserved::Reserved;
 
 /// One thing that happened on one thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record<'a> {
-    /// When, since the start of the trace.
+    /// When it happened, counted from the start of the trace.
     pub time: Nanos,
-    /// Where.
+    /// The thread that it happened on.
     pub thread: ThreadId,
-    /// What.
+    /// What happened.
     pub kind: Kind,
     /// Its values, named by the fields of [`Kind::site`].
     pub fields: Fields<'a>,
@@ -116,14 +118,14 @@ pub enum Kind {
     Release {
         /// Where the region starts.
         address: u64,
-        /// Which of the regions that start there.
+        /// Which region ends, if both an annotation and an allocation start there.
         origin: Origin,
     },
     /// Records of this thread are missing here.
     Lost {
-        /// How many; 0 if nobody knows.
+        /// How many records are missing; 0 if that is unknown.
         count: u64,
-        /// Why.
+        /// Why they are missing.
         cause: LossCause,
     },
     /// The thread runs on this processor from here on.
@@ -137,53 +139,40 @@ pub enum Kind {
 
 impl Kind {
     /// The site that names the record and its values.
+    #[inline]
     pub const fn site(&self) -> Option<SiteId> {
-        match *self {
-            Kind::Enter { site, .. }
-            | Kind::Exit { site, .. }
-            | Kind::Begin { site, .. }
-            | Kind::Resume { site, .. }
-            | Kind::Suspend { site, .. }
-            | Kind::End { site, .. }
-            | Kind::Update { site, .. }
-            | Kind::Follows { site, .. }
-            | Kind::Event { site, .. }
-            | Kind::Annotate(Region { site, .. }) => Some(site),
-            _ => None,
-        }
+        self.common().1
     }
 
     /// The span that the record is about.
+    #[inline]
     pub const fn span(&self) -> Option<SpanId> {
-        match *self {
-            Kind::Begin { span, .. }
-            | Kind::Resume { span, .. }
-            | Kind::Suspend { span, .. }
-            | Kind::End { span, .. }
-            | Kind::Update { span, .. }
-            | Kind::Follows { span, .. } => Some(span),
-            _ => None,
-        }
+        self.common().2
     }
 
     /// The kind as one word, such as `enter`.
     pub const fn name(&self) -> &'static str {
+        self.common().0
+    }
+
+    #[inline(always)]
+    const fn common(&self) -> (&'static str, Option<SiteId>, Option<SpanId>) {
         match *self {
-            Kind::Enter { .. } => "enter",
-            Kind::Exit { .. } => "exit",
-            Kind::Begin { .. } => "begin",
-            Kind::Resume { .. } => "resume",
-            Kind::Suspend { .. } => "suspend",
-            Kind::End { .. } => "end",
-            Kind::Update { .. } => "update",
-            Kind::Follows { .. } => "follows",
-            Kind::Event { .. } => "event",
-            Kind::Read(_) => "read",
-            Kind::Write(_) => "write",
-            Kind::Annotate(_) => "annotate",
-            Kind::Release { .. } => "release",
-            Kind::Lost { .. } => "lost",
-            Kind::Cpu { .. } => "cpu",
+            Kind::Enter { site, .. } => ("enter", Some(site), None),
+            Kind::Exit { site, .. } => ("exit", Some(site), None),
+            Kind::Begin { site, span, .. } => ("begin", Some(site), Some(span)),
+            Kind::Resume { site, span, .. } => ("resume", Some(site), Some(span)),
+            Kind::Suspend { site, span, .. } => ("suspend", Some(site), Some(span)),
+            Kind::End { site, span, .. } => ("end", Some(site), Some(span)),
+            Kind::Update { site, span } => ("update", Some(site), Some(span)),
+            Kind::Follows { site, span, .. } => ("follows", Some(site), Some(span)),
+            Kind::Event { site, .. } => ("event", Some(site), None),
+            Kind::Read(_) => ("read", None, None),
+            Kind::Write(_) => ("write", None, None),
+            Kind::Annotate(region) => ("annotate", Some(region.site), None),
+            Kind::Release { .. } => ("release", None, None),
+            Kind::Lost { .. } => ("lost", None, None),
+            Kind::Cpu { .. } => ("cpu", None, None),
             Kind::Reserved(never) => never.unreachable(),
         }
     }
@@ -195,12 +184,12 @@ impl Kind {
 pub enum Start {
     /// The record itself was read.
     Recorded,
-    /// The record is gone, but its time and values were kept because it stayed open. Records of what it did
-    /// meanwhile may be missing, and its time may be long before the rest of the trace.
+    /// The record was overwritten, but its time and values were kept because the call or span stayed open. Records from
+    /// inside it may be missing, and its time may be long before the rest of the trace.
     Restored,
-    /// It began at some earlier time; the record stands where it was first noticed.
+    /// The call or span began at some earlier time. The record has the time at which it was first seen.
     Unknown,
-    /// It goes on after an [`Outcome::Interrupted`].
+    /// The call or span continues after an [`Outcome::Interrupted`].
     Continued,
 }
 
@@ -208,9 +197,9 @@ pub enum Start {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
-    /// Normally.
+    /// It returned normally.
     Returned,
-    /// By jumping to another function.
+    /// It jumped to another function.
     TailCall,
     /// A panic unwound through it.
     Unwound,
@@ -218,9 +207,9 @@ pub enum Outcome {
     Cancelled,
     /// It ended at some earlier time, and the record of that is lost.
     Unknown,
-    /// It did not end: the trace did.
+    /// It was still open when the trace ended.
     Unfinished,
-    /// It did not end: a frame under it did, in a format where only the top frame can end.
+    /// It was closed for a moment so that a frame under it could end, in a format where only the top frame can.
     Interrupted,
 }
 
@@ -272,9 +261,9 @@ pub enum LossCause {
     NoRoom,
     /// A signal handler recorded while its thread was in the middle of a record.
     Reentered,
-    /// The thread recorded after it had handed back its ring, at its very end.
+    /// The thread recorded while exiting, after it had given up its ring.
     ThreadEnded,
-    /// The rings were held still while a crash was saved.
+    /// The rings were frozen while a crash dump was saved.
     Crashing,
     /// That part of the file is damaged.
     Damaged,

@@ -1,20 +1,21 @@
-//! Reading back what our own files say in extra arguments and fake calls.
+//! Reads back the extra arguments and fake calls that our writer adds.
 
 use std::borrow::Cow;
 
 use aftertrace_core::trace::{
-    Cause, Datum, Ending, Field, Fields, FieldsBuf, Kind, Level, LossCause, Nanos, Outcome, Site, SiteId, SpanId, Start,
+    Cause, Datum, Ending, Field, Fields, FieldsBuf, Kind, Level, LossCause, Nanos, Outcome, Site, SiteId, SiteKind,
+    SpanId, Start,
 };
 
-use super::conventions::{Index, KINDS, meaning_of};
+use super::conventions::SiteIndex;
 
-/// Arguments by position. One that is missing, or of another type, reads as nothing.
+/// Arguments by position. An argument that is missing, or has the wrong type, reads as `None` or as empty.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Extras<'a>(pub(super) Fields<'a>);
 
-/// A time, with what else its argument says.
+/// A time, with the start, outcome and thread that its argument may also hold.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Moment {
+pub(super) struct TimeArg {
     pub(super) time: Nanos,
     pub(super) start: Start,
     pub(super) outcome: Outcome,
@@ -29,9 +30,9 @@ fn text(datum: Option<Datum<'_>>) -> Cow<'_, str> {
     if let Some(Datum::Str(text)) = datum { text.to_str() } else { "".into() }
 }
 
-impl Moment {
-    pub(super) fn at(time: Nanos) -> Moment {
-        Moment { time, start: Start::Recorded, outcome: Outcome::Returned, thread: None }
+impl TimeArg {
+    pub(super) fn at(time: Nanos) -> TimeArg {
+        TimeArg { time, start: Start::Recorded, outcome: Outcome::Returned, thread: None }
     }
 }
 
@@ -53,13 +54,13 @@ impl<'a> Extras<'a> {
         items.iter().map(|(_, item)| item)
     }
 
-    pub(super) fn moment(self, at: u16) -> Option<Moment> {
+    pub(super) fn time(self, at: u16) -> Option<TimeArg> {
         if let Some(time) = self.number(at) {
-            return Some(Moment::at(Nanos(time)));
+            return Some(TimeArg::at(Nanos(time)));
         }
         let mut items = self.items(at);
         let (time, word) = (Nanos(number(items.next())?), text(items.next()));
-        Some(Moment {
+        Some(TimeArg {
             time,
             start: Start::named(&word).unwrap_or(Start::Recorded),
             outcome: Outcome::named(&word).unwrap_or(Outcome::Unknown),
@@ -67,10 +68,10 @@ impl<'a> Extras<'a> {
         })
     }
 
-    pub(super) fn site(self) -> Option<(Index, Site)> {
+    pub(super) fn site(self) -> Option<(SiteIndex, Site)> {
         let (level, mut bits) = (self.text(6), self.items(10));
         let field = |name| Field::new(text(Some(name))).with_number(number(bits.next()).unwrap_or(0));
-        let mut site = Site::new(meaning_of(&KINDS, &self.text(1)).unwrap_or_default(), self.text(2));
+        let mut site = Site::new(SiteKind::named(&self.text(1)).unwrap_or_default(), self.text(2));
         site.target = self.text(3).into();
         site.file = self.text(4).into();
         site.line = self.number(5)?.try_into().ok()?;
@@ -78,7 +79,7 @@ impl<'a> Extras<'a> {
         site.untimed = self.0.get(7) == Some(Datum::Bool(true));
         site.number = self.number(8)?;
         site.fields = self.items(9).take(FieldsBuf::MAX_SLOTS).map(field).collect();
-        Some((Index(self.number(0)?), site))
+        Some((SiteIndex(self.number(0)?), site))
     }
 
     pub(super) fn lost(self) -> Kind {
@@ -88,23 +89,13 @@ impl<'a> Extras<'a> {
     }
 
     /// The ending, and the number of its thread.
-    pub(super) fn ending(self, site_at: impl FnOnce(Index) -> SiteId) -> (Ending, Option<u64>) {
+    pub(super) fn ending(self, site_at: impl FnOnce(SiteIndex) -> SiteId) -> (Ending, Option<u64>) {
         let code = match self.0.get(1) {
             Some(Datum::Int(code)) => code.try_into().ok(),
             other => number(other).and_then(|code| code.try_into().ok()),
         };
-        let (site, duration) = (site_at(Index(self.number(1).unwrap_or(0))), Nanos(self.number(2).unwrap_or(0)));
-        let causes = [
-            Cause::Running,
-            Cause::Exit { status: code },
-            Cause::Shutdown,
-            Cause::Panic,
-            Cause::Signal { signal: code.unwrap_or(0), address: self.number(2) },
-            Cause::StackOverflow,
-            Cause::Requested,
-            Cause::Slow { site, duration },
-            Cause::Stuck { site, duration },
-        ];
+        let (site, duration) = (site_at(SiteIndex(self.number(1).unwrap_or(0))), Nanos(self.number(2).unwrap_or(0)));
+        let causes = Cause::all(code, code.unwrap_or(0), self.number(2), site, duration);
         let cause = causes.into_iter().find(|cause| cause.name() == self.text(0)).unwrap_or_default();
         let mut ending = Ending::new(cause, self.number(3).map(Nanos));
         ending.message = self.text(5).into();

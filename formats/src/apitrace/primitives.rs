@@ -3,18 +3,19 @@
 use std::fmt::{self, Write};
 
 use aftertrace_core::trace::{Catalog, Datum, FieldsBuf, Printable};
+use aftertrace_core::wire::text::prefix;
 
 use super::codes::tag;
 use super::conventions::MAX_NAME;
 
 #[derive(Debug, Default)]
-pub(super) struct Out {
+pub(super) struct EventBytes {
     pub(super) bytes: Vec<u8>,
     readable: Ascii,
     exact: FieldsBuf,
 }
 
-impl Out {
+impl EventBytes {
     #[inline(always)]
     pub(super) fn byte(&mut self, byte: u8) {
         self.bytes.push(byte);
@@ -39,13 +40,13 @@ impl Out {
         self.tagged(if number < 0 { tag::NEGATIVE } else { tag::UINT }, number.unsigned_abs());
     }
 
-    /// apitrace prints names as they are, so controls are escaped. It takes an empty one for the end of the
-    /// properties, or for an anonymous struct.
+    /// Writes a name. Control characters are escaped, because apitrace prints names as they are. An empty name becomes
+    /// `?`, because apitrace would read it as the end of the properties, or as an anonymous struct.
     pub(super) fn name(&mut self, name: &str) {
         let name = if name.is_empty() { "?".into() } else { Printable(name).to_string() };
-        let kept = (0..=MAX_NAME.min(name.len())).rfind(|&end| name.is_char_boundary(end)).unwrap_or(0);
-        self.uint(kept as u64);
-        self.bytes.extend_from_slice(&name.as_bytes()[..kept]);
+        let kept = prefix(&name, MAX_NAME);
+        self.uint(kept.len() as u64);
+        self.bytes.extend_from_slice(kept.as_bytes());
     }
 
     /// The definition of a function or a struct.
@@ -56,6 +57,7 @@ impl Out {
     }
 
     /// Writes a value that has no parts and no site.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "`two_forms` writes any other value without loss")]
     pub(super) fn scalar(&mut self, catalog: &Catalog, datum: Datum<'_>) {
         match datum {
             Datum::Null => self.byte(tag::NULL),
@@ -84,7 +86,9 @@ impl Out {
         self.bytes.extend_from_slice(bytes);
     }
 
-    /// For what apitrace has no type for, or would garble: ASCII text for it to show, then our own words as a blob.
+    /// Writes a value that apitrace lacks or would garble in two forms: ASCII text to show, then our own words as a
+    /// blob.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "the blob holds any value exactly")]
     fn two_forms(&mut self, catalog: &Catalog, datum: Datum<'_>) {
         let (mut readable, mut exact) = (std::mem::take(&mut self.readable), std::mem::take(&mut self.exact));
         readable.0.clear();

@@ -4,33 +4,31 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Write};
 
 use aftertrace_core::trace::{Catalog, Field, Site, SiteId, write_json_string};
-
-use super::json::Json;
+use aftertrace_core::wire::text::prefix;
+use serde::Deserialize;
+use serde_json::Number;
 
 pub(super) const SUFFIX: &str = ".types.json";
 const VERSION: u64 = 4;
-/// Cacheray's checker has a buffer of 256 bytes for a name. This leaves room for a number that tells two apart.
+/// Cacheray's checker has a buffer of 256 bytes for a name. This leaves room for a suffix that makes the name unique.
 const MAX_NAME: usize = 240;
-/// The simulator takes a type to end with its last field, so padding at the end has to be one.
+/// The simulator assumes that a type ends with its last field, so trailing padding is written as a field of this name.
 const PADDING: &str = "(padding)";
-/// The one field of a type that has none, which gives the simulator its size.
+/// A type without fields gets one field of this name, which tells the simulator its size.
 const WHOLE: &str = "(whole)";
 
 /// The types that a trace has used so far, each under a name of its own.
 #[derive(Debug, Default)]
-pub(super) struct Used {
+pub(super) struct UsedTypes {
     names: HashMap<SiteId, String>,
     order: Vec<SiteId>,
     taken: HashSet<String>,
 }
 
-impl Used {
+impl UsedTypes {
     pub(super) fn name(&mut self, catalog: &Catalog, site: SiteId) -> &str {
         self.names.entry(site).or_insert_with(|| {
-            let full = &catalog.site(site).name;
-            let kept = full.char_indices().take_while(|&(at, character)| at + character.len_utf8() <= MAX_NAME);
-            let mut name: String =
-                kept.map(|(_, character)| if character.is_control() { ' ' } else { character }).collect();
+            let mut name = prefix(&catalog.site(site).name, MAX_NAME).replace(char::is_control, " ");
             while !self.taken.insert(key(&name)) {
                 name += &format!("#{}", site.0);
             }
@@ -43,7 +41,7 @@ impl Used {
         self.order.len()
     }
 
-    /// How many are not under their real name.
+    /// How many types had to be renamed.
     pub(super) fn renamed(&self, catalog: &Catalog) -> usize {
         self.names.iter().filter(|&(&site, name)| catalog.site(site).name != *name).count()
     }
@@ -52,7 +50,7 @@ impl Used {
         let mut text = format!("{{\"version\": {VERSION}, \"typedefs\": [], \"unions\": [], \"structs\": [");
         for (index, &site) in self.order.iter().enumerate() {
             text += if index == 0 { "\n" } else { ",\n" };
-            // A `String` takes everything.
+            // Writing to a `String` cannot fail.
             let _ = write_struct(&mut text, site, &key(&self.names[&site]), catalog.site(site));
         }
         text + "\n]}\n"
@@ -86,31 +84,55 @@ fn write_struct(out: &mut String, id: SiteId, name: &str, site: &Site) -> fmt::R
     out.write_str("]}")
 }
 
+/// The parts of a types file that the reader uses. An entry that lacks its name or its offset is skipped.
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "an object")]
+struct JsonFile {
+    version: u64,
+    structs: Vec<JsonType>,
+    typedefs: Vec<JsonType>,
+}
+
+/// A struct, one of its members, or a typedef.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+struct JsonType {
+    name: Option<String>,
+    members: Vec<JsonType>,
+    member_name: Option<String>,
+    offset: Option<Number>,
+    size: Option<Number>,
+    r#type: Option<String>,
+    def: Option<String>,
+}
+
 /// The fields of the types in a types file.
 #[derive(Debug, Default)]
-pub(super) struct Known {
+pub(super) struct TypeTable {
     fields: HashMap<String, Vec<Field>>,
     aliases: HashMap<String, String>,
 }
 
-impl Known {
-    pub(super) fn parse(text: &str) -> Result<Known, String> {
-        let file = Json::parse(text).map_err(|offset| format!("the types file is not JSON at byte {offset}"))?;
-        if file.number("version") != Some(VERSION) {
+impl TypeTable {
+    pub(super) fn parse(json: &[u8]) -> Result<TypeTable, String> {
+        let file: JsonFile = serde_json::from_slice(json).map_err(|error| match json {
+            // Editors do not show the mark, so the error's position alone would not explain it.
+            [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+                format!("the types file starts with a byte order mark, which JSON does not allow: {error}")
+            }
+            _ => format!("the types file is invalid: {error}"),
+        })?;
+        if file.version != VERSION {
             return Err(format!("the types file is not of version {VERSION}"));
         }
-        let field = |member: &Json| {
-            let name = member.string("memberName").filter(|name| ![PADDING, WHOLE].contains(name))?;
-            let (type_name, size) = (member.string("name").unwrap_or_default(), member.number("size").unwrap_or(0));
-            Some(Field::new(name).with_number(member.number("offset")?).with_type(type_name, size))
+        let field = |member: JsonType| {
+            let name = member.member_name.filter(|name| ![PADDING, WHOLE].contains(&name.as_str()))?;
+            let (offset, size) = (member.offset?.as_u64()?, member.size.and_then(|size| size.as_u64()).unwrap_or(0));
+            Some(Field::new(name).with_number(offset).with_type(member.name.unwrap_or_default(), size))
         };
-        let layout =
-            |json: &Json| Some((json.string("name")?.into(), json.items("members").iter().filter_map(field).collect()));
-        let alias = |json: &Json| Some((json.string("type")?.into(), json.string("def")?.into()));
-        Ok(Known {
-            fields: file.items("structs").iter().filter_map(layout).collect(),
-            aliases: file.items("typedefs").iter().filter_map(alias).collect(),
-        })
+        let fields = |json: JsonType| Some((json.name?, json.members.into_iter().filter_map(field).collect()));
+        let aliases = file.typedefs.into_iter().filter_map(|json| json.r#type.zip(json.def)).collect();
+        Ok(TypeTable { fields: file.structs.into_iter().filter_map(fields).collect(), aliases })
     }
 
     /// The fields of the type that a trace calls `name`.

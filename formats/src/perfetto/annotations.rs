@@ -2,24 +2,24 @@
 
 use aftertrace_core::trace::{Catalog, Datum, Fields, SiteId};
 
-use super::proto::{Proto, Tag};
+use super::proto::{FieldId, Proto};
 
-const NAME_IID: Tag = Tag(1);
-const BOOL: Tag = Tag(2);
-const UINT: Tag = Tag(3);
-const INT: Tag = Tag(4);
-const DOUBLE: Tag = Tag(5);
-const STRING: Tag = Tag(6);
-const POINTER: Tag = Tag(7);
-const NAME: Tag = Tag(10);
-const DICT_ENTRY: Tag = Tag(11);
-const ARRAY_VALUE: Tag = Tag(12);
-const INTERNED_NAMES: Tag = Tag(3);
+const NAME_IID: FieldId = FieldId(1);
+const BOOL: FieldId = FieldId(2);
+const UINT: FieldId = FieldId(3);
+const INT: FieldId = FieldId(4);
+const DOUBLE: FieldId = FieldId(5);
+const STRING: FieldId = FieldId(6);
+const POINTER: FieldId = FieldId(7);
+const NAME: FieldId = FieldId(10);
+const DICT_ENTRY: FieldId = FieldId(11);
+const ARRAY_VALUE: FieldId = FieldId(12);
+const INTERNED_NAMES: FieldId = FieldId(3);
 
 /// Writes annotations, and interns the names of fields.
 #[derive(Debug, Default)]
 pub(super) struct Annotations {
-    /// What the packet in hand must define.
+    /// The newly interned names, which the current packet must define.
     pub(super) interned: Proto,
     /// By site and slot; 0 until the name is interned.
     name_iids: Vec<Vec<u64>>,
@@ -28,17 +28,17 @@ pub(super) struct Annotations {
 
 impl Annotations {
     /// Defines `iid` as `name` in one of the tables of interned names.
-    pub(super) fn intern(&mut self, table: Tag, iid: u64, name: &str) {
+    pub(super) fn intern(&mut self, table: FieldId, iid: u64, name: &str) {
         self.interned.message(table, |entry| {
-            entry.uint(Tag(1), iid);
-            entry.bytes(Tag(2), name.as_bytes());
+            entry.uint(FieldId(1), iid);
+            entry.bytes(FieldId(2), name.as_bytes());
         });
     }
 
-    /// Writes each of `fields` as an annotation in the field `tag`.
-    pub(super) fn fields(&mut self, out: &mut Proto, tag: Tag, catalog: &Catalog, site: SiteId, fields: Fields<'_>) {
+    /// Writes each of `fields` as an annotation in the protobuf field `id`.
+    pub(super) fn fields(&mut self, out: &mut Proto, id: FieldId, catalog: &Catalog, site: SiteId, fields: Fields<'_>) {
         for (slot, datum) in fields {
-            out.message(tag, |out| {
+            out.message(id, |out| {
                 match self.name_iid(catalog, site, slot) {
                     Some(iid) => out.uint(NAME_IID, iid),
                     None => out.display(NAME, format_args!("?{slot}")),
@@ -47,18 +47,18 @@ impl Annotations {
             });
         }
         if fields.is_cut() {
-            self.named(out, tag, catalog, "…", Datum::Elided);
+            self.named(out, id, catalog, "…", Datum::Elided);
         }
     }
 
-    pub(super) fn named(&mut self, out: &mut Proto, tag: Tag, catalog: &Catalog, name: &str, datum: Datum<'_>) {
-        out.message(tag, |out| {
+    pub(super) fn named(&mut self, out: &mut Proto, id: FieldId, catalog: &Catalog, name: &str, datum: Datum<'_>) {
+        out.message(id, |out| {
             out.bytes(NAME, name.as_bytes());
             self.value(out, catalog, datum);
         });
     }
 
-    /// A field without a name has none, and goes by its slot.
+    /// The interned id of a field's name, or `None` if the field has no name.
     fn name_iid(&mut self, catalog: &Catalog, site: SiteId, slot: u16) -> Option<u64> {
         let slot = usize::from(slot);
         if let Some(&iid @ 1..) = self.name_iids.get(site.index()).and_then(|iids| iids.get(slot)) {
@@ -75,8 +75,9 @@ impl Annotations {
         Some(self.name_count)
     }
 
-    /// The trace processor holds integers as `i64`, turns NaN into null and drops empty containers. What it would
-    /// change goes as text.
+    /// Perfetto's trace processor holds integers as `i64`, turns NaN into null and drops empty containers. Values that
+    /// it would change are written as text.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "any other value is written as text")]
     fn value(&mut self, out: &mut Proto, catalog: &Catalog, datum: Datum<'_>) {
         match datum {
             Datum::Bool(truth) => out.uint(BOOL, truth.into()),

@@ -20,7 +20,7 @@ pub(super) enum Token<'a> {
 pub(super) struct Problem {
     pub(super) offset: usize,
     pub(super) what: String,
-    /// Whether a limit was passed, which no damage explains.
+    /// Whether a limit was exceeded, which mere damage would not cause.
     pub(super) fatal: bool,
 }
 
@@ -29,9 +29,9 @@ pub(super) type Parsed<T> = Result<T, Problem>;
 pub(super) struct Lexer<'a> {
     /// The next token.
     pub(super) token: Token<'a>,
-    /// The note in a comment just before it.
-    pub(super) note: Option<&'a str>,
-    pub(super) facts: Vec<String>,
+    /// The text of a `/*@` comment just before the token.
+    pub(super) comment: Option<&'a str>,
+    pub(super) descriptions: Vec<String>,
     offset: usize,
     length: usize,
     rest: &'a str,
@@ -39,8 +39,14 @@ pub(super) struct Lexer<'a> {
 
 impl<'a> Lexer<'a> {
     pub(super) fn new(text: &'a str) -> Lexer<'a> {
-        let mut lexer =
-            Lexer { token: Token::End, note: None, facts: Vec::new(), offset: 0, length: text.len(), rest: text };
+        let mut lexer = Lexer {
+            token: Token::End,
+            comment: None,
+            descriptions: Vec::new(),
+            offset: 0,
+            length: text.len(),
+            rest: text,
+        };
         lexer.take();
         lexer
     }
@@ -59,7 +65,7 @@ impl<'a> Lexer<'a> {
     }
 
     pub(super) fn take(&mut self) -> Token<'a> {
-        self.note = None;
+        self.comment = None;
         self.skip_blanks();
         self.offset = self.length - self.rest.len();
         let (next, length) = first_token(self.rest);
@@ -118,8 +124,8 @@ impl<'a> Lexer<'a> {
                 self.rest = self.rest.split_once('\n').map_or("", |(_, rest)| rest);
             } else if let Some(opened) = self.rest.strip_prefix("/*") {
                 let Some((comment, rest)) = opened.split_once("*/") else { return };
-                self.facts.extend(comment.strip_prefix("@@ ").map(String::from));
-                self.note = comment.strip_prefix("@ ");
+                self.descriptions.extend(comment.strip_prefix("@@ ").map(String::from));
+                self.comment = comment.strip_prefix("@ ");
                 self.rest = rest;
             } else {
                 return;
