@@ -11,24 +11,27 @@ mod platform {
     use std::cell::Cell;
     use std::ffi::c_void;
     use std::ptr;
-    use std::sync::atomic::AtomicBool;
+    use std::sync::atomic::AtomicUsize;
     use std::sync::atomic::Ordering::Relaxed;
+
+    use aftertrace_core::sys::disposition;
 
     /// The program's own handlers may come to run on it, so it is generous. It takes no memory until it is used.
     const STACK_BYTES: usize = 256 << 10;
     /// As large as any page.
     const GUARD_BYTES: usize = 64 << 10;
 
-    static IS_ENABLED: AtomicBool = AtomicBool::new(false);
+    /// The address of the recorder's handler of SIGSEGV, or 0.
+    static HANDLER: AtomicUsize = AtomicUsize::new(0);
 
     thread_local! {
         /// The mapping that this thread was given, or null.
         static MAPPING: Cell<*mut c_void> = const { Cell::new(ptr::null_mut()) };
     }
 
-    /// Makes [`provide`] work. It is called before any thread records.
-    pub(in crate::sys) fn enable() {
-        IS_ENABLED.store(true, Relaxed);
+    /// Makes [`provide`] work while `handler` is the one for SIGSEGV. It is called before any thread records.
+    pub(in crate::sys) fn enable(handler: usize) {
+        HANDLER.store(handler, Relaxed);
     }
 
     /// The calling thread's alternate stack. If the system does not tell, it has no flags and no size.
@@ -41,7 +44,9 @@ mod platform {
 
     /// Gives the calling thread an alternate stack, unless it has one or memory is short.
     pub(crate) fn provide() {
-        if !IS_ENABLED.load(Relaxed) || !MAPPING.get().is_null() || current().ss_flags & libc::SS_DISABLE == 0 {
+        let handler = HANDLER.load(Relaxed);
+        let is_missing = || MAPPING.get().is_null() && current().ss_flags & libc::SS_DISABLE != 0;
+        if handler == 0 || !is_missing() || disposition::handler(libc::SIGSEGV) != handler {
             return;
         }
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;

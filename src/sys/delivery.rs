@@ -47,16 +47,20 @@ impl Delivery {
 
     /// Whether an instruction of this thread raised the signal, rather than `kill` or `raise`.
     pub(super) fn is_from_kernel(&self) -> bool {
-        self.info().is_some_and(|info| info.si_code > 0)
+        self.code() > Some(0)
+    }
+
+    pub(super) fn code(&self) -> Option<c_int> {
+        self.info().map(|info| info.si_code)
     }
 
     /// Whether the stack has room for the program's handler, and for another signal on top of that.
     pub(super) fn has_room_for_another(&self) -> bool {
-        const HANDLER_BYTES: usize = 8 << 10;
+        /// Several times what handlers that print a report take, and what a signal's frame takes on any processor.
+        const AMPLE_BYTES: usize = 48 << 10;
         let stack = alternate_stack::current();
-        let left = (&raw const stack).addr().wrapping_sub(stack.ss_sp.addr());
-        // What is used so far is mostly the kernel's frame, whose size depends on the processor.
-        stack.ss_flags & libc::SS_ONSTACK == 0 || left > 2 * stack.ss_size.saturating_sub(left) + HANDLER_BYTES
+        stack.ss_flags & libc::SS_ONSTACK == 0
+            || (&raw const stack).addr().wrapping_sub(stack.ss_sp.addr()) > AMPLE_BYTES
     }
 
     /// Has the instruction that raised the signal run again when the handler returns. A fault does that by itself, but
@@ -68,7 +72,7 @@ impl Delivery {
         let (address, [breakpoint, system_call]) = (&mut context.uc_mcontext.gregs[libc::REG_RIP as usize], [1, 2]);
         #[cfg(target_arch = "aarch64")]
         let (address, [breakpoint, system_call]) = (&mut context.uc_mcontext.pc, [0, 4]);
-        match (self.signal, self.info().map(|info| info.si_code)) {
+        match (self.signal, self.code()) {
             (SIGTRAP, Some(libc::SI_KERNEL)) => *address -= breakpoint,
             (SIGSYS, _) => *address -= system_call,
             _ => {}

@@ -42,8 +42,10 @@ struct Hook {
 
 /// What to do about a crash. All of it runs in a signal handler.
 pub(crate) trait OnCrash {
-    /// Puts right a fault at `address` if it is the recorder's own, and says whether it did.
-    fn repair(address: usize) -> bool;
+    /// Repairs an access of memory that is not mapped, if the recorder made it, and says whether it did.
+    fn repair_unmapped(address: usize) -> bool;
+    /// The same, for an access beyond the end of a mapped file.
+    fn repair_truncated(address: usize) -> bool;
     /// The program's own handler is about to run, and may end the process without returning.
     fn enter_handler(crash: Crash);
     /// The program's handler has dealt with `signal`, and the program goes on.
@@ -54,7 +56,6 @@ pub(crate) trait OnCrash {
 
 /// Puts a handler in front of those that are there. Further calls do nothing.
 pub(crate) fn watch<H: OnCrash>() {
-    alternate_stack::enable();
     for (signal, hook) in SIGNALS.into_iter().zip(&HOOKS) {
         let earlier = disposition::get(signal);
         // A program that `exec` starts inherits an ignored signal, but not a handled one.
@@ -64,6 +65,10 @@ pub(crate) fn watch<H: OnCrash>() {
         if !is_ignored && !is_routine && hook.earlier.set(earlier).is_ok() {
             install::<H>(signal, &earlier);
         }
+    }
+    // With an alternate stack, a handler of the program's would run for an overflow that kills the thread without one.
+    if earlier(SIGSEGV).is_some_and(|action| action.sa_sigaction == SIG_DFL || is_rusts(action)) {
+        alternate_stack::enable(address_of_handler::<H>());
     }
 }
 
@@ -122,7 +127,12 @@ fn handle<H: OnCrash>(delivery: &Delivery) {
         disposition::die_of(SAVERS_SIGNAL.load(SeqCst));
     }
     let crash = delivery.crash();
-    if [SIGSEGV, SIGBUS].contains(&signal) && crash.address.is_some_and(|address| H::repair(address as usize)) {
+    let is_repaired = |address: u64| match (signal, delivery.code()) {
+        (SIGSEGV, _) => H::repair_unmapped(address as usize),
+        (SIGBUS, Some(libc::BUS_ADRERR)) => H::repair_truncated(address as usize),
+        _ => false,
+    };
+    if crash.address.is_some_and(is_repaired) {
         return;
     }
     yield_to_crash();
@@ -143,9 +153,9 @@ fn handle<H: OnCrash>(delivery: &Delivery) {
 fn take_default_action<H: OnCrash>(delivery: &Delivery, crash: Crash) {
     // The first process of a pid namespace is immune to signals that are sent to it, even by itself.
     let is_immune = std::process::id() == 1;
-    // A later handler that passes on a signal which is no fault does not expect to die of it.
-    let is_first = crash.address.is_some() || disposition::handler(crash.signal) == address_of_handler::<H>();
-    if is_first && (!is_immune || delivery.is_from_kernel()) {
+    // A later handler that passes on a signal which was only sent does not expect to die of it.
+    let is_fatal = delivery.is_from_kernel() || disposition::handler(crash.signal) == address_of_handler::<H>();
+    if is_fatal && (!is_immune || delivery.is_from_kernel()) {
         save::<H>(crash);
         disposition::reset(crash.signal);
         if is_immune { delivery.rewind() } else { delivery.repeat() }

@@ -65,22 +65,30 @@ fn a_writer_thread_that_has_ended_keeps_nobody_waiting() {
 
 #[test]
 fn a_thread_that_waits_for_a_chunk_is_woken_when_one_is_saved() {
-    check(|| {
-        let (backpressure, work) = (leak(Backpressure::default()), leak(Notify::default()));
-        let is_saved = leak(AtomicBool::new(false));
-        let writer = thread::spawn(move || {
-            is_saved.store(true, Relaxed);
-            backpressure.note_saved();
-            backpressure.wake_waiters();
-        });
-        loop {
-            let seen = backpressure.observe();
-            if is_saved.load(Relaxed) {
-                break;
-            }
-            assert_eq!(seen.saved, 0, "a chunk that was counted as saved cannot be claimed");
-            backpressure.wait(seen, work);
-        }
-        writer.join().unwrap();
+    check(|| wait_for_a_chunk(false));
+    check(|| wait_for_a_chunk(true));
+}
+
+fn wait_for_a_chunk(is_awake: bool) {
+    let (backpressure, work) = (leak(Backpressure::default()), leak(Notify::default()));
+    let is_saved = leak(AtomicBool::new(false));
+    let writer = thread::spawn(move || {
+        work.wait(0, Duration::MAX);
+        is_saved.store(true, Relaxed);
+        backpressure.note_saved();
+        backpressure.wake_waiters();
     });
+    // Another thread may have woken the writer thread already.
+    if is_awake {
+        work.notify_all();
+    }
+    loop {
+        let seen = backpressure.observe();
+        if is_saved.load(Relaxed) {
+            break;
+        }
+        assert_eq!(seen.saved, 0, "a chunk that was counted as saved cannot be claimed");
+        backpressure.wait(seen, work);
+    }
+    writer.join().unwrap();
 }

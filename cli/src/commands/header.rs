@@ -18,8 +18,9 @@ pub fn write_header(summary: &Summary, out: &mut Printer<'_>) -> io::Result<()> 
         line += &format!(" over {} ({}s to {}s)", DurationText(to.since(from)), Timestamp(from), Timestamp(to));
     }
     line += &format!("{}; lost: {}", if *is_cut { ", cut" } else { "" }, tally.lost().text());
-    if catalog.damage_count() > 0 {
-        line += &format!("; the file is damaged in {}", plural(catalog.damage_count(), "place"));
+    if let Some(first) = catalog.damage().first() {
+        let (places, problem) = (plural(catalog.damage_count(), "place"), Printable(&first.problem));
+        line += &format!("; the file is damaged in {places} ({problem})");
     }
     out.paragraph(0, &line)?;
     summary.why_empty().map_or(Ok(()), |reason| out.paragraph(0, &format!("The trace is empty, because {reason}.")))

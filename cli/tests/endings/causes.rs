@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
@@ -11,7 +11,7 @@ use aftertrace::trace::Cause;
 use aftertrace::traced;
 use libc::{SIGABRT, SIGKILL, SIGSEGV, SIGSYS, SIGTRAP, siginfo_t};
 
-use crate::handlers::handle;
+use crate::handlers::{Handler, handle};
 use crate::subjects::{Named, Running, Sandbox, named, say_ready};
 use crate::support::*;
 
@@ -20,6 +20,8 @@ pub const SUBJECTS: &[Named] = named![
     overflows_on_a_foreign_thread,
     starts_many_foreign_threads,
     traps,
+    jumps_into_the_live_file,
+    has_a_slow_panic_hook,
     jumps_out_of_an_overflow,
     faults_on_two_threads,
     has_no_background_thread,
@@ -31,6 +33,8 @@ pub const TESTS: &[Named] = named![
     an_overflow_on_a_thread_that_c_started_is_saved,
     alternate_stacks_end_with_their_threads,
     a_breakpoint_and_a_forbidden_system_call_are_crashes,
+    a_wild_jump_into_the_live_file_is_a_crash,
+    a_slow_panic_hook_does_not_make_a_fatal_panic_a_caught_one,
     an_abort_after_a_jump_out_of_a_handler_is_saved,
     a_repaired_fault_does_not_erase_another_threads_cause,
     without_the_maintenance_thread_nothing_freezes_or_stalls,
@@ -130,7 +134,15 @@ fn filter_system_calls(numbers: &[libc::c_long], verdict: u32) {
 }
 
 fn traps() {
+    static EARLIER: AtomicUsize = AtomicUsize::new(0);
+    extern "C" fn pass_on(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+        // SAFETY: it is the recorder's handler, which has this type.
+        unsafe { mem::transmute::<usize, Handler>(EARLIER.load(SeqCst))(signal, info, context) };
+    }
     aftertrace::init();
+    if let Ok(signal) = variable("PASS_ON").parse() {
+        EARLIER.store(handle(signal, pass_on), SeqCst);
+    }
     count(0..3);
     if variable("THEN") == "breakpoint" {
         #[cfg(target_arch = "x86_64")]
@@ -147,13 +159,43 @@ fn traps() {
 const TRAPS: [(&str, c_int); 2] = [("breakpoint", SIGTRAP), ("system call", SIGSYS)];
 
 fn a_breakpoint_and_a_forbidden_system_call_are_crashes() {
-    for (then, signal) in TRAPS {
-        let sandbox = Sandbox::new();
-        assert_eq!(status(&sandbox.run("traps", &[("THEN", then)])), -signal);
+    for ((then, signal), is_passed_on) in TRAPS.into_iter().flat_map(|trap| [(trap, false), (trap, true)]) {
+        let (sandbox, pass_on) = (Sandbox::new(), if is_passed_on { signal.to_string() } else { String::new() });
+        assert_eq!(status(&sandbox.run("traps", &[("THEN", then), ("PASS_ON", &pass_on)])), -signal);
         let trace = sandbox.only_trace("dumps");
         assert_eq!(trace.catalog.ending.cause, Cause::Signal { signal, address: None });
         assert!(has_numbers(&trace, 0..3) && kinds(&sandbox) == ["crash"]);
     }
+}
+
+fn jumps_into_the_live_file() {
+    aftertrace::init();
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let start = maps.lines().find(|line| line.contains("/live/")).and_then(|line| line.split('-').next()).unwrap();
+    // SAFETY: the memory cannot be executed, so the call traps. The alarm ends a hang.
+    unsafe {
+        libc::alarm(30);
+        mem::transmute::<usize, extern "C" fn()>(usize::from_str_radix(start, 16).unwrap())();
+    }
+}
+
+fn a_wild_jump_into_the_live_file_is_a_crash() {
+    let sandbox = Sandbox::new();
+    assert_eq!(
+        (status(&sandbox.run("jumps_into_the_live_file", &[])), kinds(&sandbox)),
+        (-SIGSEGV, vec!["crash".into()])
+    );
+}
+
+fn has_a_slow_panic_hook() {
+    std::panic::set_hook(Box::new(|_| std::thread::sleep(Duration::from_millis(1500))));
+    aftertrace::init();
+    panic!();
+}
+
+fn a_slow_panic_hook_does_not_make_a_fatal_panic_a_caught_one() {
+    let lines = said(&Sandbox::new().run("has_a_slow_panic_hook", &[]));
+    assert!(lines.len() == 1 && lines[0].ends_with("-panic.aftertrace"), "{lines:?}");
 }
 
 /// As an interpreter does that turns an overflow into an error: its handler never returns.

@@ -4,6 +4,7 @@
 
 use std::path::PathBuf;
 use std::sync::PoisonError;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -25,6 +26,8 @@ use crate::sys::thread;
 
 /// A panic that the process outlives for this long counts as caught.
 const CAUGHT_AFTER: Duration = Duration::from_secs(1);
+/// The most time in a panic hook that does not count towards that.
+const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an exit waits for a dump that is being written.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// What a failed dump means for the user.
@@ -34,6 +37,8 @@ pub(crate) struct DumpQueue {
     writer: &'static DumpWriter,
     /// Panicking threads take this lock, also in a forked child, so it is the standard library's and is held briefly.
     inbox: std::sync::Mutex<PanicInbox>,
+    /// How many threads are in the program's panic hook, which can take seconds to print a backtrace.
+    running_hooks: AtomicU32,
     /// This lock is held while a dump is written.
     worker: Mutex<Worker>,
     /// A forked child must never park on `worker`: another of the parent's threads may have held the lock of
@@ -65,6 +70,8 @@ struct UndecidedPanic {
     serial: u64,
     draft: Result<Draft, Error>,
     written: Instant,
+    /// From when the process counts as outliving the panic.
+    counts_from: Instant,
 }
 
 impl DumpQueue {
@@ -78,7 +85,8 @@ impl DumpQueue {
             undecided: None,
             caught: None,
         };
-        DumpQueue { writer, inbox: std::sync::Mutex::default(), worker: Mutex::new(worker), may_park: !is_forked_child }
+        let (inbox, running_hooks) = Default::default();
+        DumpQueue { writer, inbox, running_hooks, worker: Mutex::new(worker), may_park: !is_forked_child }
     }
 
     /// Asks for the dump of a panic that may yet be caught. Unless the queue `is_polled`, that dump waits for the exit.
@@ -97,13 +105,25 @@ impl DumpQueue {
         recording.shared.allocator.background_work.notify_all();
     }
 
+    /// Runs the program's panic hook. The time that it takes is no sign that the panic was caught.
+    pub(crate) fn during_panic_hook(&self, hook: impl FnOnce()) {
+        self.running_hooks.fetch_add(1, Relaxed);
+        hook();
+        self.running_hooks.fetch_sub(1, Relaxed);
+    }
+
     /// Writes the dumps that are due. Slow calls beyond the rate limit are collected only on a heartbeat, so that a
     /// storm of them does not keep waking the maintenance thread.
     pub(crate) fn poll(&self, is_heartbeat: bool) {
         let Some(mut worker) = self.worker.try_lock().filter(|worker| !worker.is_closed) else { return };
         let shared = self.writer.recording.shared;
         self.draft_waiting_panic(&mut worker, None);
-        if worker.undecided.as_ref().is_some_and(|panic| panic.written.elapsed() > CAUGHT_AFTER) {
+        // The wait is bounded, because in a storm of panics some thread is always in the hook.
+        let is_in_hook = self.running_hooks.load(Relaxed) > 0;
+        if let Some(panic) = worker.undecided.as_mut().filter(|it| is_in_hook && it.written.elapsed() < HOOK_TIMEOUT) {
+            panic.counts_from = Instant::now();
+        }
+        if worker.undecided.as_ref().is_some_and(|panic| panic.counts_from.elapsed() > CAUGHT_AFTER) {
             worker.publish_caught_panic();
         }
         if is_heartbeat || worker.trigger_limit.has_token(Instant::now()) {
@@ -140,7 +160,8 @@ impl DumpQueue {
         if Some(panic.serial) != except {
             worker.publish_caught_panic();
             let draft = self.writer.draft(&panic.ending(), Some(PANIC_DRAFT));
-            worker.undecided = Some(UndecidedPanic { serial: panic.serial, draft, written: Instant::now() });
+            let written = Instant::now();
+            worker.undecided = Some(UndecidedPanic { serial: panic.serial, draft, written, counts_from: written });
         }
         if is_frozen {
             self.writer.recording.shared.allocator.thaw();

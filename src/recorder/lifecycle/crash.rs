@@ -35,8 +35,12 @@ pub(super) fn check_for_jump(recorder: &Recorder) {
 struct Hooks;
 
 impl OnCrash for Hooks {
-    fn repair(address: usize) -> bool {
-        fork::repair_fault(address) || truncation::repair_fault(address)
+    fn repair_unmapped(address: usize) -> bool {
+        fork::repair_fault(address)
+    }
+
+    fn repair_truncated(address: usize) -> bool {
+        truncation::repair_fault(address)
     }
 
     fn enter_handler(crash: Crash) {
@@ -73,7 +77,7 @@ impl OnCrash for Hooks {
 
 /// Gives `take` the ending for `crash`. For an abort during a panic, that is the panic.
 fn with_ending<R>(recorder: &Recorder, crash: Crash, take: impl FnOnce(&EndingBlock<&str>) -> R) -> R {
-    let mut buffer = [0; 80];
+    let mut buffer = [0; 128];
     let mut ending: EndingBlock<&str> = recorder.recording.ending_here(cause(crash));
     if crash.is_abort() && recorder.is_thread_panicking(&ending) {
         return recorder.panics.with_last(ending.thread, |panic| {
@@ -83,7 +87,7 @@ fn with_ending<R>(recorder: &Recorder, crash: Crash, take: impl FnOnce(&EndingBl
     }
     if ending.thread.is_none() {
         let tid = thread::tid();
-        let note = format_args!("The thread has tid {tid}, and had recorded nothing.");
+        let note = format_args!("The thread has tid {tid}, and had either recorded nothing or begun to exit.");
         ending.message = str::from_utf8(format_into(&mut buffer, note)).unwrap_or("");
     }
     take(&ending)

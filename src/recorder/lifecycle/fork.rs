@@ -1,7 +1,7 @@
 //! Keeping a forked child away from its parent's recording.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use super::calibration;
 use super::global::{self, LIFECYCLE};
@@ -11,6 +11,7 @@ use crate::sys::process;
 
 /// An id above those of all sites that this process has inherited.
 static FIRST_SITE: AtomicU32 = AtomicU32::new(1);
+static IS_CHILD: AtomicBool = AtomicBool::new(false);
 
 /// Installs the fork handlers. A child inherits them.
 pub(super) fn install() {
@@ -22,9 +23,15 @@ pub(super) fn first_site() -> u32 {
     FIRST_SITE.load(Relaxed)
 }
 
+/// Whether `fork` has made this process since the fork handlers were installed.
+pub(super) fn is_child() -> bool {
+    IS_CHILD.load(Relaxed)
+}
+
 /// Leaves a forked child as if it had never started to record.
 extern "C" fn after_fork_in_child() {
     let _may_not_have_started = LIFECYCLE.apply(Event::Fork);
+    IS_CHILD.store(true, Relaxed);
     calibration::after_fork_in_child();
     #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
     crate::sys::signals::forget_crash();

@@ -46,7 +46,7 @@ fn on_panic(info: &PanicHookInfo<'_>, earlier: &dyn Fn(&PanicHookInfo<'_>)) {
     };
     if cfg!(panic = "unwind") {
         recorder.dump_queue.post_panic(panic, recorder.has_maintenance_thread.load(Relaxed));
-        return earlier(info);
+        return recorder.dump_queue.during_panic_hook(|| earlier(info));
     }
     // The earlier hook may take long to print a backtrace, and other threads would lap their rings meanwhile.
     recorder.recording.shared.allocator.freeze();

@@ -11,7 +11,7 @@ use aftertrace_core::wire::live::{LiveLayout, at};
 
 use super::ending::StoredEnding;
 use super::global::{self, LIFECYCLE, Recorder};
-use super::state::{Event, State};
+use super::state::Event;
 use super::{crash, exit, fork, maintenance_thread, panic_hook};
 use crate::capture;
 use crate::capture::shared::{self, Shared};
@@ -42,8 +42,8 @@ pub(crate) fn start(mut builder: Builder, tolerate: Tolerate<'_>) -> Result<(), 
         process::stay_loaded();
     }
     let mut control = global::control();
-    let before = LIFECYCLE.apply(Event::Start).map_err(|_| Error::new("recording has already started"))?;
-    let created = create(builder, before == State::ForkedChild, tolerate);
+    LIFECYCLE.apply(Event::Start).map_err(|_| Error::new("recording has already started"))?;
+    let created = create(builder, tolerate);
     if let Ok(recorder) = created {
         install(recorder);
     }
@@ -55,7 +55,7 @@ pub(crate) fn start(mut builder: Builder, tolerate: Tolerate<'_>) -> Result<(), 
 }
 
 /// Creates the outputs, the live file and the background threads.
-fn create(builder: Builder, is_forked_child: bool, tolerate: Tolerate<'_>) -> Result<&'static Recorder, Error> {
+fn create(builder: Builder, tolerate: Tolerate<'_>) -> Result<&'static Recorder, Error> {
     let Builder { settings, sinks, problems } = builder;
     problems.into_iter().try_for_each(&mut *tolerate)?;
     clock::choose(settings.clock == Clock::Auto);
@@ -81,7 +81,7 @@ fn create(builder: Builder, is_forked_child: bool, tolerate: Tolerate<'_>) -> Re
     let recorder = leak(Recorder {
         recording,
         dump_writer,
-        dump_queue: DumpQueue::new(dump_writer, is_forked_child),
+        dump_queue: DumpQueue::new(dump_writer, fork::is_child()),
         panics: RecentPanics::default(),
         ending: StoredEnding::new(shared.live),
         has_maintenance_thread: AtomicBool::new(false),

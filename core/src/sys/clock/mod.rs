@@ -24,6 +24,8 @@ const MIGRATION_TICKS: u64 = if cfg!(target_arch = "x86_64") { 4096 } else { 256
 
 /// Decides which clock to use: the counter if that `is_allowed` and can be trusted.
 pub fn choose(is_allowed: bool) {
+    // A forked child may choose differently from its parent, whose rate then means nothing.
+    STEADY.stop();
     USES_COUNTER.store(is_allowed && counter::is_trusted(), Relaxed);
 }
 

@@ -5,7 +5,7 @@
 //! So readers see one clock that is nearly a straight line.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::rate::TickRate;
 
@@ -15,7 +15,7 @@ const CHECK_AFTER_NS: u64 = 250_000_000;
 /// slew the monotonic clock by a twelfth.
 const JUMP_NS: u64 = 10_000_000;
 
-/// Any thread or signal handler may use it. Each word makes sense alone, so no ordering is needed between them.
+/// Any thread or signal handler may use it. It takes no lock.
 pub(super) struct Steady {
     offset: AtomicU64,
     /// The [`TickRate`], or 0 while nothing is checked.
@@ -46,6 +46,11 @@ impl Steady {
         self.rate.store(rate.0, Relaxed);
     }
 
+    pub(super) fn stop(&self) {
+        self.rate.store(0, Relaxed);
+        self.check_after.store(u64::MAX, Relaxed);
+    }
+
     #[inline(always)]
     pub(super) fn offset(&self) -> u64 {
         self.offset.load(Relaxed)
@@ -68,8 +73,9 @@ impl Steady {
             if rate.0 == 0 {
                 return (ticks, monotonic_ns);
             }
+            // Acquire: pairs with the release in `accept`, so that the skew is no older than this time.
+            let elapsed_ns = monotonic_ns.abs_diff(self.last_monotonic_ns.load(Acquire));
             let jump = ticks.wrapping_sub(rate.ticks(monotonic_ns)).wrapping_sub(self.skew.load(Relaxed));
-            let elapsed_ns = monotonic_ns.abs_diff(self.last_monotonic_ns.load(Relaxed));
             if (jump as i64).unsigned_abs() <= rate.ticks(JUMP_NS + elapsed_ns / 8) {
                 self.accept(rate, ticks, monotonic_ns);
                 return (ticks, monotonic_ns);
@@ -84,7 +90,8 @@ impl Steady {
     fn accept(&self, rate: TickRate, ticks: u64, monotonic_ns: u64) {
         self.skew.store(ticks.wrapping_sub(rate.ticks(monotonic_ns)), Relaxed);
         self.last_ticks.store(ticks, Relaxed);
-        self.last_monotonic_ns.store(monotonic_ns, Relaxed);
+        // Release: pairs with the acquire in `check`.
+        self.last_monotonic_ns.store(monotonic_ns, Release);
     }
 }
 
