@@ -4,10 +4,8 @@
 //! `time`, and `convert` and `account` need `llvm-xray`, which takes 8 GB for the latter.
 
 #[allow(dead_code, reason = "only its way of reporting is used")]
-#[path = "../../../benches/speed/measure.rs"]
 mod measure;
 mod walk;
-#[path = "../../../benches/speed/formats/workload.rs"]
 mod workload;
 
 use std::fs;

@@ -27,7 +27,7 @@ fn differences(path: &str, old: &Value, new: Option<&Value>) -> Vec<String> {
 fn reports_of_version_1_recordings_keep_their_values() {
     let (package, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), Folder::new());
     for recording in ["crash.aftertrace", "stream.aftertrace", "killed.live"] {
-        fs::copy(package.join("../tests/fixtures/v1").join(recording), folder.path(recording)).unwrap();
+        fs::copy(package.join("tests/fixtures/recordings-v1").join(recording), folder.path(recording)).unwrap();
         for report in ["why", "show", "stats", "stats --tree", "stats --by-thread", "slow"] {
             let frozen = format!("tests/fixtures/v1/{recording}.{}.jsonl", report.replace(" --", "-"));
             let frozen = fs::read_to_string(package.join(frozen)).unwrap();

@@ -11,6 +11,6 @@ mod run;
 mod show;
 mod slow;
 mod stats;
-#[path = "../../../tests/support/traces.rs"]
+#[path = "../support/traces.rs"]
 mod traces;
 mod why;

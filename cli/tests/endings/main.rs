@@ -19,11 +19,11 @@ mod handlers;
 mod harmless;
 #[cfg(target_os = "linux")]
 mod shortages;
-#[path = "../../../tests/support/subjects.rs"]
+#[path = "../support/subjects.rs"]
 mod subjects;
 #[cfg(target_os = "linux")]
 mod support;
-#[path = "../../../tests/support/traces.rs"]
+#[path = "../support/traces.rs"]
 mod traces;
 #[cfg(target_os = "linux")]
 mod triggers;

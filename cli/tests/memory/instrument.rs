@@ -47,9 +47,15 @@ fn create_workspace() -> PathBuf {
     put(&root.join("app/examples/bare.rs"), b"fn main() { aftertrace::init() }");
     // Optimising the recorder would take longer than it saves.
     let top = "[workspace]\nmembers = ['app', 'plain', 'shout', 'semver']\nresolver = '3'\n\
-               [profile.release.package.aftertrace]\nopt-level = 0\n";
+               [profile.release.package.'*']\nopt-level = 0\n";
     put(&root.join("Cargo.toml"), top.as_bytes());
-    put(&root.join(".cargo/config.toml"), b"[build]\nrustflags = ['--cfg=from_the_user', '--cap-lints=allow']\n");
+    // A target's flags take the place of those under `build`, so they would displace any that the command put there.
+    let config = format!(
+        "[build]\nrustflags = ['--cfg=from_the_user', '--cap-lints=allow']\n\
+         [target.{}-unknown-linux-gnu]\nrustdocflags = ['--cfg=from_the_user']\n",
+        std::env::consts::ARCH
+    );
+    put(&root.join(".cargo/config.toml"), config.as_bytes());
     let plain = "plain.path = '../plain'";
     let app = format!(
         "[features]\ndefault = ['aftertrace/hooks']\n[build-dependencies]\n{plain}\n[dependencies]\n{plain}\n\
@@ -253,6 +259,18 @@ fn a_member_without_the_recorder_passes_its_tests_with_either_kind_of_hook() {
         assert_eq!(String::from_utf8_lossy(&output.stdout).matches("1 passed").count(), 2);
         assert!(String::from_utf8_lossy(&output.stderr).contains("aftertrace::init()"));
     }
+}
+
+#[test]
+#[ignore = "needs crates.io"]
+fn a_compiler_cache_can_tell_that_cargo_started_it() {
+    use std::os::unix::fs::PermissionsExt;
+
+    // It refuses a wrapper of the compiler as sccache does.
+    let cache = WORKSPACE.join("cache");
+    put(&cache, b"#!/bin/sh\ncase $1 in *aftertrace*) [ -n \"$CARGO\" ] || exit 2;; esac\nexec \"$@\"\n");
+    fs::set_permissions(&cache, fs::Permissions::from_mode(0o755)).unwrap();
+    succeeded(instrumented(&Folder::new(), "calls", "build -p plain").env_remove("CARGO").env("RUSTC_WRAPPER", cache));
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod instrument;
 #[allow(dead_code, reason = "these tests use a part")]
 mod run;
 mod sharing;
-#[path = "../../../tests/support/traces.rs"]
+#[path = "../support/traces.rs"]
 mod traces;
 
 use aftertrace::trace::{Access, Field, Kind, Origin, Region, Site, SiteId, SiteKind, Start, ThreadId};

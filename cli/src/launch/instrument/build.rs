@@ -1,6 +1,6 @@
 //! Setting a command's environment, so that any Cargo build that it starts adds the hooks.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
@@ -8,8 +8,8 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::hook_set::{HookKind, HookSet, INNER_WRAPPER};
-use super::toolchain;
+use super::hook_set::{HookKind, HookSet};
+use super::wrapped_tool::{RUSTC, RUSTDOC, RUSTDOC_WRAPPER};
 use crate::failure::Failure;
 use crate::print::path_text;
 
@@ -20,17 +20,27 @@ pub fn instrument(command: &mut Command, what: &[HookKind]) -> Result<PathBuf> {
     let wanted = HookSet { calls: what.contains(&HookKind::Calls), memory: what.contains(&HookKind::Memory) };
     let (root, target) = workspace(command)?;
     let folder = target.join("aftertrace").join(wanted.name());
-    let wrapper = folder.join(wanted.wrapper_name());
-    link_wrapper(&folder, &wrapper).with_context(|| format!("cannot create {}", path_text(&wrapper)))?;
-    // Inside another `run --instrument` the variable names our own wrapper, and the user's is already in
-    // `INNER_WRAPPER`.
-    let is_ours = |path: &OsString| Path::new(path).file_name().and_then(OsStr::to_str).and_then(HookSet::of_wrapper);
-    if let Some(inner) = env::var_os("RUSTC_WORKSPACE_WRAPPER").filter(|inner| is_ours(inner).is_none()) {
-        command.env(INNER_WRAPPER, inner);
+    for (tool, name) in [(RUSTC, wanted.wrapper_name()), (RUSTDOC, RUSTDOC_WRAPPER.to_owned())] {
+        let wrapper = folder.join(name);
+        link_wrapper(&folder, &wrapper).with_context(|| format!("cannot create {}", path_text(&wrapper)))?;
+        // Inside another `run --instrument` the variable names our own wrapper, and the user's has been handed on.
+        if let Some(inner) = env::var_os(tool.variable).filter(|inner| !is_wrapper(Path::new(inner))) {
+            command.env(tool.inner_variable, inner);
+        }
+        command.env(tool.variable, wrapper);
     }
-    command.env("RUSTC_WORKSPACE_WRAPPER", wrapper).env("CARGO_TARGET_DIR", &folder);
-    add_rustdoc_flag(command, toolchain::fallback_flag(&folder, None));
+    command.env("CARGO_TARGET_DIR", &folder);
+    // sccache takes an unknown program for a wrapper of the compiler only if this is set, and Cargo does not set it
+    // when it asks for the compiler's version. Cargo replaces the value with its own path wherever it matters.
+    if env::var_os("CARGO").is_none() {
+        command.env("CARGO", "cargo");
+    }
     Ok(root)
+}
+
+fn is_wrapper(path: &Path) -> bool {
+    let name = path.file_name().and_then(OsStr::to_str);
+    name.is_some_and(|name| name == RUSTDOC_WRAPPER || HookSet::of_wrapper(name).is_some())
 }
 
 /// Asks Cargo for the workspace's root and its ordinary target folder.
@@ -63,22 +73,4 @@ fn link_wrapper(folder: &Path, wrapper: &Path) -> io::Result<()> {
     #[cfg(not(unix))]
     fs::copy(program, &link)?;
     fs::rename(link, wrapper)
-}
-
-/// Passes `flag` to rustdoc, because documentation tests link instrumented libraries but are not compiled through the
-/// wrapper. Cargo takes rustdoc's flags from the first of three variables that is set, so the flag is added to that
-/// one. Cargo merges the third with its own settings.
-fn add_rustdoc_flag(command: &mut Command, flag: OsString) {
-    const ENCODED: &str = "CARGO_ENCODED_RUSTDOCFLAGS";
-    let words = |name| env::var(name).ok().map(|flags| flags.split_whitespace().collect::<Vec<_>>().join("\x1f"));
-    let has_space = flag.as_encoded_bytes().iter().any(u8::is_ascii_whitespace);
-    let (name, separator, known) = match env::var(ENCODED).ok().or_else(|| words("RUSTDOCFLAGS")) {
-        Some(known) => (ENCODED, "\x1f", Some(known)),
-        None if has_space => (ENCODED, "\x1f", words("CARGO_BUILD_RUSTDOCFLAGS")),
-        None => ("CARGO_BUILD_RUSTDOCFLAGS", " ", env::var("CARGO_BUILD_RUSTDOCFLAGS").ok()),
-    };
-    let mut flags =
-        OsString::from(known.filter(|known| !known.is_empty()).map(|known| known + separator).unwrap_or_default());
-    flags.push(flag);
-    command.env(name, flags);
 }

@@ -1,8 +1,5 @@
 //! Which hooks the compiler adds, and how `run` tells its compiler wrapper.
 
-/// The variable that hands the user's own `RUSTC_WORKSPACE_WRAPPER` on to ours.
-pub const INNER_WRAPPER: &str = "AFTERTRACE_INNER_WRAPPER";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum HookKind {
     /// Entries and exits of functions

@@ -6,6 +6,7 @@ mod naming;
 mod session;
 mod symbols;
 mod toolchain;
+mod wrapped_tool;
 mod wrapper;
 
 pub use hook_set::HookKind;

@@ -51,18 +51,15 @@ fn fallback_path(folder: &Path, target: Option<&str>) -> PathBuf {
 }
 
 impl Toolchain {
-    /// Builds the empty hooks for `target` if they are missing, and for the host too, since documentation tests link
-    /// those.
+    /// Builds the empty hooks for `target` if they are missing.
     pub fn fallback_flag(&self, target: Option<&str>) -> Result<OsString> {
-        for target in [None, target] {
-            let path = fallback_path(&self.folder, target);
-            if !path.exists() {
-                let flags = ["-Copt-level=2", "-Ccodegen-units=1", "-Cpanic=abort", "-Cembed-bitcode=no"];
-                let flags = flags.into_iter().chain(target.into_iter().flat_map(|target| ["--target", target]));
-                let source = format!("{EMPTY_SINK}\nmod abi {{\n{HOOKS_SOURCE}}}\n");
-                self.compile(&source, flags, |built| Ok(fs::rename(built, &path)?))
-                    .context("cannot build the hooks; --instrument needs Rust 1.90 or later, for x86-64 or AArch64")?;
-            }
+        let path = fallback_path(&self.folder, target);
+        if !path.exists() {
+            let flags = ["-Copt-level=2", "-Ccodegen-units=1", "-Cpanic=abort", "-Cembed-bitcode=no"];
+            let flags = flags.into_iter().chain(target.into_iter().flat_map(|target| ["--target", target]));
+            let source = format!("{EMPTY_SINK}\nmod abi {{\n{HOOKS_SOURCE}}}\n");
+            self.compile(&source, flags, |built| Ok(fs::rename(built, &path)?))
+                .context("cannot build the hooks; --instrument needs Rust 1.90 or later, for x86-64 or AArch64")?;
         }
         Ok(fallback_flag(&self.folder, target))
     }

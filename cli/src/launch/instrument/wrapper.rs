@@ -1,24 +1,30 @@
-//! This program as Cargo's `RUSTC_WORKSPACE_WRAPPER`, which adds the instrumentation to each compilation.
+//! This program as Cargo's `RUSTC_WORKSPACE_WRAPPER`, which adds the instrumentation to each compilation, and as its
+//! `RUSTDOC`.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use aftertrace_core::trace::Printable;
 use anyhow::{Context, Result};
 
-use super::hook_set::{HookSet, INNER_WRAPPER};
-use super::toolchain::Toolchain;
+use super::hook_set::HookSet;
+use super::toolchain::{self, Toolchain};
+use super::wrapped_tool::{RUSTC, RUSTDOC, RUSTDOC_WRAPPER};
 
 /// Runs the compiler and returns its status, if this program was started under a wrapper's name.
 pub fn as_compiler() -> Option<ExitCode> {
     let mut arguments = env::args_os();
     let name = PathBuf::from(arguments.next()?);
-    let wanted = HookSet::of_wrapper(name.file_name()?.to_str()?)?;
-    let toolchain = Toolchain { rustc: arguments.next()?, folder: name.parent()?.to_owned() };
-    Some(compile(wanted, &toolchain, arguments.collect()).unwrap_or_else(|error| {
+    let (file_name, folder) = (name.file_name()?.to_str()?, name.parent()?.to_owned());
+    let status = match HookSet::of_wrapper(file_name) {
+        Some(wanted) => compile(wanted, &Toolchain { rustc: arguments.next()?, folder }, arguments.collect()),
+        None if file_name == RUSTDOC_WRAPPER => document(&folder, arguments.collect()),
+        None => return None,
+    };
+    Some(status.unwrap_or_else(|error| {
         let _may_be_closed = writeln!(io::stderr(), "error: aftertrace: {}", Printable(&format!("{error:#}")));
         ExitCode::FAILURE
     }))
@@ -34,9 +40,21 @@ fn compile(wanted: HookSet, toolchain: &Toolchain, arguments: Vec<OsString>) -> 
             added.extend(wanted.flags().chain(job.flags_for_names()).map(Into::into));
         }
     }
-    let inner = env::var_os(INNER_WRAPPER).filter(|inner| !inner.is_empty());
+    let inner = env::var_os(RUSTC.inner_variable).filter(|inner| !inner.is_empty());
     let mut command = Command::new(inner.as_ref().unwrap_or(&toolchain.rustc));
-    command.args(inner.map(|_| &toolchain.rustc)).args(&arguments).args(added);
+    run(command.args(inner.map(|_| &toolchain.rustc)).args(&arguments).args(added))
+}
+
+/// Documentation tests link instrumented libraries, so they need the empty hooks. Adding the flag here leaves the user's
+/// own flags alone, in whichever of Cargo's many places they are set.
+fn document(folder: &Path, arguments: Vec<OsString>) -> Result<ExitCode> {
+    let rustdoc = env::var_os(RUSTDOC.inner_variable).filter(|inner| !inner.is_empty()).unwrap_or("rustdoc".into());
+    let is_test = arguments.iter().any(|word| word == "--test");
+    let flag = is_test.then(|| toolchain::fallback_flag(folder, RustcArguments(&arguments).value("--target")));
+    run(Command::new(rustdoc).args(&arguments).args(flag))
+}
+
+fn run(command: &mut Command) -> Result<ExitCode> {
     let status = command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
     Ok(ExitCode::from(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1)))
 }

@@ -1,0 +1,1 @@
+../../../benches/speed/measure.rs
