@@ -6,3 +6,5 @@
 mod abi;
 mod modules;
 mod sink;
+
+pub(crate) use sink::catch_up;

@@ -52,7 +52,7 @@ pub(super) fn instrumented() {
 
 /// Enters the calls that were open when recording started, so that `main` is in the trace.
 #[inline(always)]
-fn catch_up() {
+pub(crate) fn catch_up() {
     if CALLS.with(|calls| calls.has_early.load(Relaxed)) && is_recording() {
         enter_early_calls();
     }

@@ -66,7 +66,8 @@ fn calls_have_addresses_in_a_module() {
     };
     let lines: Vec<_> = trace.records.iter().map(|record| record.kind).filter_map(line).collect();
     let [returned, unwound] = [Outcome::Returned, Outcome::Unwound].map(Outcome::name);
-    assert_eq!(lines, ["enter 0", "enter 1", "1000 false", "1001 true", returned, "enter 1", unwound, returned]);
+    assert_eq!(lines[..3], ["enter 0", "enter 1", returned], "the calls around `init`");
+    assert_eq!(lines[3..], ["enter 2", "1000 false", "1001 true", returned, "enter 2", unwound, returned]);
 }
 
 fn atomics_keep_their_meaning() {

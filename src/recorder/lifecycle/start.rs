@@ -51,6 +51,9 @@ pub(crate) fn start(mut builder: Builder, tolerate: Tolerate<'_>) -> Result<(), 
     let Recording { shared, settings, .. } = created?.recording;
     shared::set(Some(shared));
     control.install_filter(shared, settings.filter.clone());
+    // The program may crash before its next hook, and its dump should show `main` all the same.
+    #[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+    crate::hooks::catch_up();
     Ok(())
 }
 
