@@ -1,22 +1,34 @@
 //! Creating the file that the rings live in, which outlasts the process.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use aftertrace_core::ring::{Live, store_all};
-use aftertrace_core::store::Stem;
-#[cfg(target_os = "linux")]
-use aftertrace_core::store::places;
+use aftertrace_core::store::{Stem, Store};
 use aftertrace_core::sys::memory::Mapping;
-use aftertrace_core::wire::live::{LiveLayout, at};
+use aftertrace_core::wire::live::{LiveLayout, at, flag};
 use aftertrace_core::wire::status::{self, SyncPoint};
 use aftertrace_core::wire::text;
+
+use super::error::warn;
+#[cfg(target_os = "linux")]
+use super::lock_holder::LockHolder;
 
 /// The rings' memory, with its header written.
 pub(super) struct LiveFile {
     pub(super) live: Live<'static>,
     /// `None` if the memory is the process's own, and dies with it.
     pub(super) path: Option<PathBuf>,
+    /// How many bytes of dead processes' live files were in its folder.
+    pub(super) backlog: u64,
+    /// The part of the mapping that holds records.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only a file's pages are freed"))]
+    chunks: &'static [AtomicU64],
+    #[cfg(target_os = "linux")]
+    lock_holder: Option<&'static LockHolder>,
 }
 
 /// The process that records.
@@ -24,67 +36,145 @@ pub(super) struct ProcessInfo {
     pub(super) program: String,
     pub(super) pid: u32,
     pub(super) start: SyncPoint,
+    /// What tells it from other processes with the same pid.
+    hash: u64,
 }
 
 impl ProcessInfo {
     pub(super) fn of_this_process(start: SyncPoint) -> ProcessInfo {
         let path = std::env::current_exe().ok().or_else(|| std::env::args_os().next().map(PathBuf::from));
-        let name = path.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
-        ProcessInfo { program: name.unwrap_or_else(|| "program".to_owned()), pid: std::process::id(), start }
+        let name = path.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy());
+        // Linux adds this to the name of a binary that has been replaced since it was started.
+        let program = name.as_deref().map_or("program", |name| name.trim_end_matches(" (deleted)")).to_owned();
+        ProcessInfo { program, pid: std::process::id(), start, hash: process_hash().unwrap_or(start.ticks.0) }
     }
 
     /// The start of the names of this process's files.
     pub(super) fn stem(&self) -> Stem {
-        Stem::new(&self.program, self.pid, self.start.unix_ns / 1_000_000)
+        Stem::starting_at(&self.program, self.pid, self.start.unix_ns, self.hash)
     }
+}
+
+/// A hash of the machine's boot, the pid namespace and the process's start. A plugin's copy of this crate gets the same.
+fn process_hash() -> Option<u64> {
+    let (namespace, stat) = (std::fs::read_link("/proc/self/ns/pid").ok()?, std::fs::read("/proc/self/stat").ok()?);
+    let started = stat.rsplit(|&byte| byte == b')').next()?.split(|&byte| byte == b' ').nth(20)?;
+    let mut hasher = DefaultHasher::new();
+    (crate::sys::process::boot_id(), namespace.as_os_str(), started).hash(&mut hasher);
+    Some(hasher.finish())
 }
 
 impl LiveFile {
     /// Rings that only this process can read.
     pub(super) fn anonymous(layout: LiveLayout, process: &ProcessInfo) -> io::Result<LiveFile> {
-        Ok(LiveFile { live: write_header(Mapping::anonymous(layout.words())?, layout, process), path: None })
+        Ok(LiveFile::in_mapping(Mapping::anonymous(layout.words())?, layout, process))
     }
 
-    /// Rings in a new file, which is locked for as long as this process lives.
+    /// Rings in a new file in the `given` folder or the default one, which is locked for as long as this process lives.
+    /// Whether that succeeds or not, it first brings what the program has in `store` under the caps.
     #[cfg(target_os = "linux")]
-    pub(super) fn create(folder: Option<&Path>, layout: LiveLayout, process: &ProcessInfo) -> io::Result<LiveFile> {
-        use aftertrace_core::files;
-        let folder = prepare_folder(folder)?;
-        let name = format!("{}.live", process.stem());
-        // It gets its name only once it is locked and has a header, so that nobody takes it for a dead process's.
-        let (unfinished, path) = (folder.join(format!(".{name}.part")), folder.join(name));
-        let file = files::private().read(true).create_new(true).open(&unfinished)?;
-        let created = map(&file, layout).map(|mapping| write_header(mapping, layout, process));
-        let named =
-            created.and_then(|live| std::fs::rename(&unfinished, &path).map(|()| LiveFile { live, path: Some(path) }));
-        // The mapping holds the lock from here on, so the program has no descriptor of ours to close or inherit.
-        named.inspect_err(|_| drop(std::fs::remove_file(&unfinished)))
+    pub(super) fn create(
+        given: Option<&Path>,
+        store: Store,
+        layout: LiveLayout,
+        process: &ProcessInfo,
+    ) -> io::Result<LiveFile> {
+        let (folder, stem) = (aftertrace_core::store::places::create_live_folder(given), process.stem());
+        let store = Store { live_folder: folder.as_ref().ok().cloned(), ..store };
+        if store.is_crowded() {
+            make_room(store.clone());
+        }
+        let admission = store.admit(&stem, &|notice| warn(notice));
+        let (draft, file) = folder.and(admission.live_file)?;
+        let mapping_holds_lock = aftertrace_core::sys::filesystem::mapping_holds_lock(draft.path());
+        // Nobody takes an empty draft for a dead process's, so the lock may change hands now.
+        let hand_over = || file.unlock().ok().and_then(|()| LockHolder::start(draft.path().into()));
+        let lock_holder = if mapping_holds_lock { None } else { hand_over() };
+        let created = lock_holder.map_or_else(|| file.try_lock().map_err(io::Error::from), |_| Ok(())).and_then(|()| {
+            let created = LiveFile::in_mapping(map(&file, layout)?, layout, process);
+            if mapping_holds_lock || lock_holder.is_some() {
+                created.live.header()[at::FLAGS].store(flag::LOCK_LASTS, Relaxed);
+            }
+            // It gets its name only once it has a header.
+            let path = Some(draft.publish(&stem.live_name())?);
+            Ok(LiveFile { path, backlog: admission.backlog, lock_holder, ..created })
+        });
+        match (&created, lock_holder) {
+            (Err(_), Some(holder)) => holder.release(),
+            // The descriptor is the last resort. If the program closes it, readers go by the heartbeat.
+            (Ok(_), None) if !mapping_holds_lock => std::mem::forget(file),
+            _ => {}
+        }
+        created
     }
 
-    /// Rings that only this process can read: live files are for Linux.
+    /// Rings that only this process can read: live files are for Linux. It first brings `store` under the caps.
     #[cfg(not(target_os = "linux"))]
-    pub(super) fn create(_folder: Option<&Path>, layout: LiveLayout, process: &ProcessInfo) -> io::Result<LiveFile> {
+    pub(super) fn create(
+        _given: Option<&Path>,
+        store: Store,
+        layout: LiveLayout,
+        process: &ProcessInfo,
+    ) -> io::Result<LiveFile> {
+        store.prune(None, &|notice| warn(notice));
         LiveFile::anonymous(layout, process)
+    }
+
+    fn in_mapping(mapping: Mapping, layout: LiveLayout, process: &ProcessInfo) -> LiveFile {
+        let words = mapping.leak();
+        let live = Live::create(words, layout);
+        store_all(&live.header()[at::BOOT_ID..], crate::sys::process::boot_id());
+        store_all(&live.status()[status::at::PID..], [process.pid.into()]);
+        store_all(&live.status()[status::at::START..], process.start.encode());
+        store_all(&live.status()[status::at::PROGRAM..], text::encode(&process.program, status::PROGRAM_WORDS));
+        LiveFile {
+            live,
+            path: None,
+            backlog: 0,
+            chunks: &words[layout.chunks.offset..],
+            #[cfg(target_os = "linux")]
+            lock_holder: None,
+        }
+    }
+
+    /// Whether the file is no longer at its path.
+    pub(super) fn is_missing(&self) -> bool {
+        self.path.as_ref().is_some_and(|path| path.try_exists().is_ok_and(|exists| !exists))
     }
 
     /// Removes the file's name. Its memory is freed when the process ends.
     pub(super) fn remove(&self) {
-        // Someone else may have removed it, which does no harm.
-        let _ = self.path.as_ref().map(std::fs::remove_file);
+        let Some(path) = &self.path else { return };
+        // After a change of user or of root the file may be out of reach. The next start then removes it.
+        self.live.header()[at::FLAGS].fetch_or(flag::DISCARDED, Relaxed);
+        let _removed = std::fs::remove_file(path);
+        #[cfg(target_os = "linux")]
+        if _removed.is_err_and(|error| error.kind() != io::ErrorKind::NotFound) {
+            aftertrace_core::sys::holes::punch(self.chunks);
+        }
+        #[cfg(target_os = "linux")]
+        self.lock_holder.inspect(|holder| holder.release());
     }
 }
 
+/// Frees room in a full folder of live files, and waits for that. The work is another thread's, because a write beyond
+/// the limit on file size would raise SIGXFSZ on this one.
 #[cfg(target_os = "linux")]
-fn prepare_folder(given: Option<&Path>) -> io::Result<PathBuf> {
-    let Some(folder) = given else { return places::make_private(places::default_live_folder()) };
-    aftertrace_core::files::create_folder(folder)?;
-    std::path::absolute(folder)
+fn make_room(store: Store) {
+    const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+    let is_done = std::sync::Arc::new(std::sync::OnceLock::new());
+    let done = is_done.clone();
+    let spawned = crate::sys::spawn::spawn(c"aftertrace-old", move || {
+        crate::capture::never_record_here();
+        store.make_room(TIMEOUT / 4, &|notice| warn(notice));
+        done.get_or_init(|| ());
+    });
+    spawned.ok().and_then(|()| super::polling::poll_for(TIMEOUT, || is_done.get()));
 }
 
 #[cfg(target_os = "linux")]
 fn map(file: &std::fs::File, layout: LiveLayout) -> io::Result<Mapping> {
     let bytes = 8 * layout.words() as u64;
-    file.try_lock()?;
     if bytes > crate::sys::process::file_size_limit() {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it would be over the limit on file size (ulimit -f)"));
     }
@@ -103,13 +193,4 @@ fn map(file: &std::fs::File, layout: LiveLayout) -> io::Result<Mapping> {
 fn first_parts<T>(words: &[T], layout: LiveLayout) -> [&[T]; 2] {
     let LiveLayout { sites, chunks, .. } = layout;
     [&words[..sites.offset + 512], &words[chunks.offset..][..chunks.count.min(4) * chunks.stride]]
-}
-
-fn write_header(mapping: Mapping, layout: LiveLayout, process: &ProcessInfo) -> Live<'static> {
-    let live = Live::create(mapping.leak(), layout);
-    store_all(&live.header()[at::BOOT_ID..], crate::sys::process::boot_id());
-    store_all(&live.status()[status::at::PID..], [process.pid.into()]);
-    store_all(&live.status()[status::at::START..], process.start.encode());
-    store_all(&live.status()[status::at::PROGRAM..], text::encode(&process.program, status::PROGRAM_WORDS));
-    live
 }

@@ -18,6 +18,8 @@ mod dumps;
 mod error;
 mod lifecycle;
 mod live_file;
+#[cfg(target_os = "linux")]
+mod lock_holder;
 mod polling;
 mod recording;
 mod stream;

@@ -53,7 +53,7 @@ impl Recording {
 
     /// What becomes of the recording if the dump of its ending fails.
     pub(super) fn fate_without_dump(&self) -> String {
-        match &self.file.path {
+        match self.file.path.as_ref().filter(|_| !self.file.is_missing()) {
             Some(path) => format!("the recording stays in {}", path.display()),
             None => "the recording is lost".to_owned(),
         }

@@ -36,6 +36,13 @@ impl RawPath {
         checked(unsafe { libc::rename(self.0.as_ptr(), to.0.as_ptr()) }).map(drop)
     }
 
+    /// Whether nothing is at this path.
+    pub(crate) fn is_missing(&self) -> bool {
+        // SAFETY: the pointer is to a C string.
+        checked(unsafe { libc::access(self.0.as_ptr(), libc::F_OK) })
+            .is_err_and(|it| it.kind() == io::ErrorKind::NotFound)
+    }
+
     /// Removes the file, if it is there.
     pub(crate) fn remove(&self) {
         // SAFETY: the pointer is to a C string.

@@ -29,7 +29,7 @@ pub fn run(command: Command, out: &mut Printer<'_>) -> Result<()> {
         Command::Run { options } => run::run(&options, out.wants_json),
         Command::List => list::report(out),
         Command::Dump { pid } => dump::report(pid, out),
-        Command::Why { source, options } => why::report(&source.open()?, options, out),
+        Command::Why { source, options } => why::report(&source, &source.choose_all(false)?, options, out),
         Command::Show { source, follow } => show::report(&source, follow, out),
         Command::Stats { source, options } => stats::report(&source, &options, out),
         Command::Slow { source, options } => slow::report(source, options, out),

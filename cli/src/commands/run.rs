@@ -69,10 +69,12 @@ pub fn run(options: &Options, wants_json: bool) -> Result<()> {
 
 fn report(RunOutcome { status, processes, .. }: &RunOutcome, out: &mut Printer<'_>) -> Result<()> {
     let death = processes.iter().filter(|it| it.severity() > 0 && !status.success()).max_by_key(|it| it.severity());
-    if let Some(path) = death.and_then(|it| it.path.clone()) {
+    if let Some(death) = death.filter(|it| it.path.is_some()) {
+        let others = processes.iter().filter(|it| it.stem != death.stem && it.stem.may_share_process(&death.stem));
+        let paths: Vec<_> = [death].into_iter().chain(others).filter_map(|it| it.path.clone()).collect();
         let blank_line = if out.wants_json { "" } else { "\n" };
         write!(out, "{blank_line}")?;
-        why::report(&SourceArgs::of(path).open()?, why::Options::default(), out)?;
+        why::report(&SourceArgs::default(), &paths, why::Options::default(), out)?;
         write!(out, "{blank_line}")?;
     }
     if out.wants_json {

@@ -1,5 +1,6 @@
 //! Choosing the recording that a command reads.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
@@ -11,6 +12,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::failure::Failure;
 use crate::input::cut::Cuts;
+use crate::input::processes;
 use crate::input::recordings::{self, NO_RECORDING, Recordings};
 use crate::input::source::{Opened, TraceSource};
 use crate::print::{path_text, shell_word};
@@ -34,11 +36,6 @@ pub struct SourceArgs {
 }
 
 impl SourceArgs {
-    /// The arguments that name `path`, with no cuts.
-    pub fn of(path: PathBuf) -> SourceArgs {
-        SourceArgs { source: Some(path), ..SourceArgs::default() }
-    }
-
     /// The recording, with the cuts applied.
     pub fn open(&self) -> Result<TraceSource<'static>> {
         self.cuts.apply(self.whole()?)
@@ -86,10 +83,26 @@ impl SourceArgs {
     /// The file or folder to read. If the user named none, `running` says whether to prefer a running process to a
     /// dump.
     pub fn choose(&self, running: bool) -> Result<PathBuf> {
+        let mut paths = self.choose_all(running)?;
+        for other in &paths[1..] {
+            let note = "aftertrace: the same process made another recording, which is left out";
+            let _may_be_closed = writeln!(io::stderr(), "{note}: {}", path_text(other));
+        }
+        Ok(paths.swap_remove(0))
+    }
+
+    /// What [`choose`](Self::choose) gives, and then the other recordings of its process, unless the user named a file.
+    pub fn choose_all(&self, running: bool) -> Result<Vec<PathBuf>> {
         match (&self.source, self.pid) {
-            (Some(path), _) => self.choose_at(path),
-            (None, Some(pid)) => recordings::of_pid(pid),
-            (None, None) => Ok(Recordings::find(|_| true)?.newest(running)?),
+            (Some(given), _) => {
+                let path = self.choose_at(given)?;
+                Ok(if path == *given { vec![path] } else { recordings::with_others_in_its_folder(path) })
+            }
+            (None, Some(pid)) => processes::recordings_of(pid),
+            (None, None) => {
+                let recordings = Recordings::find(|_| true)?;
+                Ok(recordings.newest(running)?.with_others_of_its_process(&recordings.all))
+            }
         }
     }
 

@@ -5,6 +5,7 @@ pub mod follow;
 pub mod locate;
 pub mod output_guard;
 pub mod pattern;
+pub mod processes;
 pub mod recordings;
 pub mod source;
 pub mod summary;

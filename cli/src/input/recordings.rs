@@ -1,10 +1,12 @@
 //! The recordings on this machine: running, killed and dumped.
 
 use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use aftertrace_core::store::{DumpKind, LiveReader, Places, Stem, dumps_in, live_files_in};
+use aftertrace_core::store::{Dump, DumpKind, LiveReader, Notice, Places, Stem, dumps_in, live_files_in};
 use anyhow::{Context, Result};
 
 use crate::failure::Failure;
@@ -12,6 +14,9 @@ use crate::print::path_text;
 
 pub const NO_RECORDING: &str =
     "no recording found: perhaps the program ran with AFTERTRACE=off, or never called aftertrace::init()";
+
+/// A recording may have gone on for this long after its last heartbeat, or after the time of its file.
+const TIME_TOLERANCE: Duration = Duration::from_secs(1);
 
 pub struct StoredRecording {
     pub path: PathBuf,
@@ -43,6 +48,11 @@ pub fn places() -> Result<Places> {
     Places::from_environment().context("there is no folder for dumps; set AFTERTRACE_DIR")
 }
 
+/// Tells the user what the store has done.
+pub fn say(notice: Notice<'_>) {
+    let _may_be_closed = writeln!(std::io::stderr(), "aftertrace: {notice}");
+}
+
 impl Recordings {
     /// Lists the `wanted` recordings, and first turns the live files of those whose processes are dead into dumps.
     pub fn find(wanted: impl Fn(&Stem) -> bool) -> Result<Recordings> {
@@ -50,60 +60,70 @@ impl Recordings {
         for (path, stem) in places.live.iter().flat_map(|folder| live_files_in(folder)).filter(|(_, it)| wanted(it)) {
             let Ok(file) = LiveReader::open(&path) else { continue };
             let state = if file.is_running() { RecordingState::Running } else { RecordingState::Dead };
-            if state == RecordingState::Running || file.reap(&places.dumps, None).is_err() {
+            let stays = state == RecordingState::Running || file.reap(&places.dumps, None, &say).is_err();
+            if stays && !file.is_discarded() && path.exists() {
                 all.push(StoredRecording { path, stem, state, time: file.last_alive() });
             }
         }
-        all.extend(dumps_in(&places.dumps).into_iter().filter(|dump| wanted(&dump.stem)).map(|dump| {
-            let state = RecordingState::Dumped { kind: dump.kind, bytes: dump.bytes };
-            StoredRecording { path: dump.path, stem: dump.stem, state, time: dump.time }
-        }));
-        // Sort a process's ending after its other dumps, even if its last heartbeat is older than they are.
-        let latest = |stem: &Stem| all.iter().filter(|it| it.stem == *stem).map(|it| it.time).max();
-        let times: Vec<_> = all.iter().map(|it| if it.is_ending() { latest(&it.stem) } else { None }).collect();
-        all.iter_mut().zip(times).for_each(|(it, time)| it.time = time.unwrap_or(it.time));
-        all.sort_by_key(|it| Reverse((it.time, it.is_ending())));
-        Ok(Recordings { places, all })
+        let dumps = [&places.dumps].into_iter().chain(&places.other_dumps).flat_map(|folder| dumps_in(folder));
+        all.extend(dumps.filter(|dump| wanted(&dump.stem)).map(StoredRecording::from));
+        Ok(Recordings { places, all: newest_first(all) })
     }
 
     /// The newest running process if `running`, or else the newest ended one; failing that, the newest of any kind.
-    pub fn newest(&self, running: bool) -> Result<PathBuf, Failure> {
+    pub fn newest(&self, running: bool) -> Result<&StoredRecording, Failure> {
         let found = self.all.iter().find(|it| (it.state == RecordingState::Running) == running).or(self.all.first());
         let nothing = || Failure::NotFound(format!("{} holds no trace; {NO_RECORDING}", path_text(&self.places.dumps)));
-        found.map(|it| it.path.clone()).ok_or_else(nothing)
+        found.ok_or_else(nothing)
+    }
+}
+
+fn newest_first(mut all: Vec<StoredRecording>) -> Vec<StoredRecording> {
+    // Sort a process's ending after its other dumps, even if its last heartbeat is older than they are.
+    let mut latest: HashMap<&Stem, SystemTime> = HashMap::new();
+    for it in &all {
+        latest.entry(&it.stem).and_modify(|time| *time = it.time.max(*time)).or_insert(it.time);
+    }
+    let times: Vec<_> = all.iter().map(|it| if it.is_ending() { latest[&it.stem] } else { it.time }).collect();
+    all.iter_mut().zip(times).for_each(|(it, time)| it.time = time);
+    all.sort_by_key(|it| Reverse((it.time, it.is_ending())));
+    all
+}
+
+/// The dump at `path`, and the newest file beside it of each other recording that its process made.
+pub fn with_others_in_its_folder(path: PathBuf) -> Vec<PathBuf> {
+    let dumps = path.parent().map(dumps_in).unwrap_or_default();
+    let all = newest_first(dumps.into_iter().map(StoredRecording::from).collect());
+    all.iter().find(|it| it.path == path).map_or(vec![path], |found| found.with_others_of_its_process(&all))
+}
+
+impl From<Dump> for StoredRecording {
+    fn from(Dump { path, stem, kind, bytes, time }: Dump) -> StoredRecording {
+        StoredRecording { path, stem, state: RecordingState::Dumped { kind, bytes }, time }
     }
 }
 
 impl StoredRecording {
-    fn is_ending(&self) -> bool {
+    /// Its file, and the first in `all` of each other recording that its process made. A program and its plugins each
+    /// have their own.
+    pub fn with_others_of_its_process(&self, all: &[StoredRecording]) -> Vec<PathBuf> {
+        let saw_start = |one: &Self, other: &Self| {
+            other.stem.started().duration_since(one.time).unwrap_or_default() < TIME_TOLERANCE
+        };
+        let mut seen = HashSet::from([&self.stem]);
+        let others = all.iter().filter(|it| it.stem.may_share_process(&self.stem) && seen.insert(&it.stem));
+        let others = others.filter(|it| saw_start(it, self) && saw_start(self, it));
+        [self].into_iter().chain(others).map(|it| it.path.clone()).collect()
+    }
+
+    /// Whether it is of how its process ended.
+    pub fn is_ending(&self) -> bool {
         match self.state {
             RecordingState::Running => false,
             RecordingState::Dead => true,
             RecordingState::Dumped { kind, .. } => kind.is_ending(),
         }
     }
-}
-
-/// The live file of the process `pid`; or if that has ended, its last dump.
-pub fn of_pid(pid: u32) -> Result<PathBuf> {
-    if let Some(path) = mapped_by(pid) {
-        return Ok(path);
-    }
-    let hint = "for another user's process, run as that user or as root";
-    let missing = |_| Failure::NotFound(format!("process {pid}: {NO_RECORDING}; {hint}"));
-    Ok(Recordings::find(|stem| stem.pid == pid)?.newest(true).map_err(missing)?)
-}
-
-/// Finds the live file in the process's memory map, which works whatever its settings are, and across containers.
-fn mapped_by(pid: u32) -> Option<PathBuf> {
-    let maps = std::fs::read(format!("/proc/{pid}/maps")).ok()?;
-    let maps = String::from_utf8_lossy(&maps);
-    let mut shared =
-        maps.lines().filter(|line| line.contains(" rw-s ")).filter_map(|line| Some(&line[line.find('/')?..]));
-    let path = shared.find(|path| LiveReader::stem_of(Path::new(path)).is_some())?;
-    let inside = PathBuf::from(format!("/proc/{pid}/root{path}"));
-    let is_plain = same_file::is_same_file(&inside, path).unwrap_or(false);
-    if is_plain { Some(path.into()) } else { inside.is_file().then_some(inside) }
 }
 
 /// The live file at `path`, if it is one and its process is running.

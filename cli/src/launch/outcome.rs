@@ -1,12 +1,13 @@
 //! What became of the recordings that a command started.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use aftertrace_core::store::{Dump, DumpKind, JournalEntry, LiveReader, Stem, dumps_in};
 
 use super::signal_forwarding::fatal_signal;
+use crate::input::recordings::say;
 
 pub struct ProcessOutcome {
     pub stem: Stem,
@@ -49,12 +50,11 @@ pub fn collect(entries: Vec<JournalEntry>, pid: u32, status: ExitStatus) -> Vec<
         let JournalEntry { live_file, dumps, .. } = &entries[index];
         let killer = killed.filter(|&(victim, _)| victim == index).map(|(_, killer)| killer);
         let file = LiveReader::open(live_file).ok().filter(|_| dumps.is_absolute());
-        reaped.insert(index, file.and_then(|file| file.reap(dumps, killer).ok()));
+        reaped.insert(index, file.and_then(|file| file.reap(dumps, killer, &say).ok()));
     }
-    let mut folders: HashMap<PathBuf, Vec<Dump>> = HashMap::new();
+    let mut folders: HashMap<PathBuf, HashMap<Stem, Dump>> = HashMap::new();
     let outcome = |(index, JournalEntry { stem, live_file, dumps }): (usize, JournalEntry)| {
-        let dumps = folders.entry(dumps).or_insert_with_key(|folder| dumps_in(folder));
-        let dump = dumps.iter().rfind(|dump| dump.stem == stem && dump.kind.is_ending());
+        let dump = folders.entry(dumps).or_insert_with_key(|folder| endings_in(folder)).get(&stem);
         let is_running = !reaped.contains_key(&index) && live_file.is_file();
         let (path, kind) = match dump {
             Some(dump) => (Some(dump.path.clone()), Some(dump.kind)),
@@ -65,4 +65,9 @@ pub fn collect(entries: Vec<JournalEntry>, pid: u32, status: ExitStatus) -> Vec<
         ProcessOutcome { stem, path, is_running, was_announced, kind }
     };
     entries.into_iter().enumerate().map(outcome).collect()
+}
+
+/// The newest dump of each recording's ending.
+fn endings_in(folder: &Path) -> HashMap<Stem, Dump> {
+    dumps_in(folder).into_iter().filter(|dump| dump.kind.is_ending()).map(|dump| (dump.stem.clone(), dump)).collect()
 }

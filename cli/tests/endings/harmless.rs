@@ -245,7 +245,7 @@ fn a_process_that_ends_well_under_a_reapers_eyes_leaves_no_dump() {
     io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0; 6]).unwrap();
     let file = LiveReader::open(&sandbox.files("live")[0]).unwrap();
     assert!(child.wait().unwrap().success());
-    let refusal = file.reap(&sandbox.path("dumps"), None).unwrap_err();
+    let refusal = file.reap(&sandbox.path("dumps"), None, &|_| ()).unwrap_err();
     assert_eq!((refusal.kind(), kinds(&sandbox)), (io::ErrorKind::NotFound, vec![]));
 }
 

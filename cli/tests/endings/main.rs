@@ -10,6 +10,8 @@ mod clocks;
 #[cfg(target_os = "linux")]
 mod commands;
 #[cfg(target_os = "linux")]
+mod containers;
+#[cfg(target_os = "linux")]
 mod deaths;
 #[cfg(target_os = "linux")]
 mod families;
@@ -17,6 +19,8 @@ mod families;
 mod handlers;
 #[cfg(target_os = "linux")]
 mod harmless;
+#[cfg(target_os = "linux")]
+mod leftovers;
 #[cfg(target_os = "linux")]
 mod shortages;
 #[path = "../support/subjects.rs"]
@@ -36,10 +40,12 @@ fn main() {
         (causes::SUBJECTS, causes::TESTS),
         (clocks::SUBJECTS, clocks::TESTS),
         (commands::SUBJECTS, commands::TESTS),
+        (containers::SUBJECTS, &[][..]),
         (deaths::SUBJECTS, deaths::TESTS),
         (families::SUBJECTS, families::TESTS),
         (handlers::SUBJECTS, handlers::TESTS),
         (harmless::SUBJECTS, harmless::TESTS),
+        (leftovers::SUBJECTS, leftovers::TESTS),
         (shortages::SUBJECTS, shortages::TESTS),
         (triggers::SUBJECTS, triggers::TESTS),
         (truncation::SUBJECTS, truncation::TESTS),
@@ -47,7 +53,13 @@ fn main() {
     subjects::main(
         &modules.map(|module| module.0),
         &modules.map(|module| module.1),
-        &[aborting::NEED_TOOLS, causes::NEED_TOOLS, harmless::NEED_TOOLS],
+        &[
+            aborting::NEED_TOOLS,
+            causes::NEED_TOOLS,
+            containers::NEED_TOOLS,
+            harmless::NEED_TOOLS,
+            leftovers::NEED_TOOLS,
+        ],
     );
 }
 

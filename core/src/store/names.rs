@@ -1,28 +1,72 @@
 //! The names of live files and dumps, which tell whose they are and why without being opened.
 //!
-//! A live file is `PROGRAM-PID-START.live`, and a dump `PROGRAM-PID-START-KIND[.N].aftertrace`.
+//! A live file is `PROGRAM-PID-START.live`, a dump `PROGRAM-PID-START-KIND[.N].aftertrace`, and a draft of either
+//! `.PROGRAM-PID-START.TAG.part`.
 
 use std::fmt;
+use std::time::{Duration, SystemTime};
 
 use crate::wire::status::cause;
 use crate::wire::text;
 
-/// What the names of one process's files start with.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The last four digits of a start are a hash of its process's identity.
+const PROCESS_HASHES: u64 = 10_000;
+/// Version 0.1.0 wrote starts in milliseconds, with no hash. These are the years 2001 to 2286.
+const MILLISECOND_STARTS: std::ops::Range<u64> = 10_u64.pow(12)..10_u64.pow(13);
+
+/// What the names of one recording's files start with.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Stem {
     /// The program's name, with only letters, digits, `-` and `_`.
     pub program: String,
     /// The process, as it knew itself.
     pub pid: u32,
-    /// When it began to record.
-    pub started_unix_ms: u64,
+    /// The number in its names, which [`started`](Self::started) turns into a time.
+    pub start: u64,
 }
 
 impl Stem {
     /// The stem of a process. `program` is shortened, and loses the characters that a file name should not have.
-    pub fn new(program: &str, pid: u32, started_unix_ms: u64) -> Stem {
+    pub fn new(program: &str, pid: u32, start: u64) -> Stem {
         let plain = |c: char| if c.is_alphanumeric() || c == '-' { c } else { '_' };
-        Stem { program: text::prefix(program, 100).chars().map(plain).collect(), pid, started_unix_ms }
+        Stem { program: text::prefix(program, 100).chars().map(plain).collect(), pid, start }
+    }
+
+    /// The stem of a recording that starts at `unix_ns`. `process_hash` tells apart processes that have one pid, as
+    /// those in different containers do.
+    pub fn starting_at(program: &str, pid: u32, unix_ns: u64, process_hash: u64) -> Stem {
+        Stem::new(program, pid, (unix_ns - unix_ns % PROCESS_HASHES).saturating_add(process_hash % PROCESS_HASHES))
+    }
+
+    /// When the recording began.
+    pub fn started(&self) -> SystemTime {
+        let unit = if self.is_in_milliseconds() { Duration::from_millis } else { Duration::from_nanos };
+        SystemTime::UNIX_EPOCH.checked_add(unit(self.start)).unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+
+    /// Whether both have one program, pid and process hash, as the recordings of a program and its plugin do.
+    pub fn may_share_process(&self, other: &Stem) -> bool {
+        let hash = |stem: &Stem| (!stem.is_in_milliseconds()).then_some(stem.start % PROCESS_HASHES);
+        self.pid == other.pid && self.program == other.program && hash(self).is_some_and(|it| Some(it) == hash(other))
+    }
+
+    fn is_in_milliseconds(&self) -> bool {
+        MILLISECOND_STARTS.contains(&self.start)
+    }
+
+    /// The name of its live file.
+    pub fn live_name(&self) -> String {
+        format!("{self}.live")
+    }
+
+    pub(super) fn of_live_file(name: &str) -> Option<Stem> {
+        Stem::parse(name.strip_suffix(".live")?)
+    }
+
+    /// The stem and the tag in a draft's name.
+    pub(super) fn of_draft(name: &str) -> Option<(Stem, &str)> {
+        let (stem, tag) = name.strip_prefix('.')?.strip_suffix(".part")?.split_once('.')?;
+        Some((Stem::parse(stem)?, tag))
     }
 
     pub(super) fn parse(text: &str) -> Option<Stem> {
@@ -46,7 +90,7 @@ impl Stem {
 
 impl fmt::Display for Stem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}-{}", self.program, self.pid, self.started_unix_ms)
+        write!(f, "{}-{}-{}", self.program, self.pid, self.start)
     }
 }
 
@@ -115,6 +159,18 @@ impl DumpKind {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn processes_with_one_pid_and_one_clock_reading_get_different_names() {
+        let now = 1_800_000_000_123_456_789;
+        let [one, other] = [17, 18].map(|hash| Stem::starting_at("shop", 1, now, hash));
+        let (plugin, old) = (Stem::starting_at("shop", 1, now + 50_000, 17), Stem::new("shop", 1, now / 1_000_000));
+        assert!(one != other && one != plugin && one.may_share_process(&plugin) && !one.may_share_process(&other));
+        for stem in [one, old] {
+            assert_eq!(stem.started().duration_since(SystemTime::UNIX_EPOCH).unwrap().as_millis(), 1_800_000_000_123);
+            assert_eq!(Stem::of_live_file(&stem.live_name()), Some(stem));
+        }
+    }
 
     #[test]
     fn only_names_that_we_give_are_taken_for_dumps() {

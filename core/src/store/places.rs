@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use crate::sys::user;
+use crate::files;
+use crate::sys::{filesystem, user};
 use crate::units::setting_text;
 
 /// The variable that names the folder of live files.
@@ -18,6 +19,8 @@ pub struct Places {
     pub live: Option<PathBuf>,
     /// That of dumps.
     pub dumps: PathBuf,
+    /// The other default folders, which hold the dumps of programs that could not write the same ones as this process.
+    pub other_dumps: Vec<PathBuf>,
 }
 
 impl Places {
@@ -27,9 +30,20 @@ impl Places {
     /// When there is no safe place for dumps.
     pub fn from_environment() -> io::Result<Places> {
         let given = |name| env::var_os(name).and_then(setting_text).map(PathBuf::from);
-        let live = given(LIVE_VARIABLE).or_else(|| Some(default_live_folder()).filter(|it| check_private(it).is_ok()));
-        Ok(Places { live, dumps: dump_folder(given(DUMPS_VARIABLE).as_deref())? })
+        let if_private = |folder: PathBuf| check_private(&folder).is_ok().then_some(folder);
+        let live = given(LIVE_VARIABLE).map(|it| expand_home(&it)).or_else(|| if_private(default_live_folder()));
+        let named = given(DUMPS_VARIABLE);
+        let dumps = dump_folder(named.as_deref())?;
+        let defaults = state_folders().into_iter().chain(if_private(temporary_folder()));
+        let other_dumps = defaults.filter(|it| named.is_none() && *it != dumps).collect();
+        Ok(Places { live, dumps, other_dumps })
     }
+}
+
+/// `path` with the home folder for a leading `~`, which only a shell would otherwise replace.
+pub fn expand_home(path: &Path) -> PathBuf {
+    let in_home = |rest| env::home_dir().filter(|_| !user::is_privileged()).map(|home| home.join(rest));
+    path.strip_prefix("~").ok().and_then(in_home).unwrap_or_else(|| path.to_owned())
 }
 
 /// The folder of live files when no setting names one.
@@ -37,25 +51,50 @@ pub fn default_live_folder() -> PathBuf {
     format!("/dev/shm/aftertrace-{}", user::id()).into()
 }
 
-/// The folder of dumps, as a path that a change of the working folder does not move. It need not exist yet.
+/// Creates the folder of live files, and gives it as a path that a change of the working folder does not move.
+pub fn create_live_folder(given: Option<&Path>) -> io::Result<PathBuf> {
+    let Some(given) = given else { return make_private(default_live_folder()) };
+    let folder = std::path::absolute(expand_home(given))?;
+    files::create_folder(&folder).map(|()| folder)
+}
+
+/// The folder of dumps, as a path that a change of the working folder does not move. It need not exist yet. With none
+/// given, it is the first default folder that can be written.
 pub fn dump_folder(given: Option<&Path>) -> io::Result<PathBuf> {
-    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute() && !user::is_privileged());
-    let state = variable("XDG_STATE_HOME")
-        .or_else(|| variable("LOCALAPPDATA").filter(|_| cfg!(windows)))
-        .or_else(|| variable("HOME").map(|home| home.join(".local/state")));
-    match (given, state) {
-        (Some(folder), _) => std::path::absolute(folder),
-        (None, Some(state)) => Ok(state.join("aftertrace")),
-        (None, None) => {
-            let shared = if cfg!(unix) { variable("TMPDIR").unwrap_or("/tmp".into()) } else { env::temp_dir() };
-            let folder = shared.join(format!("aftertrace-{}", user::id()));
-            make_private(folder.clone()).map_err(|error| io::Error::other(format!("{}: {error}", folder.display())))
-        }
+    if let Some(folder) = given {
+        return std::path::absolute(expand_home(folder));
     }
+    let preferred = state_folders();
+    if let Some(folder) = preferred.iter().find(|folder| filesystem::can_create_in(folder)) {
+        return Ok(folder.clone());
+    }
+    let last = temporary_folder();
+    let refusal = |error| io::Error::other(format!("{}: {error}", last.display()));
+    // A folder that cannot be written can still be read, and a dump that fails there names it.
+    make_private(last.clone()).or_else(|error| preferred.into_iter().next().ok_or_else(|| refusal(error)))
+}
+
+/// The user's own default folders of dumps, in order of preference.
+fn state_folders() -> Vec<PathBuf> {
+    let in_home = folder_in("HOME").map(|home| home.join(".local/state"));
+    let states = [folder_in("XDG_STATE_HOME"), folder_in("LOCALAPPDATA").filter(|_| cfg!(windows)), in_home];
+    let mut folders: Vec<_> = states.into_iter().flatten().map(|state| state.join("aftertrace")).collect();
+    folders.dedup();
+    folders
+}
+
+/// The last of the default folders of dumps.
+fn temporary_folder() -> PathBuf {
+    let shared = if cfg!(unix) { folder_in("TMPDIR").unwrap_or("/tmp".into()) } else { env::temp_dir() };
+    shared.join(format!("aftertrace-{}", user::id()))
+}
+
+fn folder_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).map(PathBuf::from).filter(|it| it.is_absolute() && !user::is_privileged())
 }
 
 /// Creates a folder in a place where anyone can write, and refuses what may have been planted there.
-pub fn make_private(folder: PathBuf) -> io::Result<PathBuf> {
+fn make_private(folder: PathBuf) -> io::Result<PathBuf> {
     let builder = &mut std::fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(builder, 0o700);

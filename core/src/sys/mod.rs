@@ -4,6 +4,9 @@ pub mod clock;
 #[cfg(target_os = "linux")]
 pub mod disposition;
 mod errno;
+pub mod filesystem;
+#[cfg(target_os = "linux")]
+pub mod holes;
 pub mod memory;
 pub mod user;
 

@@ -25,6 +25,10 @@ pub mod at {
     pub const BOOT_ID: usize = 16;
     /// The limit in bytes on the program's dumps, for other processes that add a dump; 0 if it is not stated.
     pub const DISK: usize = 18;
+    /// What the owner states about the file, as [`flag`](super::flag) bits.
+    pub const FLAGS: usize = 19;
+    /// Three words from the first process that found the owner dead: its pid, its start, and how many files it found.
+    pub const FOUND_BY: usize = 20;
     /// How many heartbeats there have been. Its low bit says which of the two sync points that follow is the latest.
     pub const HEARTBEATS: usize = 24;
     pub const STATUS: usize = 32;
@@ -32,6 +36,14 @@ pub mod at {
 }
 
 const _: () = assert!(at::ENDING + status::ENDING_WORDS <= HEADER_WORDS);
+
+/// The bits of the header's flags.
+pub mod flag {
+    /// The file is locked for as long as its owner lives, whatever the filesystem.
+    pub const LOCK_LASTS: u64 = 1;
+    /// The owner has ended the recording and saved what it had to, so the file is of no use if it is still there.
+    pub const DISCARDED: u64 = 2;
+}
 
 /// An entry of the thread table: the thread's number (0 if the slot is free), its tid, and its drops.
 pub mod thread {

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use aftertrace_core::store::{JOURNAL_VARIABLE, places};
+use aftertrace_core::store::{JOURNAL_VARIABLE, Store, places};
 use aftertrace_core::trace::Printable;
 use aftertrace_core::units::{BadValue, parse_size, parse_switch, setting_text};
 use aftertrace_core::wire::live::LiveLayout;
@@ -90,6 +90,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The caps on what `program` keeps, with no folder of live files yet.
+    pub(crate) fn store(&self, program: &str, dump_folder: Option<PathBuf>) -> Store {
+        Store { program: program.to_owned(), live_folder: None, dump_folder, memory: self.memory, disk: self.disk }
+    }
+
     /// Applies each variable that is set and not blank. One that makes no sense is left out, and added to `problems`.
     pub(crate) fn override_from(&mut self, variable: impl Fn(&str) -> Option<OsString>, problems: &mut Vec<Error>) {
         let mut environment = Environment { variable, problems };
@@ -173,10 +178,13 @@ pub(crate) fn output(text: &OsStr) -> Result<Output, String> {
     let by_ending = |path: &Path| {
         Format::of_path(path).map(|format| Output { format, destination: Destination::Path(path.into()) })
     };
-    let output =
+    let mut output =
         text.to_str().map_or_else(|| by_ending(text.as_ref()), str::parse).map_err(|error| error.to_string())?;
     if output.destination == Destination::Path(PathBuf::new()) {
         return Err(format!("`{}` has no destination after its `=`", Printable(&text.to_string_lossy())));
+    }
+    if let Destination::Path(path) = &mut output.destination {
+        *path = places::expand_home(path);
     }
     Ok(output)
 }

@@ -9,18 +9,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use aftertrace_core::native::cause_words;
+use aftertrace_core::store::draft::tag;
 use aftertrace_core::store::{Draft, DumpKind};
 use aftertrace_core::trace::{Cause, Nanos, SiteId};
 use aftertrace_core::wire::status::EndingBlock;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::dump_writer::{DumpWriter, PANIC_DRAFT};
+use super::dump_writer::DumpWriter;
 use super::panics::Panic;
 use super::rate_limit::RateLimit;
-use super::recovery::recover_dead_processes;
+use super::recovery::Recovery;
 use super::stuck::StuckWatch;
 use crate::recorder::config::WhenFull;
-use crate::recorder::error::Error;
+use crate::recorder::error::{Error, warn};
 use crate::recorder::polling::poll_for;
 use crate::sys::thread;
 
@@ -57,7 +58,8 @@ struct PanicInbox {
 pub(crate) struct Worker {
     writer: &'static DumpWriter,
     is_closed: bool,
-    has_recovered: bool,
+    recovery: Recovery,
+    has_missed_live_file: bool,
     trigger_limit: RateLimit,
     stuck: StuckWatch,
     undecided: Option<UndecidedPanic>,
@@ -79,7 +81,8 @@ impl DumpQueue {
         let worker = Worker {
             writer,
             is_closed: false,
-            has_recovered: false,
+            recovery: Recovery::new(writer),
+            has_missed_live_file: false,
             trigger_limit: RateLimit::default(),
             stuck: StuckWatch::default(),
             undecided: None,
@@ -134,7 +137,10 @@ impl DumpQueue {
                 worker.dump_trigger(&ending, DumpKind::Stuck);
             }
         }
-        worker.recover_once();
+        worker.recovery.start();
+        if is_heartbeat {
+            worker.warn_of_missing_live_file();
+        }
     }
 
     /// Writes all that is waiting, except the dump of the panic with the serial `fatal`. It gives `None` if the
@@ -151,7 +157,7 @@ impl DumpQueue {
             worker.publish_caught_panic();
         }
         worker.dump_slow_call();
-        worker.recover_once();
+        worker.recovery.end();
         Some(worker)
     }
 
@@ -159,7 +165,7 @@ impl DumpQueue {
         let Some((panic, is_frozen)) = self.inbox().waiting.take() else { return };
         if Some(panic.serial) != except {
             worker.publish_caught_panic();
-            let draft = self.writer.draft(&panic.ending(), Some(PANIC_DRAFT));
+            let draft = self.writer.draft(&panic.ending(), Some(tag::CAUGHT));
             let written = Instant::now();
             worker.undecided = Some(UndecidedPanic { serial: panic.serial, draft, written, counts_from: written });
         }
@@ -210,9 +216,14 @@ impl Worker {
         }
     }
 
-    fn recover_once(&mut self) {
-        if !std::mem::replace(&mut self.has_recovered, true) {
-            recover_dead_processes(self.writer);
+    fn warn_of_missing_live_file(&mut self) {
+        let file = &self.writer.recording.file;
+        // A signal handler removes the file too, but only after it has stored the ending.
+        let is_news = !self.has_missed_live_file && file.is_missing() && file.live.ending().is_none();
+        if let Some(path) = file.path.as_ref().filter(|_| is_news) {
+            self.has_missed_live_file = true;
+            let lost = "a kill would leave no record, though a crash is still dumped";
+            warn(format_args!("the live file is no longer at {}; if it was removed, {lost}", path.display()));
         }
     }
 }

@@ -1,13 +1,13 @@
 //! Writing this process's rings as dumps, and keeping its dumps under their cap.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use aftertrace_core::native::live;
 use aftertrace_core::ring::SCRATCH_WORDS;
-use aftertrace_core::store::{Draft, DumpKind, dumps};
+use aftertrace_core::store::{Draft, DumpKind, Store};
 use aftertrace_core::sys::clock;
 use aftertrace_core::wire::Word;
 use aftertrace_core::wire::status::EndingBlock;
@@ -18,14 +18,13 @@ use crate::sys::process;
 
 /// What comes before a dump's path on stderr.
 pub(crate) const SAVED: &str = "recording saved to";
-/// The tag of a caught panic's draft. It is fixed so that a signal handler can remove the draft.
-pub(super) const PANIC_DRAFT: &str = "caught";
 
 /// Writes the dumps of one recording. Any thread may use it.
 pub(crate) struct DumpWriter {
     pub(super) recording: &'static Recording,
     /// `None` if there is no safe place for dumps.
     pub(crate) folder: Option<PathBuf>,
+    pub(super) store: Store,
     /// How many dumps have got a number.
     numbered: AtomicU64,
     /// How many triggers and caught panics got no dump.
@@ -38,7 +37,17 @@ pub(crate) struct DumpWriter {
 impl DumpWriter {
     pub(crate) fn new(recording: &'static Recording, folder: Option<PathBuf>) -> DumpWriter {
         let [numbered, suppressed, suppressed_panic] = [0; 3].map(AtomicU64::new);
-        DumpWriter { recording, folder, numbered, suppressed, suppressed_panic, has_warned: AtomicBool::new(false) }
+        let live_folder = recording.file.path.as_deref().and_then(Path::parent).map(Path::to_owned);
+        let store = Store { live_folder, ..recording.settings.store(&recording.stem.program, folder.clone()) };
+        DumpWriter {
+            recording,
+            folder,
+            store,
+            numbered,
+            suppressed,
+            suppressed_panic,
+            has_warned: AtomicBool::new(false),
+        }
     }
 
     /// Writes the rings as they are now, and gives the dump's path.
@@ -71,14 +80,9 @@ impl DumpWriter {
     pub(super) fn publish(&self, draft: Draft, kind: DumpKind) -> Result<PathBuf, Error> {
         let number = (!kind.is_ending()).then(|| self.numbered.fetch_add(1, Relaxed) + 1);
         let path = draft.publish(&self.recording.stem.dump_name(kind, number)).map_err(|error| self.failure(error))?;
-        self.prune();
-        let no_room = || self.failure(io::Error::other("dumps of crashes leave it no room under AFTERTRACE_DISK"));
+        self.store.prune(kind.is_ending().then_some(&path), &|notice| warn(notice));
+        let no_room = || self.failure(io::Error::other("dumps of endings leave it no room under AFTERTRACE_DISK"));
         path.exists().then_some(path).ok_or_else(no_room)
-    }
-
-    pub(super) fn prune(&self) {
-        let Recording { stem, settings, .. } = self.recording;
-        self.folder.as_ref().inspect(|folder| dumps::prune(folder, &stem.program, settings.disk, None));
     }
 
     /// Prints where a dump is. For the first dump that fails, prints the cause and the `consequence`.
@@ -90,7 +94,7 @@ impl DumpWriter {
         dumped.ok()
     }
 
-    pub(super) fn warn_once(&self, message: impl std::fmt::Display) {
+    fn warn_once(&self, message: impl std::fmt::Display) {
         if !self.has_warned.swap(true, Relaxed) {
             warn(message);
         }

@@ -1,14 +1,15 @@
 //! Writing a dump from a signal handler, with no allocation and no lock.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use aftertrace_core::ring::SCRATCH_WORDS;
 use aftertrace_core::store::DumpKind;
-use aftertrace_core::store::dumps::draft_path;
+use aftertrace_core::store::draft::{draft_path, tag};
 use aftertrace_core::wire::status::EndingBlock;
 
-use super::dump_writer::{DumpWriter, PANIC_DRAFT, SAVED};
+use super::dump_writer::{DumpWriter, SAVED};
 use crate::sys::process;
 use crate::sys::raw_path::RawPath;
 
@@ -22,7 +23,7 @@ pub(crate) struct SignalSafeWriter {
     live_file: RawPath,
     crash: Target,
     panic: Target,
-    /// The text that reports a failure, before and after its cause.
+    /// The text that reports a failure before its cause, and after it if the live file is still there.
     failure: [String; 2],
 }
 
@@ -46,8 +47,8 @@ impl SignalSafeWriter {
         SignalSafeWriter {
             writer,
             folders,
-            draft: RawPath::new(&inside(&|folder| draft_path(folder, &recording.stem, "crash"))),
-            panic_draft: RawPath::new(&inside(&|folder| draft_path(folder, &recording.stem, PANIC_DRAFT))),
+            draft: RawPath::new(&inside(&|folder| draft_path(folder, &recording.stem, tag::FATAL))),
+            panic_draft: RawPath::new(&inside(&|folder| draft_path(folder, &recording.stem, tag::CAUGHT))),
             live_file: RawPath::new(&recording.file.path.clone().unwrap_or_default()),
             crash: target(DumpKind::Crash),
             panic: target(DumpKind::Panic),
@@ -61,7 +62,7 @@ impl SignalSafeWriter {
     /// Writes the dump of a panic or a crash, and says whether it did. Only then does it remove the live file.
     pub(crate) fn dump(&self, ending: &EndingBlock<&str>) -> bool {
         let target = if DumpKind::of_ending(ending.cause) == DumpKind::Panic { &self.panic } else { &self.crash };
-        let saved = self.write_draft(ending).and_then(|()| self.draft.rename(&target.path));
+        let saved = self.write_draft(ending).and_then(|_locked| self.draft.rename(&target.path));
         match &saved {
             Ok(()) => {
                 self.live_file.remove();
@@ -71,6 +72,7 @@ impl SignalSafeWriter {
                 self.draft.remove();
                 // Displaying an error allocates, but displaying its kind does not.
                 let ([before, after], cause) = (&self.failure, error.kind());
+                let after = if self.live_file.is_missing() { "; the recording is lost\n" } else { after };
                 process::write_stderr(format_into(&mut [0; 4096], format_args!("{before}{cause}{after}")));
             }
         }
@@ -78,11 +80,13 @@ impl SignalSafeWriter {
         saved.is_ok()
     }
 
-    fn write_draft(&self, ending: &EndingBlock<&str>) -> io::Result<()> {
+    /// Gives the draft's file, whose lock tells other processes that it is in use.
+    fn write_draft(&self, ending: &EndingBlock<&str>) -> io::Result<File> {
         let made = self.folders.iter().map(RawPath::create_folder);
         let refusal = made.filter_map(Result::err).find(|error| error.kind() != io::ErrorKind::AlreadyExists);
         let mut file = self.draft.create().map_err(|error| refusal.unwrap_or(error))?;
-        self.writer.write(ending, &mut [[0; 8]; SCRATCH_WORDS], &mut file)
+        let _may_lack_locks = file.try_lock();
+        self.writer.write(ending, &mut [[0; 8]; SCRATCH_WORDS], &mut file).map(|()| file)
     }
 }
 

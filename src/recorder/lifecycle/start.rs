@@ -1,5 +1,6 @@
 //! Starting a recording.
 
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -69,7 +70,7 @@ fn create(builder: Builder, tolerate: Tolerate<'_>) -> Result<&'static Recorder,
     })?;
     let mut sinks: Sinks = sinks.into_iter().map(|sink| ("the builder's output".to_owned(), sink)).collect();
     let _output_locks = create_outputs(&settings, &stem, &mut sinks, tolerate)?;
-    let file = create_live_file(&settings, &process, tolerate)?;
+    let file = create_live_file(&settings, dump_folder.clone(), &process, tolerate)?;
     file.live.header()[at::DISK].store(settings.disk.max(1), Relaxed);
     let shared = leak(Shared::new(file.live, fork::first_site()));
     shared.allocator.grow_ahead();
@@ -135,9 +136,15 @@ fn create_outputs(
     Ok(locks)
 }
 
-fn create_live_file(settings: &Settings, process: &ProcessInfo, tolerate: Tolerate<'_>) -> Result<LiveFile, Error> {
+fn create_live_file(
+    settings: &Settings,
+    dump_folder: Option<PathBuf>,
+    process: &ProcessInfo,
+    tolerate: Tolerate<'_>,
+) -> Result<LiveFile, Error> {
     let layout = LiveLayout::within(settings.memory);
-    LiveFile::create(settings.live_dir.as_deref(), layout, process).or_else(|error| {
+    let store = settings.store(&process.stem().program, dump_folder);
+    LiveFile::create(settings.live_dir.as_deref(), store, layout, process).or_else(|error| {
         let folder = settings.live_dir.clone().unwrap_or_else(places::default_live_folder);
         let lost = "a kill would leave no record, and `--pid` cannot see this process";
         tolerate(Error::new(format_args!("cannot create the live file in {}: {error}; {lost}", folder.display())))?;

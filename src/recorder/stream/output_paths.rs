@@ -6,7 +6,7 @@ use aftertrace_core::store::Stem;
 
 /// `shop.xray` as `shop-PID-START.xray`.
 pub(super) fn with_process(path: &Path, stem: &Stem) -> PathBuf {
-    before_ending(path, &format!("-{}-{}", stem.pid, stem.started_unix_ms))
+    before_ending(path, &format!("-{}-{}", stem.pid, stem.start))
 }
 
 /// `path` with `text` put between its name and its ending.

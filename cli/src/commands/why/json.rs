@@ -5,10 +5,27 @@ use serde::Serialize;
 
 use super::ending::signal_name;
 use crate::analysis::why::EndState;
+use crate::commands::header::{TraceJson, trace_json};
 use crate::print::json::{FieldsJson, SiteJson, ThreadJson, site_json, thread_json};
 
+/// The first recording's keys, and those of any others that its process made.
 #[derive(Serialize)]
-pub struct WhyJson<'a> {
+pub struct ProcessJson<'a> {
+    #[serde(flatten)]
+    first: Option<WhyJson<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    other_recordings: Vec<OtherJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct OtherJson<'a> {
+    trace: TraceJson<'a>,
+    #[serde(flatten)]
+    why: WhyJson<'a>,
+}
+
+#[derive(Serialize)]
+struct WhyJson<'a> {
     ending: EndingJson<'a>,
     threads: Vec<StackJson<'a>>,
     spans: Vec<EntryJson<'a>>,
@@ -66,7 +83,15 @@ enum EntryDetailsJson {
     Event { thread: u64, tid: u64, level: &'static str },
 }
 
-pub fn why_json<'a>(state: &'a EndState, explanation: &'a str) -> WhyJson<'a> {
+/// `recordings` each come with their explanation.
+pub fn process_json(recordings: &[(EndState, String)]) -> ProcessJson<'_> {
+    let mut all = recordings
+        .iter()
+        .map(|(state, explanation)| OtherJson { trace: trace_json(&state.summary), why: why_json(state, explanation) });
+    ProcessJson { first: all.next().map(|first| first.why), other_recordings: all.collect() }
+}
+
+fn why_json<'a>(state: &'a EndState, explanation: &'a str) -> WhyJson<'a> {
     let catalog = &state.summary.catalog;
     let entry = |site, fields, since: Nanos, start, details| {
         let (site, fields) = (site_json(catalog.site(site)), FieldsJson(catalog, site, fields));

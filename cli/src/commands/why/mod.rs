@@ -5,14 +5,15 @@ mod json;
 mod spans;
 mod stacks;
 
-use std::io;
+use std::io::{self, Write};
+use std::path::PathBuf;
 
 use aftertrace_core::trace::{LossCause, Printable};
 use anyhow::Result;
 
 use crate::analysis::why::EndState;
 use crate::commands::header::{write_header, write_json_report};
-use crate::input::source::TraceSource;
+use crate::input::locate::SourceArgs;
 use crate::input::summary::Summary;
 use crate::print::{DurationText, Printer, call_text, plural, thread_text};
 
@@ -33,16 +34,45 @@ impl Default for Options {
     }
 }
 
-pub fn report(source: &TraceSource<'_>, options: Options, out: &mut Printer<'_>) -> Result<()> {
-    let state = EndState::read(source, options.events)?;
-    let summary = &state.summary;
-    let explanation = ending::explain(&summary.catalog, source.until);
-    if out.wants_json {
-        return Ok(write_json_report("why", summary, json::why_json(&state, &explanation), out)?);
+/// Explains the recordings at `paths`, which one process made.
+pub fn report(arguments: &SourceArgs, paths: &[PathBuf], options: Options, out: &mut Printer<'_>) -> Result<()> {
+    let read = |path: &PathBuf| {
+        let source = arguments.cuts.apply(arguments.at(path.clone())?)?;
+        let state = EndState::read(&source, options.events)?;
+        let explanation = ending::explain(&state.summary.catalog, source.until);
+        Ok((state, explanation))
+    };
+    // A cut may name a thread or a function that only some of the recordings have.
+    let (found, failed): (Vec<Result<_>>, Vec<_>) = paths.iter().map(read).partition(Result::is_ok);
+    let (found, mut failures): (Vec<_>, _) = (found.into_iter().flatten().collect(), failed.into_iter());
+    if found.is_empty() {
+        return failures.try_for_each(|failure| failure.map(drop));
     }
+    for error in failures.filter_map(Result::err) {
+        let note = "aftertrace: another recording of the process is left out";
+        let _may_be_closed = writeln!(io::stderr(), "{note}: {}", Printable(&format!("{error:#}")));
+    }
+    if out.wants_json {
+        return Ok(write_json_report("why", &found[0].0.summary, json::process_json(&found), out)?);
+    }
+    if found.len() > 1 {
+        let reason = "A program and each plugin that calls init record apart.";
+        out.paragraph(0, &format!("This process made {} recordings. {reason}", found.len()))?;
+    }
+    for (number, (state, explanation)) in (1..).zip(&found) {
+        if found.len() > 1 {
+            out.heading(format_args!("Recording {number} of {}", found.len()))?;
+        }
+        write_text(state, explanation, options, out)?;
+    }
+    Ok(())
+}
+
+fn write_text(state: &EndState, explanation: &str, options: Options, out: &mut Printer<'_>) -> Result<()> {
+    let summary = &state.summary;
     write_header(summary, out)?;
     writeln!(out)?;
-    out.paragraph(0, &explanation)?;
+    out.paragraph(0, explanation)?;
     for line in summary.catalog.ending.message.lines() {
         out.paragraph(4, &Printable(line).to_string())?;
     }
@@ -50,9 +80,9 @@ pub fn report(source: &TraceSource<'_>, options: Options, out: &mut Printer<'_>)
         let others = plural(summary.catalog.ending.suppressed, "other trigger");
         out.paragraph(0, &format!("{others} or caught panics got no dump of their own."))?;
     }
-    stacks::write(&state, options.all, out)?;
-    spans::write(&state, options.all, out)?;
-    write_events(&state, out)?;
+    stacks::write(state, options.all, out)?;
+    spans::write(state, options.all, out)?;
+    write_events(state, out)?;
     Ok(write_loss_and_damage(summary, out)?)
 }
 
