@@ -46,7 +46,7 @@ pub const NEED_TOOLS: &[Named] = named![
 
 #[traced]
 fn dive(depth: u64) -> u64 {
-    if black_box(false) { 0 } else { dive(depth + 1) + 1 }
+    if black_box(false) { 0 } else { dive(black_box(depth) + 1) + 1 }
 }
 
 fn replaces_the_panic_hook() {
