@@ -71,7 +71,9 @@ impl Callsite {
         let Meta { kind, name, target, level, .. } = *self.meta;
         let enabled = match kind {
             SiteKind::Struct | SiteKind::Variant | SiteKind::Flags | SiteKind::Type => true,
-            SiteKind::Function | SiteKind::Async if name.get().starts_with(target) => filter.enables(name.get(), level),
+            SiteKind::Function | SiteKind::Async if name.get().starts_with(target) => {
+                filter.enables_function(target, name.get(), level)
+            }
             _ => filter.enables(target, level),
         };
         if !enabled {

@@ -34,7 +34,7 @@ pub fn try_init() -> Result<(), Error> {
 
 /// Changes what is recorded from now on, as in `set_filter("shop=debug,hyper=off")`.
 ///
-/// The syntax is that of `RUST_LOG`: levels by the start of a target or of a function's path. Before [`init`] it does
+/// The syntax is that of `RUST_LOG`: levels by the start of a target, or by a function's path. Before [`init`] it does
 /// nothing.
 ///
 /// # Errors

@@ -47,8 +47,9 @@ impl Builder {
     }
 
     /// Levels by target, as `AFTERTRACE_FILTER` says. The default is `info`.
-    pub fn filter(self, filter: &str) -> Builder {
-        self.with("filter", filter.parse(), |settings, filter| settings.filter = filter)
+    pub fn filter(mut self, filter: &str) -> Builder {
+        self.settings.set_filter("Builder::filter", filter, &mut self.problems);
+        self
     }
 
     /// The clock that times records, as `AFTERTRACE_CLOCK` says. The default is to choose one.

@@ -95,6 +95,16 @@ impl Settings {
         Store { program: program.to_owned(), live_folder: None, dump_folder, memory: self.memory, disk: self.disk }
     }
 
+    /// Sets the filter from the valid parts of `text`, so that a mistake in one part does not switch on a target that
+    /// another part switches off. Each other part is added to `problems`, as a problem of the setting `name`.
+    pub(super) fn set_filter(&mut self, name: &str, text: &str, problems: &mut Vec<Error>) {
+        let (filter, invalid) = Filter::parse_valid_parts(text);
+        problems.extend(invalid.iter().map(|problem| Error::new(format_args!("{name}: {problem}"))));
+        if let Some(filter) = filter {
+            self.filter = filter;
+        }
+    }
+
     /// Applies each variable that is set and not blank. One that makes no sense is left out, and added to `problems`.
     pub(crate) fn override_from(&mut self, variable: impl Fn(&str) -> Option<OsString>, problems: &mut Vec<Error>) {
         let mut environment = Environment { variable, problems };
@@ -102,8 +112,10 @@ impl Settings {
         environment
             .set("AFTERTRACE_MEMORY", &mut self.memory, |text| parse_size(text).and_then(|bytes| memory(bytes, text)));
         environment.set("AFTERTRACE_WHEN_FULL", &mut self.when_full, when_full);
-        environment.set("AFTERTRACE_FILTER", &mut self.filter, str::parse);
         environment.set("AFTERTRACE_CLOCK", &mut self.clock, clock);
+        if let Some(text) = environment.get("AFTERTRACE_FILTER") {
+            self.set_filter("AFTERTRACE_FILTER", &text.to_string_lossy(), environment.problems);
+        }
         environment.set("AFTERTRACE_DISK", &mut self.disk, parse_size);
         environment.set("AFTERTRACE_DUMP_AT_EXIT", &mut self.dump_at_exit, dump_at_exit);
         self.journal = environment.get(JOURNAL_VARIABLE).map(PathBuf::from);

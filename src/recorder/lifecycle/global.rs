@@ -12,6 +12,7 @@ use super::state::{Lifecycle, State};
 use crate::capture::shared::Shared;
 use crate::capture::{self, Filter};
 use crate::recorder::dumps::{DumpQueue, DumpWriter, RecentPanics};
+use crate::recorder::error::warn;
 use crate::recorder::recording::Recording;
 use crate::sys::AtomicRef;
 
@@ -105,6 +106,7 @@ impl Control {
             return;
         }
         let filter = self.filters.iter().copied().find(|known| **known == filter).unwrap_or_else(|| {
+            filter.likely_mistake().inspect(|mistake| warn(mistake));
             let filter = &*Box::leak(Box::new(filter));
             self.filters.push(filter);
             filter
