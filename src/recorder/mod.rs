@@ -27,3 +27,4 @@ mod stream;
 pub use api::{dump, flush, init, set_filter, shutdown, try_init};
 pub use config::{Builder, Clock, DumpAtExit, WhenFull};
 pub use error::Error;
+pub(crate) use lifecycle::expect_init;

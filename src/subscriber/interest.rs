@@ -1,33 +1,14 @@
-//! Tells `tracing` which callsites the filter enables, and keeps `tracing`'s interest cache up to date.
+//! Tells `tracing` which callsites the filter enables.
 
 use aftertrace_core::trace::Level;
-use tracing_core::subscriber::{Interest, NoSubscriber};
-use tracing_core::{Dispatch, LevelFilter, Metadata};
+use tracing_core::{Interest, LevelFilter, Metadata};
 
-use super::{log, sites};
-use crate::capture::{DynamicSite, installed_filter, on_filter_change};
-
-/// Makes each later change of filter rebuild the interest cache. The cache is left alone in a program that uses neither
-/// the subscriber nor the layer.
-pub(super) fn follow_filter() {
-    static REBUILD: fn() = rebuild;
-    on_filter_change(&REBUILD);
-}
-
-fn rebuild() {
-    // While `tracing` knows of only one subscriber, a rebuild asks the calling thread's default subscriber. On a thread
-    // without one, that would disable every callsite. After a second subscriber is created, it asks all live ones.
-    drop(Dispatch::new(NoSubscriber::new()));
-    tracing_core::callsite::rebuild_interest_cache();
-}
+use super::sites;
+use crate::capture::{DynamicSite, installed_filter};
 
 /// Whether to record a span or event that `tracing` has no cached answer for.
 pub(super) fn wants(metadata: &Metadata<'_>) -> bool {
-    let wanted = sites::enables(metadata.target(), sites::level(metadata));
-    if !wanted && installed_filter().is_some() {
-        log::count_filtered(metadata);
-    }
-    wanted
+    sites::enables(metadata.target(), sites::level(metadata))
 }
 
 /// The interest in a callsite, for `tracing` to cache.

@@ -1,22 +1,30 @@
 //! Records of the `log` crate. `tracing-log` sends them all through five callsites, one for each level, with their real
 //! target, file and line as fields. Here each such location becomes a site of its own.
 
+use std::cell::Cell;
 use std::fmt::Debug;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use aftertrace_core::trace::{Level, SiteKind};
 use tracing_core::field::{Field, Visit};
-use tracing_core::{Event, Metadata};
+use tracing_core::{Event, LevelFilter, Metadata};
 
 use super::trie::{HASH_MULTIPLIER, Trie};
 use super::{fields, sites};
-use crate::capture::{Active, DynamicSite, FieldMeta, Meta, Name, Parent, event_in};
+use crate::capture::{Active, DynamicSite, FieldMeta, Meta, Name, Parent, event_in, installed_filter};
 
 /// Targets can be made up at run time, so locations are limited. Records from further locations use `tracing-log`'s own
 /// callsite, and keep their location as fields.
 const MAX_LOCATIONS: usize = 4096;
 const TARGET: &str = "log.target";
+const QUERY: &str = "log record";
+const PROBE_TARGET: &str = "aftertrace::log_probe";
+
+thread_local! {
+    /// Whether the logger has passed a query for [`PROBE_TARGET`] on to the recorder.
+    static PROBE_ARRIVED: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The sites, keyed by a hash of the location and the level.
 static LOCATIONS: Trie<DynamicSite> = Trie::new();
@@ -28,10 +36,69 @@ pub(super) fn is_log_callsite(metadata: &Metadata<'_>) -> bool {
     metadata.name() == "log event" && metadata.fields().field(TARGET).is_some()
 }
 
-/// If `metadata` is what `tracing-log` asks about before it sends a record, counts its target as filtered out.
-pub(super) fn count_filtered(metadata: &Metadata<'_>) {
-    if metadata.name() == "log record" {
-        site_at(Hash::of(sites::level(metadata)).with_text(metadata.target())).map(DynamicSite::turn_away);
+/// Whether `metadata` is what `tracing-log` passes to `enabled`, before a record or for `log_enabled!`.
+#[inline]
+pub(super) fn is_query(metadata: &Metadata<'_>) -> bool {
+    metadata.name() == QUERY
+}
+
+/// What a query of `tracing-log` is about.
+#[derive(PartialEq, Eq)]
+pub(super) enum Query {
+    Wanted,
+    Unwanted,
+    /// The query came from [`raise_max_level`].
+    Probe,
+}
+
+/// Applies the filter to a query, and counts its target as filtered out if it is.
+pub(super) fn on_query(metadata: &Metadata<'_>) -> Query {
+    let (target, level) = (metadata.target(), sites::level(metadata));
+    if target == PROBE_TARGET {
+        PROBE_ARRIVED.set(true);
+        Query::Probe
+    } else if sites::enables(target, level) {
+        Query::Wanted
+    } else {
+        if installed_filter().is_some() {
+            site_at(Hash::of(level).with_text(target)).map(DynamicSite::turn_away);
+        }
+        Query::Unwanted
+    }
+}
+
+/// The query that `tracing-log` made for a record with this target, which it sent through `callsite`.
+#[cfg(feature = "layer")]
+pub(super) fn query<'a>(callsite: &Metadata<'_>, target: &'a str) -> Metadata<'a> {
+    let names = &["message", TARGET, "log.module_path", "log.file", "log.line"];
+    let fields = tracing_core::field::FieldSet::new(names, callsite.callsite());
+    Metadata::new(QUERY, target, *callsite.level(), None, None, None, fields, tracing_core::Kind::EVENT)
+}
+
+/// Replaces `target` with the record's own target.
+#[cfg(feature = "layer")]
+pub(super) fn copy_target(event: &Event<'_>, target: &mut String) {
+    each_part(event, |part| {
+        if let Part::Target(text) = part {
+            text.clone_into(target);
+        }
+    });
+}
+
+/// Raises `log`'s maximum level along with `tracing`'s, which `tracing-subscriber` copies only once, in its `init`.
+///
+/// The level is left alone if the program has set it below `tracing`'s, or if its logger does not forward to the
+/// recorder: that logger may rely on the level, and would print more.
+pub(super) fn raise_max_level(before: LevelFilter, after: LevelFilter) {
+    let levels = [LevelFilter::ERROR, LevelFilter::WARN, LevelFilter::INFO, LevelFilter::DEBUG, LevelFilter::TRACE];
+    let for_log = |filter| log::LevelFilter::iter().nth(levels.iter().filter(|&&level| level <= filter).count());
+    let (Some(before), Some(after)) = (for_log(before), for_log(after)) else { return };
+    if (before..after).contains(&log::max_level()) {
+        PROBE_ARRIVED.set(false);
+        log::logger().enabled(&log::Metadata::builder().level(log::Level::Error).target(PROBE_TARGET).build());
+        if PROBE_ARRIVED.get() {
+            log::set_max_level(after);
+        }
     }
 }
 

@@ -10,6 +10,7 @@ mod interest;
 #[cfg(feature = "layer")]
 mod layer;
 mod log;
+mod rebuild;
 mod sites;
 mod slots;
 mod spans;

@@ -3,8 +3,9 @@
 use tracing_core::span::{Attributes, Current, Id, Record};
 use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
 
+use super::log::{self, Query};
 use super::slots::Handle;
-use super::{events, interest, spans};
+use super::{events, interest, rebuild, spans};
 use crate::capture::{Parent, installed_filter};
 
 /// While nothing records, spans up to this level still have ids, so that `Span::current` works as it will later.
@@ -13,6 +14,7 @@ const IDLE_LEVEL: LevelFilter = if cfg!(aftertrace_off) { LevelFilter::OFF } els
 const NO_SPAN: u64 = 1 << 32;
 
 /// A `tracing` subscriber that records spans and events, and does nothing else. It costs less than the layer.
+/// Nothing is recorded until the program calls [`init`](crate::init).
 ///
 /// The recorder's filter decides what is enabled. Fields are recorded as they are, secrets included. To keep a console
 /// or an exporter as well, use `layer` instead.
@@ -24,7 +26,7 @@ const NO_SPAN: u64 = 1 << 32;
 /// # Ok::<(), tracing::subscriber::SetGlobalDefaultError>(())
 /// ```
 pub fn subscriber() -> impl Subscriber + Send + Sync + std::fmt::Debug {
-    interest::follow_filter();
+    rebuild::follow_filter();
     Standalone
 }
 
@@ -37,6 +39,9 @@ impl Subscriber for Standalone {
     }
 
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        if log::is_query(metadata) {
+            return log::on_query(metadata) == Query::Wanted;
+        }
         is_kept_while_idle(metadata) || interest::wants(metadata)
     }
 

@@ -38,6 +38,12 @@ impl<T> AtomicRef<T> {
     }
 }
 
+impl<T> Default for AtomicRef<T> {
+    fn default() -> AtomicRef<T> {
+        AtomicRef::none()
+    }
+}
+
 fn raw<T>(value: Option<&'static T>) -> *mut T {
     value.map_or(ptr::null_mut(), |value| ptr::from_ref(value).cast_mut())
 }

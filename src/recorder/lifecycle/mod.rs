@@ -12,10 +12,12 @@ mod exit;
 mod fork;
 pub(super) mod global;
 mod maintenance_thread;
+mod never_started;
 mod panic_hook;
 mod start;
 mod state;
 mod truncation;
 
 pub(super) use exit::shut_down;
+pub(crate) use never_started::expect_init;
 pub(super) use start::start;

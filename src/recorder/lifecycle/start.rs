@@ -13,7 +13,7 @@ use aftertrace_core::wire::live::{LiveLayout, at};
 use super::ending::StoredEnding;
 use super::global::{self, LIFECYCLE, Recorder};
 use super::state::Event;
-use super::{crash, exit, fork, maintenance_thread, panic_hook};
+use super::{crash, exit, fork, maintenance_thread, never_started, panic_hook};
 use crate::capture;
 use crate::capture::shared::{self, Shared};
 use crate::recorder::config::{Builder, Clock, Settings, WhenFull};
@@ -31,6 +31,7 @@ type Sinks = Vec<(String, Sink)>;
 
 pub(crate) fn start(mut builder: Builder, tolerate: Tolerate<'_>) -> Result<(), Error> {
     static IS_PREPARED: AtomicBool = AtomicBool::new(false);
+    never_started::note_init_call();
     if !user::is_privileged() {
         builder.settings.override_from(|name| std::env::var_os(name), &mut builder.problems);
     }
