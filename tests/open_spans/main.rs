@@ -1,9 +1,19 @@
 //! `tracing` in whole processes: what is still open after a kill, filters, `log`, and a real service.
 
+#[cfg(feature = "layer")]
+mod differential;
 mod filters;
 #[cfg(target_os = "linux")]
+mod forks;
+#[cfg(target_os = "linux")]
 mod kills;
+#[cfg(feature = "layer")]
+mod neighbours;
+#[cfg(feature = "layer")]
+#[path = "../support/recording.rs"]
+mod recording;
 mod service;
+mod setup;
 #[path = "../support/subjects.rs"]
 mod subjects;
 #[path = "../support/traces.rs"]
@@ -24,9 +34,16 @@ const RECORDERS: &[(&str, &str)] = &[
 
 fn main() {
     let modules = [
+        #[cfg(feature = "layer")]
+        (differential::SUBJECTS, differential::TESTS),
         (filters::SUBJECTS, filters::TESTS),
         #[cfg(target_os = "linux")]
         (kills::SUBJECTS, kills::TESTS),
+        #[cfg(feature = "layer")]
+        (neighbours::SUBJECTS, neighbours::TESTS),
+        (setup::SUBJECTS, setup::TESTS),
+        #[cfg(target_os = "linux")]
+        (forks::SUBJECTS, forks::TESTS),
         (service::SUBJECTS, service::TESTS),
     ];
     subjects::main(&modules.map(|module| module.0), &modules.map(|module| module.1), &[]);
