@@ -136,7 +136,7 @@ fn directive(text: &str) -> Result<(String, Option<Level>), String> {
 fn resembles(word: &str, name: &str) -> bool {
     let same = word.bytes().zip(name.bytes()).take_while(|(a, b)| a == b).count();
     match (&word.as_bytes()[same..], &name.as_bytes()[same..]) {
-        ([], _) => same >= 3,
+        ([], missing) => same >= 3 || missing.len() == 1,
         ([a, b, rest @ ..], [c, d, expected @ ..]) if (a, b) == (d, c) && rest == expected => true,
         ([_, rest @ ..], expected) if rest == expected => true,
         (word @ [_, rest @ ..], [_, expected @ ..]) => rest == expected || word == expected,

@@ -16,7 +16,7 @@ use tracing_core::{Dispatch, Event, Metadata};
 use super::placement::Stack;
 use crate::subscriber::log;
 use crate::subscriber::trie::Trie;
-use crate::sys::AtomicRef;
+use crate::sys::{AtomicRef, thread};
 
 /// How deeply waiting spans and events can nest before the outermost is forgotten.
 const MAX_WAITING: usize = 8;
@@ -92,8 +92,23 @@ pub(super) fn on_enabled(metadata: &Metadata<'_>, tracks_spans: bool) -> bool {
 
 /// Returns true if `event` can be delivered as it is. Otherwise this delivers the event, and returns false.
 /// `may_miss_calls` says that `enabled` may have been called for other callsites without this layer being told.
-#[inline]
+#[inline(always)]
 pub(super) fn before_event(event: &Event<'_>, stack: &Stack, may_miss_calls: bool) -> bool {
+    let metadata = event.metadata();
+    let is_usual = STATE.with(|state| {
+        let is_usual = state.last_asked.get() == address(metadata) && state.depth.get() == 0 && !may_miss_calls;
+        if is_usual {
+            state.last_asked.set(CONSUMED);
+            state.push(address(metadata), Some(metadata));
+        }
+        is_usual
+    });
+    is_usual || before_event_slow(event, stack, may_miss_calls)
+}
+
+/// As [`before_event`], for a `log` record, a nested event, or an event whose verdicts were overwritten.
+#[inline(never)]
+fn before_event_slow(event: &Event<'_>, stack: &Stack, may_miss_calls: bool) -> bool {
     let metadata = event.metadata();
     // `tracing-log` runs none of the program's code between `enabled` and the event.
     let is_log = log::is_log_callsite(metadata);
@@ -148,7 +163,8 @@ pub(super) fn is_formatting() -> bool {
 /// Runs `record`, which formats the program's values. Returns whether that overwrote the filters' verdicts.
 #[inline(always)]
 pub(super) fn formatting(record: impl FnOnce()) -> bool {
-    STATE.with(
+    thread::with_inlined(
+        &STATE,
         #[inline(always)]
         |state| {
             let _scope = Scoped::set(&state.is_formatting, true);
