@@ -2,9 +2,10 @@
 //!
 //! It takes no lock. Processes that prune at once rank the files alike, and so choose the same ones.
 
+use std::cmp::Reverse;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::draft::{self, draft_path, tag};
 use super::dumps::Dump;
@@ -14,7 +15,11 @@ use super::names::Stem;
 use super::notice::{Notice, Say};
 
 /// The most dumps that a program keeps. Each start looks at every one.
-pub const MAX_DUMPS: usize = 500;
+pub const MAX_DUMPS: usize = 250;
+/// More files than this were left by version 0.1.0, or by hundreds of processes at once. Removing them can take minutes.
+const FLOOD: usize = 1250;
+/// How long a thread of the program spends on a flood.
+const FLOOD_TIME: Duration = Duration::from_millis(500);
 /// A dump that is dated further ahead than this was saved before the clock was set back.
 const CLOCK_TOLERANCE: Duration = Duration::from_secs(60);
 
@@ -39,7 +44,15 @@ enum Writer {
 impl DumpCap<'_> {
     /// Removes dead processes' drafts, and then dumps until the rest is under the caps: the oldest first, and the
     /// fatal ones last. It never removes the newest ending, `spared`, or a draft that is being written.
-    pub(super) fn prune(&self, spared: Option<&Path>, say: Say<'_>) {
+    ///
+    /// It gives up on a flood of files after [`FLOOD_TIME`], and then says `false`.
+    pub(super) fn prune(&self, spared: Option<&Path>, say: Say<'_>) -> bool {
+        let began = std::cell::OnceCell::new();
+        self.prune_while(spared, &|| began.get_or_init(Instant::now).elapsed() < FLOOD_TIME, say)
+    }
+
+    /// As [`prune`](Self::prune), but it goes on with a flood for as long as `goes_on` says.
+    pub(super) fn prune_while(&self, spared: Option<&Path>, goes_on: &dyn Fn() -> bool, say: Say<'_>) -> bool {
         let (mut dumps, mut doubtful, mut abandoned) = (Vec::new(), Vec::new(), Vec::new());
         let mut usage = Usage::default();
         for (name, entry) in files_of(self.folder, self.program) {
@@ -62,26 +75,38 @@ impl DumpCap<'_> {
             }
         }
         Notice::UnfinishedDumps(&abandoned).say_and_remove(say);
-        if usage.bytes > self.bytes || usage.files > MAX_DUMPS {
-            doubtful.sort_unstable();
-            let drafts = doubtful.into_iter().map(|(_, path, bytes)| (path, bytes));
-            self.evict(by_expendability(dumps, spared).chain(drafts), usage, say);
+        if usage.bytes <= self.bytes && usage.files <= MAX_DUMPS {
+            return true;
         }
+        doubtful.sort_unstable();
+        let drafts = doubtful.into_iter().map(|(_, path, bytes)| (path, bytes));
+        let goes_on = || usage.files <= FLOOD || goes_on();
+        self.evict(by_expendability(dumps, spared).chain(drafts), usage, &goes_on, say);
+        goes_on()
     }
 
-    /// Removes the first of `candidates` until `usage` is under the caps.
-    fn evict(&self, candidates: impl Iterator<Item = (PathBuf, u64)>, mut usage: Usage, say: Say<'_>) {
+    /// Removes the first of `candidates` until `usage` is under the caps, or `goes_on` says `false`.
+    fn evict(
+        &self,
+        candidates: impl Iterator<Item = (PathBuf, u64)>,
+        mut usage: Usage,
+        goes_on: &dyn Fn() -> bool,
+        say: Say<'_>,
+    ) {
         let (mut over_size, mut over_count) = (Vec::new(), Vec::new());
         for (path, bytes) in candidates {
             match usage {
-                _ if usage.bytes > self.bytes && bytes > 0 => over_size.push(path),
+                _ if usage.bytes > self.bytes && bytes > 0 => over_size.push((path, bytes)),
                 _ if usage.files > MAX_DUMPS => over_count.push(path),
                 _ => continue,
             }
             usage = Usage { bytes: usage.bytes.saturating_sub(bytes), files: usage.files - 1 };
         }
-        Notice::DumpsOverSize(&over_size).say_and_remove(say);
-        Notice::DumpsOverCount(&over_count, MAX_DUMPS).say_and_remove(say);
+        // The largest go first, so that even an eviction that is cut short frees more than one process adds.
+        over_size.sort_by_key(|&(_, bytes)| Reverse(bytes));
+        let over_size: Vec<_> = over_size.into_iter().map(|(path, _)| path).collect();
+        Notice::DumpsOverSize(&over_size).say_and_remove_while(goes_on, say);
+        Notice::DumpsOverCount(&over_count, MAX_DUMPS).say_and_remove_while(goes_on, say);
     }
 
     /// `None` if `tag` is not one of a dump's draft.

@@ -46,6 +46,11 @@ impl<'a> Notice<'a> {
 
     /// Says this notice unless it names no file, and then removes its files.
     pub(super) fn say_and_remove(self, say: Say<'_>) {
+        self.say_and_remove_while(&|| true, say);
+    }
+
+    /// As [`say_and_remove`](Self::say_and_remove), but it asks `goes_on` after each file.
+    pub(super) fn say_and_remove_while(self, goes_on: &dyn Fn() -> bool, say: Say<'_>) {
         if !self.removed().is_empty() {
             say(self);
         }
@@ -55,6 +60,9 @@ impl<'a> Notice<'a> {
             let failure = fs::remove_file(path).err().filter(|error| error.kind() != io::ErrorKind::NotFound);
             if let Some(error) = failure.filter(|_| !std::mem::replace(&mut has_failed, true)) {
                 say(Notice::CannotRemove(path, &error));
+            }
+            if !goes_on() {
+                return;
             }
         }
     }

@@ -35,7 +35,7 @@ pub struct Store {
 pub struct Admission {
     /// Its live file, empty and locked, to be published once it has a header.
     pub live_file: io::Result<(Draft, File)>,
-    /// How many bytes of dead processes' live files wait for [`Store::recover`].
+    /// How many bytes of dead processes' live files wait for [`Store::recover`]; `u64::MAX` if a flood of dumps does.
     pub backlog: u64,
 }
 
@@ -43,9 +43,9 @@ impl Store {
     /// Brings what earlier processes left under the caps, and creates the live file of the process `stem`. It reads
     /// only folders and headers, so it is quick.
     pub fn admit(&self, stem: &Stem, say: Say<'_>) -> Admission {
-        self.prune(None, say);
+        let flood = if self.dump_cap().is_none_or(|cap| cap.prune(None, say)) { 0 } else { u64::MAX };
         let Some(folder) = &self.live_folder else {
-            return Admission { live_file: Err(io::ErrorKind::NotFound.into()), backlog: 0 };
+            return Admission { live_file: Err(io::ErrorKind::NotFound.into()), backlog: flood };
         };
         let dead = dead_files::find(folder, &self.program);
         // The draft's name is exclusive, so no other process can take the public name after this check.
@@ -55,25 +55,26 @@ impl Store {
         let can_recover = !dead.is_empty() && self.dump_folder.as_deref().is_some_and(filesystem::can_create_in);
         let exempt = if can_recover && live_file.is_ok() { dead_files::mark(folder, &dead, stem) } else { Vec::new() };
         let staying = self.drop_beyond_cap(dead, &exempt, say);
-        Admission { live_file, backlog: staying.iter().fold(0, |sum, file| sum.saturating_add(file.bytes)) }
+        Admission { live_file, backlog: staying.iter().fold(flood, |sum, file| sum.saturating_add(file.bytes)) }
     }
 
     /// Removes dead processes' drafts, and the dumps beyond the caps other than `spared`.
     pub fn prune(&self, spared: Option<&Path>, say: Say<'_>) {
-        if let Some(folder) = &self.dump_folder {
-            let (live_folder, program) = (self.live_folder.as_deref(), &self.program);
-            DumpCap { folder, live_folder, program, bytes: self.disk }.prune(spared, say);
-        }
+        self.dump_cap().inspect(|cap| _ = cap.prune(spared, say));
     }
 
     /// Turns dead processes' live files into dumps, the newest first, and leaves out those that another process is
     /// converting. It asks `goes_on` before each write, and stops at the first `false` with no draft left behind.
+    /// Then it removes what is left of a flood of dumps.
     pub fn recover(&self, goes_on: &dyn Fn() -> bool, say: Say<'_>) {
         let conversion = Conversion { killer: None, patience: Duration::ZERO, goes_on };
         let has_failed =
             self.dead_files().iter().take_while(|_| goes_on()).any(|it| !self.convert(it, conversion, say));
         if has_failed {
             self.drop_beyond_cap(self.dead_files(), &[], say);
+        }
+        if let Some(cap) = self.dump_cap().filter(|_| goes_on()) {
+            cap.prune_while(None, goes_on, say);
         }
     }
 
@@ -96,6 +97,11 @@ impl Store {
             self.remove_drafts_of(&file, say);
             Notice::DeadFilesInTheWay(&[file.path]).say_and_remove(say);
         }
+    }
+
+    fn dump_cap(&self) -> Option<DumpCap<'_>> {
+        let (live_folder, program) = (self.live_folder.as_deref(), &self.program);
+        self.dump_folder.as_deref().map(|folder| DumpCap { folder, live_folder, program, bytes: self.disk })
     }
 
     fn lacks_room(&self) -> bool {

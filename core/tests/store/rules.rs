@@ -62,6 +62,17 @@ fn small_files_are_capped_by_their_number() {
 }
 
 #[test]
+fn a_flood_of_dumps_is_removed_for_as_long_as_the_process_allows() {
+    let machine = Machine::new(u64::MAX);
+    let name = |number| Stem::new("shop", 7, number).dump_name(DumpKind::Exit, None);
+    (0..1500).for_each(|number| drop(plant(machine.dumps().join(name(number)), 1 + number)));
+    machine.store.recover(&|| machine.said.borrow().is_empty(), &|notice| machine.note(notice));
+    assert_eq!(files_in(&machine.dumps()).len(), 1499);
+    machine.store.recover(&|| true, &|notice| machine.note(notice));
+    assert_eq!(files_in(&machine.dumps()).len(), MAX_DUMPS);
+}
+
+#[test]
 fn workers_that_die_together_and_start_together_lose_nothing() {
     let machine = Machine::new(u64::MAX);
     drop([(); 8].map(|()| machine.start()));
@@ -90,16 +101,16 @@ fn a_file_is_converted_by_one_process_and_a_stopped_conversion_leaves_no_draft()
     machine.store.recover(&|| writes.replace(writes.get() + 1) < 3, say);
     assert!(dead.exists() && files_in(&machine.dumps()).is_empty());
     let with_rival = || {
-        if !files_in(&machine.dumps()).is_empty() {
+        if dead.exists() && !files_in(&machine.dumps()).is_empty() {
             rival_writes.set(0);
             machine.store.recover(&|| rival_writes.replace(rival_writes.get() + 1) < u32::MAX, say);
-            // It asks once before each file.
-            assert_eq!(rival_writes.get(), 1);
+            // It asks once before each file, and once before it prunes.
+            assert_eq!(rival_writes.get(), 2);
         }
         true
     };
     machine.store.recover(&with_rival, say);
-    assert!(!dead.exists() && files_in(&machine.dumps()).len() == 1 && rival_writes.get() == 1);
+    assert!(!dead.exists() && files_in(&machine.dumps()).len() == 1 && rival_writes.get() == 2);
 }
 
 #[test]

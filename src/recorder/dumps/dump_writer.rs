@@ -94,7 +94,7 @@ impl DumpWriter {
         dumped.ok()
     }
 
-    fn warn_once(&self, message: impl std::fmt::Display) {
+    pub(super) fn warn_once(&self, message: impl std::fmt::Display) {
         if !self.has_warned.swap(true, Relaxed) {
             warn(message);
         }

@@ -6,6 +6,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use aftertrace_core::store::Notice;
+
 use super::dump_writer::DumpWriter;
 use crate::capture;
 use crate::recorder::error::warn;
@@ -43,11 +45,16 @@ impl Recovery {
         if self.thread.is_some() || self.writer.recording.file.backlog == 0 {
             return;
         }
-        let (store, flags) = (&self.writer.store, &*Box::leak(Box::<Flags>::default()));
+        let (writer, flags) = (self.writer, &*Box::leak(Box::<Flags>::default()));
         self.thread = Some(flags);
         let spawned = spawn(c"aftertrace-old", move || {
             capture::never_record_here();
-            store.recover(&|| !flags.must_stop.load(Relaxed), &|notice| warn(notice));
+            let say = |notice: Notice<'_>| match notice {
+                // One warning is enough for a folder that takes no dumps.
+                Notice::CannotConvert(..) => writer.warn_once(notice),
+                _ => warn(notice),
+            };
+            writer.store.recover(&|| !flags.must_stop.load(Relaxed), &say);
             flags.has_ended.store(true, Relaxed);
         });
         // The files then wait for the next start.
