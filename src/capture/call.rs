@@ -69,25 +69,28 @@ impl Mode for Watched {
     }
 }
 
-/// An entry that was written: its site, and in the low bit whether the thread was panicking then. 0 is none.
+/// An entry that was written: the bits of its frame's key, and whether the thread was panicking then. 0 is none.
 #[derive(Clone, Copy, Debug, Default)]
-struct Entered(u32);
+struct Entered(u64);
 
 impl Entered {
+    /// A call's key does not use this bit.
+    const WHILE_PANICKING: u64 = 1 << 62;
+
     #[inline(always)]
-    fn new(site: u32, written: bool) -> Entered {
-        Entered(if written { site << 1 | u32::from(panicking()) } else { 0 })
+    fn new(written: Option<Key>) -> Entered {
+        Entered(written.map_or(0, |key| if panicking() { key.0 | Self::WHILE_PANICKING } else { key.0 }))
     }
 
     #[inline(always)]
-    fn site(self) -> u32 {
-        self.0 >> 1
+    fn key(self) -> Key {
+        Key(self.0 & !Self::WHILE_PANICKING)
     }
 
     /// A call that a destructor makes while a panic unwinds is not itself unwound.
     #[inline(always)]
     fn is_unwinding(self) -> bool {
-        panicking() && self.0 & 1 == 0
+        panicking() && self.0 & Self::WHILE_PANICKING == 0
     }
 }
 
@@ -109,7 +112,7 @@ impl<M: Mode> Call<M> {
     #[inline(always)]
     pub fn enter_with(site: Active, values: &[u64]) -> Self {
         let enter = if M::TIMED { enter_timed_with } else { enter_untimed_with };
-        Call(enter(site.id, Key::function(site.id), values), M::of(site))
+        Call(enter(site.id, values), M::of(site))
     }
 
     /// Whether the entry was recorded.
@@ -122,7 +125,7 @@ impl<M: Mode> Call<M> {
     #[inline(always)]
     pub fn exit_with(self, values: &[u64]) {
         if self.is_recording() {
-            exit_with(self.0, Key::function(self.0.site()), M::TIMED, self.1.slow_ns(), values);
+            exit_with(self.0, M::TIMED, self.1.slow_ns(), values);
         }
         std::mem::forget(self);
     }
@@ -135,7 +138,7 @@ impl<M: Mode> Drop for Call<M> {
             (false, _) => {}
             (true, 0) if M::TIMED => exit_timed(self.0),
             (true, 0) => exit_untimed(self.0),
-            (true, slow_ns) => exit_with(self.0, Key::function(self.0.site()), true, slow_ns, &[]),
+            (true, slow_ns) => exit_with(self.0, true, slow_ns, &[]),
         }
     }
 }
@@ -146,30 +149,18 @@ impl<M: Mode> Drop for Call<M> {
 #[derive(Debug)]
 #[must_use = "the scope ends when this is dropped; bind it, as in `let _scope = ..`"]
 pub struct Scope {
-    entered: Entered,
-    key: Key,
+    _call: Call<Timed>,
     not_send: PhantomData<*const ()>,
 }
 
 impl Scope {
     #[doc(hidden)]
-    pub const NONE: Scope = Scope { entered: Entered(0), key: Key::scope(0), not_send: PhantomData };
+    pub const NONE: Scope = Scope { _call: Call::NONE, not_send: PhantomData };
 
     #[doc(hidden)]
-    #[inline(never)]
-    pub fn enter(site: Active, values: &[u64]) -> Scope {
-        // Scopes of one site can overlap, so each gets a key of its own.
-        let key = Key::scope(local::with(0, |local| local.scopes.replace(local.scopes.get() + 1)));
-        Scope { entered: enter_timed_with(site.id, key, values), key, not_send: PhantomData }
-    }
-}
-
-impl Drop for Scope {
     #[inline]
-    fn drop(&mut self) {
-        if self.entered.0 != 0 {
-            exit_with(self.entered, self.key, true, 0, &[]);
-        }
+    pub fn enter(site: Active, values: &[u64]) -> Scope {
+        Scope { _call: Call::enter_with(site, values), not_send: PhantomData }
     }
 }
 
@@ -200,22 +191,21 @@ fn exit_untimed(entered: Entered) {
 pub(crate) mod hooked {
     use aftertrace_core::wire::chunk::Dropped;
 
-    use super::{Entered, WriteRequest, append_short_entry, local};
+    use super::{Entered, Key, WriteRequest, append_short_entry, local};
 
     /// Records an entry, and gives what `exit` needs: 0 if it was not written.
     #[inline(always)]
     pub(crate) fn enter(site: u32) -> u32 {
         let request = WriteRequest { lost_on_failure: 2, may_allocate: false, ..WriteRequest::of(1) };
-        Entered::new(
-            site,
-            local::with(2, |local| !local.is_recorder_thread() && append_short_entry(local, site, request)),
-        )
-        .0
+        let key = Key::hooked_call(site);
+        let written = local::with(2, |local| !local.is_recorder_thread() && append_short_entry(local, key, request));
+        if written { site << 1 | u32::from(std::thread::panicking()) } else { 0 }
     }
 
     #[inline(always)]
     pub(crate) fn exit(entered: u32) {
-        super::exit::<true>(Entered(entered));
+        let while_panicking = u64::from(entered & 1) * Entered::WHILE_PANICKING;
+        super::exit::<true>(Entered(Key::hooked_call(entered >> 1).0 | while_panicking));
     }
 
     /// Whether the thread has no frame, so that an entry now would be the outermost.
@@ -233,31 +223,34 @@ pub(crate) mod hooked {
 #[inline(always)]
 fn enter<const TIMED: bool>(site: u32) -> Entered {
     let request = WriteRequest { lost_on_failure: 2, timed: TIMED, ..WriteRequest::of(1) };
-    Entered::new(site, local::with(2, |local| append_short_entry(local, site, request)))
+    Entered::new(local::with(2, |local| {
+        let key = local.stack.next_call(site);
+        append_short_entry(local, key, request).then_some(key)
+    }))
 }
 
 #[inline(always)]
-fn append_short_entry(local: &Local, site: u32, request: WriteRequest) -> bool {
+fn append_short_entry(local: &Local, key: Key, request: WriteRequest) -> bool {
     local.append(request, move |room: &[AtomicU64], stamp| {
-        store_all(room, [First::short(action::ENTER, site).after(stamp.delta)]);
-        local.stack.push(Key::function(site), stamp.ticks, stamp.place);
+        store_all(room, [First::short(action::ENTER, key.site()).after(stamp.delta)]);
+        local.stack.push(key, stamp.ticks, stamp.place);
     })
 }
 
 #[inline(always)]
 fn exit<const TIMED: bool>(entered: Entered) {
-    let site = entered.site();
+    let key = entered.key();
     let done = !panicking()
         && local::with(0, |local| {
-            let on_top = local.stack.is_top(Key::function(site));
+            let on_top = local.stack.is_top(key) || local.stack.is_top_that_was_not_kept(key);
             if on_top {
-                append_short_exit(local, action::EXIT, site, TIMED);
+                append_short_exit(local, action::EXIT, key.site(), TIMED);
                 local.stack.pop();
             }
             on_top
         });
     if !done {
-        exit_with(entered, Key::function(site), TIMED, 0, &[]);
+        exit_with(entered, TIMED, 0, &[]);
     }
 }
 
@@ -270,32 +263,33 @@ fn append_short_exit(local: &Local, action: u32, site: u32, timed: bool) -> bool
 }
 
 #[inline(never)]
-fn enter_timed_with(site: u32, key: Key, values: &[u64]) -> Entered {
-    enter_with(site, key, true, values)
+fn enter_timed_with(site: u32, values: &[u64]) -> Entered {
+    enter_with(site, true, values)
 }
 
 #[inline(never)]
-fn enter_untimed_with(site: u32, key: Key, values: &[u64]) -> Entered {
-    enter_with(site, key, false, values)
+fn enter_untimed_with(site: u32, values: &[u64]) -> Entered {
+    enter_with(site, false, values)
 }
 
 #[inline(always)]
-fn enter_with(site: u32, key: Key, timed: bool, values: &[u64]) -> Entered {
+fn enter_with(site: u32, timed: bool, values: &[u64]) -> Entered {
     let record = Extended::new(kind::ENTER, 0, [site_word(site, 0)], values);
     let written = local::with(
         2,
         #[inline(always)]
         |local| {
+            let key = local.stack.next_call(site);
             let request = WriteRequest { lost_on_failure: 2, timed, ..record.request() };
-            record.append(local, request, move |stamp| local.stack.push(key, stamp.ticks, stamp.place))
+            record.append(local, request, move |stamp| local.stack.push(key, stamp.ticks, stamp.place)).then_some(key)
         },
     );
-    Entered::new(site, written)
+    Entered::new(written)
 }
 
 #[inline(never)]
-fn exit_with(entered: Entered, key: Key, timed: bool, slow_ns: u64, values: &[u64]) {
-    let (site, unwound) = (entered.site(), entered.is_unwinding());
+fn exit_with(entered: Entered, timed: bool, slow_ns: u64, values: &[u64]) {
+    let (key, site, unwound) = (entered.key(), entered.key().site(), entered.is_unwinding());
     local::with(1, |local| {
         // A guard from before a fork has no frame.
         let Some(above) = local.stack.find(key) else { return };

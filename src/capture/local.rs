@@ -42,8 +42,6 @@ pub(super) struct Local {
     producer: Producer<'static>,
     pub(super) stack: Stack,
     pub(super) open_entries: EntryCache,
-    /// The last serial number of a scope.
-    pub(super) scopes: Cell<u64>,
     /// The last id of a span.
     pub(super) last_span: Cell<u64>,
     cpu: Cell<Option<u32>>,
@@ -153,7 +151,6 @@ impl Local {
             producer: Producer::new(),
             stack: Stack::new(),
             open_entries: EntryCache::new(),
-            scopes: Cell::new(0),
             last_span: Cell::new(0),
             cpu: Cell::new(None),
             role: Cell::new(Role::Recording),

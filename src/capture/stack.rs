@@ -20,21 +20,25 @@ const VALUE_WORDS: usize = 640;
 /// one more gap may lie between the ends.
 pub(super) const CHECKPOINT_WORDS: usize = 2 * KEPT * 5 + 4 + VALUE_WORDS;
 
-/// What tells a frame from others: a function's site, a scope's serial number or a span's id.
+/// What tells a frame from others: a span's id, or the site and serial number of a call or a scope.
+///
+/// The site alone would not do, since calls of one site end in any order when stackful coroutines share a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Key(u64);
+pub(super) struct Key(pub(super) u64);
 
 impl Key {
-    const SCOPE: u64 = 1 << 62;
     const SPAN: u64 = 1 << 63;
 
     #[inline(always)]
-    pub(super) const fn function(site: u32) -> Key {
-        Key(site as u64)
+    const fn call(site: u32, serial: u32) -> Key {
+        Key((site as u64) << 32 | serial as u64)
     }
 
-    pub(super) const fn scope(serial: u64) -> Key {
-        Key(Self::SCOPE | serial)
+    /// A call that the compiler's hooks report has no guard to hold a serial number, so its key may recur.
+    #[inline(always)]
+    #[cfg_attr(not(feature = "hooks"), allow(dead_code))]
+    pub(super) const fn hooked_call(site: u32) -> Key {
+        Key::call(site, 0)
     }
 
     #[inline(always)]
@@ -42,8 +46,25 @@ impl Key {
         Key(Self::SPAN | id)
     }
 
-    const fn is_function(self) -> bool {
-        self.0 < Self::SCOPE
+    /// The site of a call's key.
+    #[inline(always)]
+    pub(super) const fn site(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    #[inline(always)]
+    fn serial(self) -> Option<u32> {
+        Some(self.0 as u32).filter(|&serial| serial != 0 && self.0 < Self::SPAN)
+    }
+
+    fn may_recur(self) -> bool {
+        self.0 < Self::SPAN && self.serial().is_none()
+    }
+
+    /// Whether both are calls, and this one was entered first. Serial numbers wrap around.
+    #[inline(always)]
+    fn precedes(self, other: Key) -> bool {
+        self.serial().zip(other.serial()).is_some_and(|(first, second)| second.wrapping_sub(first).cast_signed() > 0)
     }
 }
 
@@ -59,6 +80,8 @@ pub(super) struct Frame {
 
 pub(super) struct Stack {
     depth: Cell<u32>,
+    /// The serial number of the last call or scope.
+    serial: Cell<u32>,
     frames: [Cell<Frame>; 2 * KEPT],
 }
 
@@ -68,7 +91,7 @@ impl Stack {
     const NOT_KEPT: Frame = Frame { depth: u32::MAX, ..Self::VACANT };
 
     pub(super) const fn new() -> Stack {
-        Stack { depth: Cell::new(0), frames: [const { Cell::new(Self::VACANT) }; 2 * KEPT] }
+        Stack { depth: Cell::new(0), serial: Cell::new(0), frames: [const { Cell::new(Self::VACANT) }; 2 * KEPT] }
     }
 
     /// The outermost frames have a cell each; the others take turns.
@@ -83,6 +106,13 @@ impl Stack {
         Some(self.cell(depth).get()).filter(|frame| frame.depth == depth)
     }
 
+    /// The key for a new call or scope of `site`.
+    #[inline(always)]
+    pub(super) fn next_call(&self, site: u32) -> Key {
+        self.serial.set(self.serial.get().wrapping_add(1));
+        Key::call(site, self.serial.get())
+    }
+
     #[inline(always)]
     pub(super) fn push(&self, key: Key, ticks: Ticks, place: usize) {
         let depth = self.depth.get();
@@ -93,6 +123,16 @@ impl Stack {
     #[inline(always)]
     pub(super) fn is_top(&self, key: Key) -> bool {
         self.depth.get().checked_sub(1).is_some_and(|top| self.cell(top).get().key == key)
+    }
+
+    /// Whether the top frame was not kept, and the call `key` is newer than all the frames that were. Each return from a
+    /// deep recursion is such a call.
+    #[inline(always)]
+    pub(super) fn is_top_that_was_not_kept(&self, key: Key) -> bool {
+        let (depth, last_outer) = (self.depth.get(), KEPT as u32 - 1);
+        depth > last_outer + 1
+            && self.kept(depth - 1).is_none()
+            && self.kept(last_outer).is_some_and(|frame| frame.key.precedes(key))
     }
 
     #[inline(always)]
@@ -110,13 +150,17 @@ impl Stack {
         }
     }
 
-    /// The same, if it is beyond a frame that was not kept and has `above` frames above it. That frame is the better
-    /// guess for a function that returns in order, and for any key that recurs.
+    /// The same among the outermost frames, beyond a frame that was not kept and has `above` frames above it. That
+    /// frame is the better guess for a key that is not found, or that recurs.
     #[cold]
     fn find_past_gap(&self, key: Key, above: u32) -> Option<u32> {
-        let mut found = self.ends().filter(|&depth| self.kept(depth).is_some_and(|frame| frame.key == key));
-        let depth = found.next().filter(|_| found.next().is_none() && (above > 0 || !key.is_function()))?;
-        Some(self.depth.get() - 1 - depth)
+        if above == 0 && key.may_recur() {
+            return None;
+        }
+        let top = self.depth.get() - 1;
+        let outermost = (0..(top - above).min(KEPT as u32)).rev().filter_map(|depth| self.kept(depth));
+        let mut found = outermost.filter(|frame| frame.key == key);
+        found.next().filter(|_| found.next().is_none()).map(|frame| top - frame.depth)
     }
 
     /// The frame that has `above` frames above it, if it was kept.

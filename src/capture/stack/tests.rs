@@ -116,17 +116,37 @@ fn an_outer_frame_can_leave_from_under_the_gap() {
 #[test]
 fn a_function_returns_from_under_many_forgotten_scopes() {
     let mut thread = Thread::new();
-    thread.push(Key::function(1), 0, 0);
-    (1..=200).for_each(|id| thread.push(Key::scope(id), id, 0));
-    assert_eq!(thread.close(Key::function(1)), 200);
+    thread.push(Key::hooked_call(1), 0, 0);
+    (1..=200).for_each(|id| thread.push(thread.stack.next_call(2), id, 0));
+    assert_eq!(thread.close(Key::hooked_call(1)), 200);
 }
 
 #[test]
 fn deep_recursion_returns_in_order() {
     let mut thread = Thread::new();
-    let key = |depth: u64| Key::function(if depth.is_multiple_of(100) { 1 } else { 2 });
+    let key = |depth: u64| Key::hooked_call(if depth.is_multiple_of(100) { 1 } else { 2 });
     (0..300).for_each(|depth| thread.push(key(depth), depth, 0));
     assert!((0..300).rev().all(|depth| thread.close(key(depth)) == 0));
+}
+
+#[test]
+fn calls_of_one_site_are_told_apart_at_any_depth_and_serial_number() {
+    for first_serial in [0, u32::MAX - 100] {
+        let mut thread = Thread::new();
+        thread.stack.serial.set(first_serial);
+        let keys = Vec::from_iter((0..300).map(|_| thread.stack.next_call(1)));
+        (0..).zip(&keys).for_each(|(id, &key)| thread.push(key, id, 0));
+        assert!((200..300).rev().all(|id| thread.close(keys[id]) == 0));
+        // The top frame is now one that was not kept.
+        assert_eq!(
+            [3, 63, 64, 199].map(|id| thread.stack.is_top_that_was_not_kept(keys[id])),
+            [false, false, true, true]
+        );
+        assert_eq!(thread.close(keys[3]), 196);
+        assert!((10..200).rev().all(|id| thread.close(keys[id]) == 0));
+        assert_eq!(thread.close(keys[0]), 8);
+        assert_eq!(thread.switch(), Vec::from_iter(plain([1, 2, 4, 5, 6, 7, 8, 9])));
+    }
 }
 
 #[test]
