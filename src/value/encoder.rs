@@ -121,13 +121,13 @@ impl<'a> Encoder<'a> {
         self.text(Tag::Bytes, kept, kept.len() < bytes.len());
     }
 
-    /// What `Debug` prints. The formatter returns an error after 1024 bytes, which stops the rest.
+    /// What `Debug` prints, of which at most 1024 bytes are kept.
     #[inline]
     pub fn debug(self, value: impl Debug) {
         self.format(Tag::Formatted, format_args!("{value:?}"));
     }
 
-    /// What `Display` prints. The formatter returns an error after 1024 bytes, which stops the rest.
+    /// What `Display` prints, of which at most 1024 bytes are kept.
     #[inline]
     pub fn display(self, value: impl Display) {
         self.format(Tag::Formatted, format_args!("{value}"));

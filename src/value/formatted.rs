@@ -8,6 +8,9 @@ use super::word::Word;
 
 /// A `Debug` may call a traced function that records the same value by `Debug`. This limit ends that recursion.
 const MAX_NESTING: u8 = 2;
+/// Text that does not fit is discarded without an error, because some code unwraps each write. Only after this many
+/// discarded writes is an error returned, so that code which prints until it fails still ends.
+const MAX_DISCARDED_WRITES: u32 = 1 << 24;
 
 thread_local! {
     static NESTING: Cell<u8> = const { Cell::new(0) };
@@ -24,8 +27,8 @@ pub(super) fn print(buffer: &mut [Word], arguments: fmt::Arguments<'_>) -> Optio
     let _nested = Nested::enter()?;
     // SAFETY: the same memory, borrowed for as long; a `MaybeUninit` holds any bytes, and bytes need no alignment.
     let bytes = unsafe { std::slice::from_raw_parts_mut(buffer.as_mut_ptr().cast(), size_of_val(buffer)) };
-    let mut sink = Sink { buffer: bytes, len: 0, full: false };
-    let cut = sink.write_fmt(arguments).is_err() || sink.full;
+    let mut sink = Sink { buffer: bytes, len: 0, discarded_writes: 0 };
+    let cut = sink.write_fmt(arguments).is_err() || sink.discarded_writes > 0;
     let len = sink.len;
     sink.buffer[len..len.next_multiple_of(8)].fill(MaybeUninit::new(0));
     for word in &mut buffer[..len.div_ceil(8)] {
@@ -45,21 +48,26 @@ pub(super) fn prefix(text: &str, limit: usize) -> &[u8] {
 struct Sink<'a> {
     buffer: &'a mut [MaybeUninit<u8>],
     len: usize,
-    full: bool,
+    /// How many writes were not kept whole.
+    discarded_writes: u32,
 }
 
 impl Write for Sink<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        // Code that ignores the error must not add a later, shorter piece after the gap.
-        if self.full {
+        // A later, shorter piece must not be added after the gap.
+        if self.discarded_writes >= MAX_DISCARDED_WRITES {
             return Err(fmt::Error);
+        } else if self.discarded_writes > 0 {
+            self.discarded_writes += 1;
+            return Ok(());
         }
         let buffer = &mut self.buffer[self.len..];
-        self.full = text.len() > buffer.len();
-        let kept = if self.full { prefix(text, buffer.len()) } else { text.as_bytes() };
+        let fits = text.len() <= buffer.len();
+        self.discarded_writes = u32::from(!fits);
+        let kept = if fits { text.as_bytes() } else { prefix(text, buffer.len()) };
         buffer.iter_mut().zip(kept).for_each(|(place, &byte)| *place = MaybeUninit::new(byte));
         self.len += kept.len();
-        if self.full { Err(fmt::Error) } else { Ok(()) }
+        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Turns the program's values into the words of [`aftertrace_core::wire::value`], on the stack and in bounded time.
+//! Turns the program's values into the words of [`aftertrace_core::wire::value`], on the stack.
 
 mod encoder;
 mod formatted;

@@ -27,20 +27,34 @@ fn text_is_cut_after_1024_bytes_at_a_whole_character() {
 }
 
 #[test]
-fn printing_stops_when_the_room_is_full() {
+fn code_that_unwraps_its_writes_runs_to_its_end_and_the_text_is_cut() {
+    struct Unwraps;
+    impl Display for Unwraps {
+        fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+            (0..10_000).for_each(|_| f.write_str("日本").unwrap());
+            // There is a byte left, but it would follow a gap.
+            f.write_str("!")
+        }
+    }
+    let cut = format!("{}日", "日本".repeat(170));
+    assert_eq!(lines(|| event!("e", text = %Unwraps)), [format!("event e(text={cut}…)")]);
+    assert_eq!(lines(|| event!("e", text = format_args!("{Unwraps}"))), [format!("event e(text={cut:?}…)")]);
+}
+
+#[test]
+fn code_that_prints_until_it_fails_ends() {
     struct Endless(Cell<usize>);
     impl Display for Endless {
         fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-            while f.write_str("日本").is_ok() {
+            while f.write_str("x").is_ok() {
                 self.0.set(self.0.get() + 1);
             }
-            // There is a byte left, but it would follow a gap.
-            f.write_str("!").or(Ok(()))
+            Ok(())
         }
     }
     let endless = Endless(Cell::new(0));
-    assert_eq!(lines(|| event!("e", %endless)), [format!("event e(endless={}日…)", "日本".repeat(170))]);
-    assert_eq!(endless.0.get(), 170);
+    assert_eq!(lines(|| event!("e", %endless)), [format!("event e(endless={}…)", "x".repeat(1024))]);
+    assert_eq!(endless.0.get(), 1024 + (1 << 24));
 }
 
 #[test]
