@@ -1,9 +1,12 @@
 //! Sizes, durations and switches as people type them.
 
+mod quantity;
+
 use std::ffi::OsString;
 use std::fmt;
 use std::time::Duration;
 
+use self::quantity::Quantity;
 use crate::trace::Printable;
 
 /// Text that is not a value of the kind that was asked for.
@@ -38,19 +41,24 @@ pub fn setting_text(value: OsString) -> Option<OsString> {
 /// # Errors
 /// When it is none of these forms.
 pub fn parse_duration(text: &str) -> Result<Duration, BadValue> {
-    const SECOND: u64 = 1_000_000_000;
-    let nanoseconds = scaled(text, |unit| match unit {
-        "ns" | "nsec" | "nanos" => Some(1),
-        "us" | "µs" | "μs" | "usec" | "micros" => Some(1_000),
-        "ms" | "msec" | "millis" => Some(1_000_000),
-        "s" | "sec" | "secs" | "second" | "seconds" => Some(SECOND),
-        "m" | "min" | "mins" | "minute" | "minutes" => Some(60 * SECOND),
-        "h" | "hr" | "hour" | "hours" => Some(3600 * SECOND),
-        "" if text.trim() == "0" => Some(0),
-        _ => None,
-    });
     let accepted = "a duration: a number and one of ns, us, ms, s, min and h, as in `50ms` or `1.5s`";
-    nanoseconds.map(Duration::from_nanos).ok_or_else(|| BadValue::new(text, accepted))
+    duration_nanoseconds(text).map(Duration::from_nanos).ok_or_else(|| BadValue::new(text, accepted))
+}
+
+/// The nanoseconds of a duration that [`parse_duration`] accepts. `#[traced]` calls it while compiling.
+pub const fn duration_nanoseconds(text: &str) -> Option<u64> {
+    const SECOND: u64 = 1_000_000_000;
+    let Some(quantity) = Quantity::parse(text) else { return None };
+    quantity.times(match quantity.unit() {
+        b"ns" | b"nsec" | b"nanos" => 1,
+        b"us" | b"usec" | b"micros" => 1_000,
+        b"ms" | b"msec" | b"millis" => 1_000_000,
+        b"s" | b"sec" | b"secs" | b"second" | b"seconds" => SECOND,
+        b"m" | b"min" | b"mins" | b"minute" | b"minutes" => 60 * SECOND,
+        b"h" | b"hr" | b"hour" | b"hours" => 3600 * SECOND,
+        b"" if quantity.is_zero() => 0,
+        _ => return None,
+    })
 }
 
 /// Parses `16MiB`, `16 MB`, `16m` or a number of bytes. `MB` is 10^6 bytes; `M` and `MiB` are 2^20.
@@ -58,16 +66,16 @@ pub fn parse_duration(text: &str) -> Result<Duration, BadValue> {
 /// # Errors
 /// When it is none of these forms.
 pub fn parse_size(text: &str) -> Result<u64, BadValue> {
-    let bytes = scaled(text, |unit| {
-        let Some(power) = unit.chars().next().and_then(|prefix| "kmgt".find(prefix)) else {
-            return matches!(unit, "" | "b" | "bytes").then_some(1);
-        };
-        match &unit[1..] {
-            "" | "i" | "ib" => Some(1024u64.pow(power as u32 + 1)),
-            "b" => Some(1000u64.pow(power as u32 + 1)),
+    let factor = |unit: &[u8]| {
+        let power = |prefix| b"kmgt".iter().position(|known| known == prefix).map(|index| index as u32 + 1);
+        match unit {
+            b"" | b"b" | b"bytes" => Some(1),
+            [prefix] | [prefix, b'i'] | [prefix, b'i', b'b'] => Some(1024u64.pow(power(prefix)?)),
+            [prefix, b'b'] => Some(1000u64.pow(power(prefix)?)),
             _ => None,
         }
-    });
+    };
+    let bytes = Quantity::parse(text).and_then(|quantity| quantity.times(factor(quantity.unit())?));
     bytes.ok_or_else(|| BadValue::new(text, "a size: a number of bytes, or as in `512KiB`, `16MB`, `16m` or `1.5 GiB`"))
 }
 
@@ -78,16 +86,6 @@ pub fn parse_switch(text: &str) -> Result<bool, BadValue> {
         "off" | "false" | "no" | "0" | "disabled" => Ok(false),
         _ => Err(BadValue::new(text, "`on` or `off` (or true, yes, 1; false, no, 0)")),
     }
-}
-
-/// A decimal number times the factor of the unit that follows it.
-fn scaled(text: &str, factor: impl Fn(&str) -> Option<u64>) -> Option<u64> {
-    let text = text.trim().to_lowercase().replace('_', "");
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: u128 = [whole, fraction].concat().parse().ok()?;
-    let scale = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
-    u64::try_from(digits.checked_mul(factor(unit.trim_start())?.into())? / scale).ok()
 }
 
 #[cfg(test)]
@@ -108,11 +106,37 @@ mod tests {
 
     #[test]
     fn durations_need_a_unit() {
-        for (text, nanoseconds) in
-            [("1.5s", 1_500_000_000), ("50 MS", 50_000_000), ("3µs", 3000), (".5ms", 500_000), ("0", 0)]
-        {
+        for (text, nanoseconds) in [
+            ("1.5s", 1_500_000_000),
+            ("50 MS", 50_000_000),
+            ("3µs", 3000),
+            (".5ms", 500_000),
+            ("0", 0),
+            ("5.s", 5_000_000_000),
+            ("0.1h", 360_000_000_000),
+            ("\u{a0}1_000\u{202f}μS\u{3000}", 1_000_000),
+            ("18446744073709551615ns", u64::MAX),
+        ] {
             assert_eq!(parse_duration(text), Ok(Duration::from_nanos(nanoseconds)), "{text}");
         }
-        assert!(["5", "s", "1e3s", "5 parsecs"].iter().all(|text| parse_duration(text).is_err()));
+        let too_long = "9".repeat(99) + "s";
+        for text in [
+            "",
+            "5",
+            "s",
+            ".s",
+            "-5ms",
+            "1e3s",
+            "1.2.3s",
+            "1m30s",
+            "1 0s",
+            "5 m s",
+            "５s",
+            "5 parsecs",
+            "18446744073709551616ns",
+            &too_long,
+        ] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
     }
 }
