@@ -8,7 +8,7 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Error, Expr, LitStr, Member, Result, Token};
 
-use crate::tokens::generated_at;
+use crate::tokens::{generated_at, rename};
 
 /// With more fields, a record's buffer could not guarantee each of them space for a 128-bit integer.
 const MAX_FIELDS: usize = 64;
@@ -127,6 +127,13 @@ pub(crate) fn check(fields: &[Field], reserved: &[&str]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Makes the fields use `variable` where they say `self`.
+pub(crate) fn rename_self(fields: &mut [Field], variable: &Ident) {
+    for field in fields {
+        field.value = rename(std::mem::take(&mut field.value), "self", variable);
+    }
 }
 
 /// The fields' values, borrowed, as `(first, (second, ()))`.

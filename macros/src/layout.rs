@@ -5,7 +5,8 @@ use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::{Data, DeriveInput, Field, Fields, Member, Result, Type, parse_quote};
 
-use crate::tokens::{local, mentions, private};
+use crate::crate_path::CratePath;
+use crate::tokens::{local, mentions};
 
 /// Types whose insides a layout never describes, so their type parameters need no `Layout` bound.
 const OPAQUE_TYPES: [&str; 20] = [
@@ -32,23 +33,21 @@ const OPAQUE_TYPES: [&str; 20] = [
 ];
 
 pub(crate) fn expand(item: &DeriveInput) -> Result<TokenStream> {
-    if let Some(misplaced) = item.attrs.iter().find(|attribute| attribute.path().is_ident("layout")) {
-        return Err(syn::Error::new_spanned(misplaced, "`#[layout(opaque)]` goes on a field"));
-    }
+    let root = crate_path(item)?;
     let fields = match &item.data {
         Data::Struct(data) => data.fields.clone(),
         Data::Union(data) => Fields::Named(data.fields.clone()),
         // The offsets of a variant's fields are not available on the stable compiler.
         Data::Enum(_) => Fields::Unit,
     };
-    let (private, parts) = (private(), local("parts"));
+    let (private, parts) = (root.private(), local("parts"));
     let (mut generics, mut additions) = (item.generics.clone(), Vec::new());
     for (field, member) in fields.iter().zip(fields.members()) {
         let (ty, opaque) = (&field.ty, is_opaque(field)?);
         // Generic code can describe a type parameter's layout only if the parameter has a `Layout` bound.
         for parameter in item.generics.type_params().map(|parameter| &parameter.ident) {
             if !opaque && may_have_parts(ty) && mentions(ty.to_token_stream(), parameter) {
-                generics.make_where_clause().predicates.push(parse_quote!(#parameter: ::aftertrace::Layout));
+                generics.make_where_clause().predicates.push(parse_quote!(#parameter: #root::Layout));
             }
         }
         let name = match &member {
@@ -61,13 +60,27 @@ pub(crate) fn expand(item: &DeriveInput) -> Result<TokenStream> {
     let (name, (parameters, arguments, conditions)) = (&item.ident, generics.split_for_impl());
     Ok(quote! {
         #[automatically_derived]
-        impl #parameters ::aftertrace::Layout for #name #arguments #conditions {
+        impl #parameters #root::Layout for #name #arguments #conditions {
             fn describe(#parts: &mut #private::Parts) {
                 use #private::Opaque as _;
                 #(#additions)*
             }
         }
     })
+}
+
+fn crate_path(item: &DeriveInput) -> Result<CratePath> {
+    let mut root = CratePath::default();
+    for attribute in item.attrs.iter().filter(|attribute| attribute.path().is_ident("layout")) {
+        attribute.parse_nested_meta(|option| {
+            if !option.path.is_ident("crate") {
+                return Err(option.error("a type takes only `crate = path`; `#[layout(opaque)]` goes on a field"));
+            }
+            root = option.input.parse()?;
+            Ok(())
+        })?;
+    }
+    Ok(root)
 }
 
 fn is_opaque(field: &Field) -> Result<bool> {

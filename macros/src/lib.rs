@@ -3,8 +3,8 @@
 //! Under `--cfg aftertrace_off`, that crate exports each `NAME_off` macro in place of `NAME`.
 #![forbid(unsafe_code)]
 
+mod crate_path;
 mod derive;
-mod duration;
 mod fields;
 mod layout;
 mod recording;
@@ -35,6 +35,13 @@ pub fn traced_off(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn inherited(options: TokenStream, item: TokenStream) -> TokenStream {
     traced::expand(options.into(), item.into(), traced::Origin::Inherited, Recording::On).into()
+}
+
+/// `traced`, once it has moved behind a function's other attributes.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn deferred(options: TokenStream, item: TokenStream) -> TokenStream {
+    traced::expand(options.into(), item.into(), traced::Origin::Deferred, Recording::On).into()
 }
 
 #[expect(missing_docs, reason = "rustdoc would append this to the text on the re-export")]

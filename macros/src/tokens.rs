@@ -4,12 +4,6 @@
 //! therefore need no `#[allow]`, which would hide the user's lints and clash with a `#[forbid]`.
 
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
-use quote::quote;
-
-/// The path of the module that expansions use.
-pub(crate) fn private() -> TokenStream {
-    quote!(::aftertrace::__private)
-}
 
 /// A variable that the user's code cannot name. Hygiene does not cover constants and statics, so it has a prefix too.
 pub(crate) fn local(name: &str) -> Ident {
@@ -35,11 +29,15 @@ pub(crate) fn rename(tokens: TokenStream, from: &str, to: &Ident) -> TokenStream
     tokens.into_iter().map(rename_one).collect()
 }
 
+/// Whether `test` holds for any token in `tokens`, at any depth.
+pub(crate) fn any_token(tokens: TokenStream, test: &impl Fn(&TokenTree) -> bool) -> bool {
+    tokens.into_iter().any(|token| match &token {
+        TokenTree::Group(group) => any_token(group.stream(), test),
+        _ => test(&token),
+    })
+}
+
 /// Whether the identifier `name` occurs anywhere in `tokens`.
 pub(crate) fn mentions(tokens: TokenStream, name: &Ident) -> bool {
-    tokens.into_iter().any(|tree| match tree {
-        TokenTree::Ident(ident) => ident == *name,
-        TokenTree::Group(group) => mentions(group.stream(), name),
-        _ => false,
-    })
+    any_token(tokens, &|token| matches!(token, TokenTree::Ident(ident) if ident == name))
 }

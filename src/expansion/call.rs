@@ -4,6 +4,7 @@
 //! 2 KiB more stack at each level.
 
 use super::fields::{FieldList, Report, report};
+use super::inference::TypeOf;
 use crate::capture::{self, Active, Call, Mode, Scope};
 
 /// Records the entry of a call with its arguments.
@@ -26,9 +27,15 @@ pub fn record_event(site: Active, fields: impl FieldList) {
 
 /// Runs a function's body and records its result with the exit. The body records the entry, and stores the guard.
 #[inline(always)]
-pub fn call_and_report<M: Mode, X: Report<R>, R>(body: impl FnOnce(&mut Call<M>) -> R) -> R {
+pub fn call_and_report<M: Mode, X: Report<R>, R>(_: TypeOf<R>, body: impl FnOnce(&mut Call<M>) -> R) -> R {
     let mut call = Call::NONE;
     let result = body(&mut call);
+    exit_and_report::<M, X, R>(call, result)
+}
+
+/// Records the exit of a call with its result.
+#[inline(always)]
+pub fn exit_and_report<M: Mode, X: Report<R>, R>(call: Call<M>, result: R) -> R {
     if call.is_recording() && X::applies(&result) {
         report::<R, X>(&result, |words| call.exit_with(words));
     }
@@ -46,3 +53,9 @@ pub fn call_once<R>(body: impl FnOnce() -> R) -> R {
 pub fn compiled_out(_: impl FieldList) -> ! {
     unreachable!("only called in `if false`")
 }
+
+/// Compiles only if `X` can record a result of type `R`.
+pub const fn check_report<X: Report<R>, R>() {}
+
+/// Compiles only if every field can be recorded.
+pub fn check_fields(_: impl FieldList) {}

@@ -92,7 +92,7 @@ impl<const WORDS: usize> Begin for SavedArguments<WORDS> {
 
 /// Traces `future`; `X` says what to record of its output.
 #[inline(always)]
-pub fn trace_future<X: Report<F::Output>, B: Begin, F: Future>(begin: B, future: F) -> Traced<F, B, X> {
+pub fn trace_future<X, B: Begin, F: Future>(begin: B, future: F) -> Traced<F, B, X> {
     Traced { future, state: SpanState { span: None, polled: false }, begin, report: PhantomData }
 }
 

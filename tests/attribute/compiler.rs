@@ -1,53 +1,15 @@
 //! What only a run of the compiler shows: errors, other editions, other crates, and `--cfg aftertrace_off`.
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
-
-use tempfile::TempDir;
+use crate::toolchain::{Compiler, succeeded};
 
 #[test]
 fn misuse_gets_one_clear_error() {
     trybuild::TestCases::new().compile_fail("tests/attribute/errors/*.rs");
 }
 
-/// Runs `rustc` on the files of `programs/`, against a build of the library of its own.
-struct Compiler {
-    library: PathBuf,
-    out: TempDir,
-}
-
-impl Compiler {
-    fn new(off: bool) -> Compiler {
-        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join(if off { "compiled-out" } else { "recording" });
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["rustc", "--lib", "--offline", "--no-default-features", "--target-dir"]).arg(&target);
-        succeeded(cargo.args(if off { &["--", "--cfg", "aftertrace_off"][..] } else { &[] }).output().unwrap());
-        Compiler { library: target.join("debug"), out: TempDir::new().unwrap() }
-    }
-
-    fn compile(&self, program: &str, options: &str) -> Output {
-        let mut rustc = Command::new("rustc");
-        rustc.arg(format!("tests/attribute/programs/{program}.rs")).args(options.split(' '));
-        rustc.arg("--extern").arg(format!("aftertrace={}", self.library.join("libaftertrace.rlib").display()));
-        rustc.arg("-L").arg(self.library.join("deps")).arg("-L").arg(self.out.path());
-        rustc.arg("--out-dir").arg(self.out.path()).output().unwrap()
-    }
-
-    fn run(&self, program: &str, options: &str) -> String {
-        succeeded(self.compile(program, options));
-        succeeded(Command::new(self.out.path().join(program)).output().unwrap())
-    }
-}
-
-#[track_caller]
-fn succeeded(output: Output) -> String {
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
 #[test]
 #[ignore = "needs rustc, and a build of its own"]
-fn twenty_async_functions_nest_and_are_send_in_another_crate() {
+fn twenty_four_async_functions_nest_and_are_send_in_another_crate() {
     let compiler = Compiler::new(false);
     let size = |options: &str| -> usize {
         succeeded(compiler.compile("chain", &format!("--edition=2024 --crate-type=lib{options}")));
@@ -55,8 +17,8 @@ fn twenty_async_functions_nest_and_are_send_in_another_crate() {
     };
     let (untraced, traced) = (size(""), size(" --cfg=traced"));
     let parameters = size_of::<(u64, [u8; 256])>();
-    assert!(untraced > 20 * 1024 && traced > untraced);
-    assert!((traced - untraced) / 20 <= parameters + 64, "{untraced} bytes became {traced}");
+    assert!(untraced > 24 * 1024 && traced > untraced);
+    assert!((traced - untraced) / 24 <= parameters + 64, "{untraced} bytes became {traced}");
 }
 
 #[test]
@@ -82,6 +44,16 @@ fn compiled_out_code_is_that_of_no_attribute() {
     let untraced = instructions("");
     assert!(untraced.len() > 10);
     assert_eq!(instructions(" --cfg=traced"), untraced);
+}
+
+#[test]
+#[ignore = "needs rustc, and a build of its own"]
+fn the_dependency_can_be_renamed() {
+    for off in [false, true] {
+        let file = "tests/attribute/programs/renamed.rs".as_ref();
+        let options = "--edition=2024 --crate-type=lib --emit=metadata -Dwarnings";
+        succeeded(Compiler::new(off).invoke("rustc", file, "recorder", options));
+    }
 }
 
 /// These messages quote the compiler, whose wording changes, so only their places and our own words are compared.

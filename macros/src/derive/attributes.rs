@@ -6,6 +6,7 @@ use syn::meta::ParseNestedMeta;
 use syn::parse::{Parse, ParseStream};
 use syn::{Attribute, Error, Expr, Member, Result, Token, Type, parenthesized};
 
+use crate::crate_path::CratePath;
 use crate::fields::Style;
 
 /// A field of a struct or a variant that is not skipped.
@@ -55,23 +56,25 @@ fn parse_flags(option: &ParseNestedMeta<'_>) -> Result<Vec<Flag>> {
     Ok(list.parse_terminated(Flag::parse, Token![,])?.into_iter().collect())
 }
 
-pub(super) fn of_type(attributes: &[Attribute]) -> Result<Option<Mask>> {
-    let (mut flags, mut bits) = (None, None::<Ident>);
+pub(super) fn of_type(attributes: &[Attribute]) -> Result<(CratePath, Option<Mask>)> {
+    let (mut flags, mut bits, mut root) = (None, None::<Ident>, None);
     for attribute in value_attributes(attributes) {
         attribute.parse_nested_meta(|option| {
             if option.path.is_ident("flags") && flags.is_none() {
                 flags = Some(parse_flags(&option)?);
             } else if option.path.is_ident("bits") && bits.is_none() {
                 bits = Some(option.value()?.parse()?);
+            } else if option.path.is_ident("crate") && root.is_none() {
+                root = Some(option.input.parse()?);
             } else {
-                return Err(option.error("a type takes `flags(..)` and `bits = method`, each once"));
+                return Err(option.error("a type takes `flags(..)`, `bits = method` and `crate = path`, each once"));
             }
             Ok(())
         })?;
     }
     match (flags, bits) {
         (None, Some(method)) => Err(Error::new(method.span(), "`bits` needs `flags(..)`")),
-        (flags, bits) => Ok(flags.map(|flags| Mask { flags, bits })),
+        (flags, bits) => Ok((root.unwrap_or_default(), flags.map(|flags| Mask { flags, bits }))),
     }
 }
 

@@ -5,17 +5,18 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Generics, Ident, Type, TypePath, parse_quote};
 
 use super::attributes::{Encoding, RecordedField};
+use crate::crate_path::CratePath;
 use crate::fields::Style;
 
 /// Bounds each type parameter, or associated type of one, that a recorded field holds. Bounding the field's whole type
 /// instead would send the compiler into a cycle on a recursive type.
-pub(super) fn added_to(generics: &Generics, parts: &[RecordedField<'_>]) -> Generics {
+pub(super) fn added_to(root: &CratePath, generics: &Generics, parts: &[RecordedField<'_>]) -> Generics {
     let parameters: Vec<&Ident> = generics.type_params().map(|parameter| &parameter.ident).collect();
     let mut bounded = generics.clone();
     let mut seen = Vec::new();
     for part in parts {
         let bound = match part.encoding {
-            Encoding::Styled(Style::Value) => quote!(::aftertrace::Value),
+            Encoding::Styled(Style::Value) => quote!(#root::Value),
             Encoding::Styled(Style::Debug) => quote!(::core::fmt::Debug),
             Encoding::Styled(Style::Display) => quote!(::core::fmt::Display),
             Encoding::Flags(_) => continue,

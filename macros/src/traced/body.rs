@@ -1,13 +1,17 @@
 //! Rewrites a function's body so that it records.
 
-use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, quote};
-use syn::{Block, Expr, ItemFn, Local, ReturnType, Stmt, parse_quote};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Expr, ItemFn};
 
-use super::kind::{FunctionKind, can_drop_async_keyword, final_async, nameable_return_type};
-use super::parameters::{bound_by, move_inside};
+use super::async_trait::AsyncTraitBody;
+use super::kind::{FunctionKind, final_async};
+use super::moved_body::{self, prepend, replace, replace_moved, with_first};
+use super::{async_keyword, parameters, return_type};
+use crate::crate_path::CratePath;
 use crate::fields::{self, Field};
-use crate::tokens::{local, mentions, private};
+use crate::tokens::{any_token, generated_at, local, mentions};
 
 /// The words that a returned future reserves for each encoded argument, and for all of them together.
 const SAVED_WORDS_EACH: usize = 16;
@@ -15,6 +19,7 @@ const SAVED_WORDS_MAX: usize = 256;
 
 /// The pieces of code that record one function.
 pub(super) struct Instrumentation {
+    pub(super) root: CratePath,
     /// An expression for the function's `&'static Callsite`.
     pub(super) site: TokenStream,
     /// The `Mode` type of the call's guard.
@@ -26,7 +31,7 @@ pub(super) struct Instrumentation {
 }
 
 impl Instrumentation {
-    pub(super) fn rewrite(&self, function: &mut ItemFn, kind: FunctionKind) {
+    pub(super) fn rewrite(mut self, function: &mut ItemFn, kind: FunctionKind) {
         match kind {
             FunctionKind::Plain => self.plain(function),
             FunctionKind::AsyncFn => self.async_fn(function),
@@ -37,49 +42,47 @@ impl Instrumentation {
     }
 
     fn plain(&self, function: &mut ItemFn) {
-        let Instrumentation { site, mode, .. } = self;
-        let (private, active, call) = (private(), local("active"), local("call"));
+        let (private, site, mode) = (&self.root.private(), &self.site, &self.mode);
+        let (active, call, result) = (local("active"), local("call"), local("result"));
         let guard = quote!(#private::Call::<#private::#mode>);
         let enter = if self.arguments.is_empty() {
             quote!(#guard::enter(#active))
         } else {
-            let list = fields::list(&private, &self.arguments);
+            let list = fields::list(private, &self.arguments);
             quote!(#private::enter(#active, #list))
         };
-        let enter = quote!(match #private::Callsite::active(#site) {
-            ::core::option::Option::Some(#active) => #enter,
-            ::core::option::Option::None => #guard::NONE,
+        // A `match` would add an unreachable branch, which hides the lint `unconditional_recursion`.
+        let enter = quote!(if let ::core::option::Option::Some(#active) = #private::Callsite::active(#site) {
+            #enter
+        } else {
+            #guard::NONE
         });
         let Some(report) = &self.report else { return prepend(&mut function.block, quote!(let #call = #enter;)) };
-        let returned = nameable_return_type(&function.sig);
-        let body = enclose(function, quote!(*#call = #enter;));
-        replace(function, quote!(#private::call_and_report::<#private::#mode, #report, #returned>(move |#call| #body)));
+        let (declare, type_of) = return_type::type_of(private, &function.sig);
+        if is_simple_recursion(function) {
+            // The statement keeps the lint `unused_braces` off a body that is one expression.
+            let (body, named) = (with_first(&function.block, quote!(let () = ();)), return_type::named(&function.sig));
+            let finish = quote!(#private::exit_and_report::<_, #report, _>(#call, #result));
+            return replace(function, quote!(let #call = #enter; let #result: #named = #body; #finish));
+        }
+        let body = moved_body::closure(function, &call.to_token_stream(), quote!(*#call = #enter;));
+        let run = quote!(#private::call_and_report::<#private::#mode, #report, _>(#type_of, #body));
+        replace_moved(function, quote!(#declare #run));
     }
 
-    fn async_fn(&self, function: &mut ItemFn) {
-        let (returned, value) = (nameable_return_type(&function.sig), local("value"));
-        let (begin, begin_inside) = self.begin_inside();
-        // An async block has no declared type. A first `return` gives it one, which `?` and coercions need.
-        // The semicolon keeps an empty body from drawing the lint about needless braces.
-        let declare_type = quote!(
-            if let ::core::option::Option::Some(#value) = ::core::option::Option::None::<#returned> {
-                return #value;
-            };
-        );
-        let body = enclose(function, quote!(#declare_type #begin_inside));
-        let traced = self.traced(&begin, &quote!(async move #body));
-        if !can_drop_async_keyword(function) {
-            return replace(function, quote!(#traced.await));
+    fn async_fn(&mut self, function: &mut ItemFn) {
+        let (this, bind_self) = parameters::replace_mutable_self(function).unzip();
+        this.inspect(|this| fields::rename_self(&mut self.arguments, this));
+        return_type::restore_closure_bounds(&self.root.private(), &function.sig, &mut function.block);
+        let (declare, type_of) = return_type::type_of(&self.root.private(), &function.sig);
+        let (first_return, (begin, begin_inside)) = (return_type::unreached_return(&type_of), self.begin_inside());
+        let body = moved_body::async_block(function, bind_self.as_ref(), quote!(#first_return #begin_inside));
+        let traced = self.traced(&begin, &body, function.block.brace_token.span.join());
+        if async_keyword::must_stay(function) {
+            return replace_moved(function, quote!(#declare #traced.await));
         }
-        // Awaiting the wrapper would nest two state machines: a further copy of the parameters, and so deep a type that the
-        // compiler gives up on a chain of 15 functions. This `impl` has our edition, so it captures every lifetime.
-        let output = match &function.sig.output {
-            ReturnType::Default => quote!(()),
-            ReturnType::Type(_, output) => output.to_token_stream(),
-        };
-        function.sig.asyncness = None;
-        function.sig.output = parse_quote!(-> impl ::core::future::Future<Output = #output>);
-        replace(function, traced);
+        async_keyword::remove(&mut function.sig);
+        replace_moved(function, traced);
     }
 
     fn async_trait(&self, function: &mut ItemFn) {
@@ -98,44 +101,46 @@ impl Instrumentation {
     /// The body runs in a closure, so that a future which leaves by `return` is wrapped too. A closure would hide the
     /// caller from `#[track_caller]`, so there the body stays a block.
     fn impl_future(&self, function: &mut ItemFn) {
-        let (private, (begin, save)) = (private(), self.begin_saved());
+        let (private, (begin, save)) = (&self.root.private(), self.begin_saved());
         let (saved, slot, future) = (local("saved"), local("slot"), local("future"));
         let first = quote!(#save *#slot = ::core::option::Option::Some(#begin););
         let run = if self.track_caller {
             with_first(&function.block, first).into_token_stream()
         } else {
-            let body = enclose(function, first);
-            quote!(#private::call_once(move || #body))
+            let body = moved_body::closure(function, &TokenStream::new(), first);
+            quote!(#private::call_once(#body))
         };
-        let traced = self.traced(&saved.to_token_stream(), &future.to_token_stream());
+        let traced =
+            self.traced(&saved.to_token_stream(), &future.to_token_stream(), function.block.brace_token.span.join());
         let body = quote!(
             let mut #saved = ::core::option::Option::None;
             let #slot = &mut #saved;
             let #future = #run;
             #traced
         );
-        replace(function, body);
+        if self.track_caller { replace(function, body) } else { replace_moved(function, body) }
     }
 
     fn wrap_final_async(&self, function: &mut ItemFn, begin: &TokenStream) {
         if let Some(future) = final_async(&mut function.block) {
-            *future = Expr::Verbatim(self.traced(begin, &future.to_token_stream()));
+            *future = Expr::Verbatim(self.traced(begin, &future.to_token_stream(), future.span()));
         }
     }
 
-    fn traced(&self, begin: &TokenStream, future: &TokenStream) -> TokenStream {
-        let private = private();
+    /// Wraps `future`. An error in its type or lifetime is shown at `place`.
+    fn traced(&self, begin: &TokenStream, future: &TokenStream, place: Span) -> TokenStream {
+        let (private, place) = (self.root.private_at(place), generated_at(place));
         let report = self.report.clone().unwrap_or_else(|| quote!(#private::Omit));
-        quote!(#private::trace_future::<#report, _, _>(#begin, #future))
+        quote_spanned!(place=> #private::trace_future::<#report, _, _>(#begin, #future))
     }
 
     /// For a future that owns the arguments, returns its `Begin` value and the statement that must run first inside it.
     fn begin_inside(&self) -> (TokenStream, TokenStream) {
-        let (private, site, active) = (private(), &self.site, local("active"));
+        let (private, site, active) = (&self.root.private(), &self.site, local("active"));
         if self.arguments.is_empty() {
             return (site.clone(), TokenStream::new());
         }
-        let list = fields::list(&private, &self.arguments);
+        let list = fields::list(private, &self.arguments);
         let statement = quote!(if let ::core::option::Option::Some(#active) = #private::Callsite::active(#site) {
             #private::begin_inside(#active, #list);
         });
@@ -144,12 +149,12 @@ impl Instrumentation {
 
     /// For a future that a plain function returns, returns a variable for its `Begin` value and the code that sets it.
     fn begin_saved(&self) -> (Ident, TokenStream) {
-        let (private, site, begin) = (private(), &self.site, local("begin"));
+        let (private, site, begin) = (&self.root.private(), &self.site, local("begin"));
         if self.arguments.is_empty() {
             return (begin.clone(), quote!(let #begin = #site;));
         }
         let words = (self.arguments.len() * SAVED_WORDS_EACH).min(SAVED_WORDS_MAX);
-        let (list, found) = (fields::list(&private, &self.arguments), local("site"));
+        let (list, found) = (fields::list(private, &self.arguments), local("site"));
         let statement = quote!(
             let #found = #site;
             let #begin = match #private::Callsite::active(#found) {
@@ -161,92 +166,24 @@ impl Instrumentation {
     }
 }
 
-/// Adds to the body only dead code that type-checks the arguments.
-pub(super) fn compile_out(function: &mut ItemFn, kind: FunctionKind, arguments: &[Field]) {
-    if arguments.is_empty() {
-        return;
-    }
-    let check = fields::compiled_out(&private(), arguments);
+/// The lint `unconditional_recursion` does not look into closures. So a function that names itself records its result
+/// without one, if the body can only end by giving its last expression.
+fn is_simple_recursion(function: &ItemFn) -> bool {
+    let may_leave_early = |token: &TokenTree| match token {
+        TokenTree::Ident(word) => ["return", "loop", "exit", "abort"].iter().any(|name| word == name),
+        TokenTree::Punct(mark) => matches!(mark.as_char(), '?' | '!'),
+        _ => false,
+    };
+    let body = function.block.to_token_stream();
+    mentions(body.clone(), &function.sig.ident)
+        && !any_token(body, &may_leave_early)
+        && !return_type::has_macro(&function.sig)
+}
+
+/// Puts `statement` where the function's parameters are in scope under the user's names.
+pub(super) fn add_statement(function: &mut ItemFn, kind: FunctionKind, statement: TokenStream) {
     match AsyncTraitBody::find(&mut function.block).filter(|_| kind == FunctionKind::AsyncTrait) {
-        Some(expanded) => expanded.insert(check),
-        None => prepend(&mut function.block, check),
-    }
-}
-
-fn verbatim(code: TokenStream) -> Stmt {
-    Stmt::Expr(Expr::Verbatim(code), None)
-}
-
-/// Makes `statements` run first. They go after any leading items, which clippy wants ahead of all statements.
-fn prepend(body: &mut Block, statements: TokenStream) {
-    let at = body.stmts.iter().take_while(|statement| matches!(statement, Stmt::Item(_))).count();
-    body.stmts.insert(at, verbatim(statements));
-}
-
-fn with_first(body: &Block, statements: TokenStream) -> Block {
-    let mut body = body.clone();
-    prepend(&mut body, statements);
-    body
-}
-
-/// The block of a `move` closure or async block that takes the parameters, runs `first`, and then the body.
-///
-/// The outer braces have this crate's edition, so temporaries of the body's last expression are dropped before the
-/// parameters, in any edition. The body keeps its own braces, and with them its own edition and lints.
-fn enclose(function: &mut ItemFn, first: TokenStream) -> TokenStream {
-    let parameters = move_inside(&mut function.sig);
-    let body = with_first(&function.block, first);
-    quote!({ #parameters #body })
-}
-
-fn replace(function: &mut ItemFn, body: TokenStream) {
-    function.block.stmts = vec![verbatim(body)];
-}
-
-/// The async block that `async_trait` writes: `let`s that take the parameters in, then one that runs the body.
-pub(super) struct AsyncTraitBody<'a> {
-    statements: &'a mut Vec<Stmt>,
-    /// The index of the `let` that runs the body.
-    start: usize,
-}
-
-impl<'a> AsyncTraitBody<'a> {
-    pub(super) fn find(body: &'a mut Block) -> Option<AsyncTraitBody<'a>> {
-        let Expr::Async(future) = final_async(body)? else { return None };
-        let runs_a_block = |statement: &Stmt| match statement {
-            Stmt::Local(Local { init: Some(init), .. }) => matches!(*init.expr, Expr::Block(_)),
-            Stmt::Expr(last, None) => matches!(last, Expr::Block(_)),
-            _ => false,
-        };
-        let start = future.block.stmts.iter().rposition(runs_a_block)?;
-        Some(AsyncTraitBody { statements: &mut future.block.stmts, start })
-    }
-
-    fn insert(self, statement: TokenStream) {
-        self.statements.insert(self.start, verbatim(statement));
-    }
-
-    fn parameters(&self) -> impl Iterator<Item = &Local> {
-        self.statements[..self.start].iter().filter_map(|statement| match statement {
-            Stmt::Local(binding) => Some(binding),
-            _ => None,
-        })
-    }
-
-    /// The variable that replaces `self`, if `async_trait` has renamed it.
-    pub(super) fn renamed_self(&self) -> Option<Ident> {
-        self.parameters().flat_map(|binding| bound_by(&binding.pat)).find(|variable| variable == "__self")
-    }
-
-    /// The variables that the user wrote where the signature now has `variable`.
-    pub(super) fn original_variables(&self, variable: Ident) -> Vec<Ident> {
-        if !variable.to_string().starts_with("__arg") {
-            return vec![variable];
-        }
-        let takes_it = |binding: &&Local| {
-            binding.init.as_ref().is_some_and(|init| mentions(init.expr.to_token_stream(), &variable))
-        };
-        let bound = self.parameters().filter(takes_it).flat_map(|binding| bound_by(&binding.pat));
-        bound.filter(|bound| *bound != variable).collect()
+        Some(expanded) => expanded.insert(statement),
+        None => prepend(&mut function.block, statement),
     }
 }

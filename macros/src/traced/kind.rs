@@ -1,12 +1,12 @@
 //! Tells from a function's syntax whether it is a call or a future, and what it returns.
 
-use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
-use syn::visit_mut::{self, VisitMut};
+use proc_macro2::TokenTree;
+use quote::ToTokens;
 use syn::{
-    Attribute, Block, Expr, GenericArgument, ItemFn, PathArguments, PathSegment, ReturnType, Signature, Stmt, Type,
-    TypeParamBound, parse_quote,
+    Block, Expr, GenericArgument, ItemFn, PathArguments, PathSegment, ReturnType, Signature, Stmt, Type, TypeParamBound,
 };
+
+use crate::tokens::any_token;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum FunctionKind {
@@ -34,30 +34,25 @@ impl FunctionKind {
             FunctionKind::Plain
         }
     }
+
+    /// Whether tracing moves the body into a closure or an async block.
+    pub(super) fn moves_body(self, records_result: bool) -> bool {
+        matches!(self, FunctionKind::AsyncFn | FunctionKind::ImplFuture)
+            || self == FunctionKind::Plain && records_result
+    }
+
+    /// The type that `ret` and `err` record, if the signature names it.
+    pub(super) fn result_type(self, signature: &Signature) -> Option<&Type> {
+        match self {
+            FunctionKind::Plain | FunctionKind::AsyncFn => returned(signature),
+            _ => future_output(returned(signature)?).filter(|_| output_is_spelt_out(signature)),
+        }
+    }
 }
 
-/// Whether an `async fn` can become a `fn` that returns `impl Future`. Another macro, such as `tokio::main`, may need
-/// the keyword, and `Output = !` cannot be written.
-pub(super) fn can_drop_async_keyword(function: &ItemFn) -> bool {
-    const INERT: &[&str] = &[
-        "allow",
-        "cfg",
-        "clippy",
-        "cold",
-        "deny",
-        "deprecated",
-        "doc",
-        "expect",
-        "forbid",
-        "inline",
-        "must_use",
-        "rustfmt",
-        "warn",
-    ];
-    let is_inert = |attribute: &Attribute| {
-        attribute.path().segments.first().is_some_and(|first| INERT.iter().any(|name| first.ident == name))
-    };
-    function.attrs.iter().all(is_inert) && Output::of(&function.sig, FunctionKind::AsyncFn) != Output::Never
+/// An alias such as `BoxFuture<T>` may wrap `T` in another type.
+fn output_is_spelt_out(signature: &Signature) -> bool {
+    any_token(signature.output.to_token_stream(), &|token| matches!(token, TokenTree::Ident(name) if name == "Output"))
 }
 
 /// The async block that a body ends in, boxed or not.
@@ -92,7 +87,7 @@ fn is_only_a_future(returned: &Type) -> bool {
 }
 
 /// The declared return type, out of the invisible group that `macro_rules!` puts round it.
-fn returned(signature: &Signature) -> Option<&Type> {
+pub(super) fn returned(signature: &Signature) -> Option<&Type> {
     match &signature.output {
         ReturnType::Default => None,
         ReturnType::Type(_, returned) => Some(ungrouped(returned)),
@@ -156,27 +151,4 @@ fn future_output(future: &Type) -> Option<&Type> {
         TypeParamBound::Trait(bound) => inside(bound.path.segments.last()?),
         _ => None,
     })
-}
-
-/// The return type as an expression may name it: with `_` for each `impl Trait`, and for `!`.
-pub(super) fn nameable_return_type(signature: &Signature) -> TokenStream {
-    struct Erase;
-    impl VisitMut for Erase {
-        fn visit_type_mut(&mut self, part: &mut Type) {
-            match part {
-                Type::ImplTrait(_) => *part = parse_quote!(_),
-                // The parentheses of `&(impl A + B)` would draw a lint round `_`.
-                Type::Paren(inner) if matches!(*inner.elem, Type::ImplTrait(_)) => *part = parse_quote!(_),
-                _ => visit_mut::visit_type_mut(self, part),
-            }
-        }
-    }
-    match returned(signature).cloned() {
-        None => quote!(()),
-        Some(Type::Never(_)) => quote!(_),
-        Some(mut returned) => {
-            Erase.visit_type_mut(&mut returned);
-            returned.into_token_stream()
-        }
-    }
 }

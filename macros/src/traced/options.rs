@@ -1,16 +1,20 @@
 //! Parses the attribute's options.
 
 use proc_macro2::{Ident, Span};
+use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, LitStr, Result, Token, parenthesized, token};
 
+use crate::crate_path::CratePath;
 use crate::fields::{Field, Style};
-use crate::{duration, site};
+use crate::site;
 
 /// Where an item's options come from. An inherited option that cannot apply is ignored, and an item's own is an error.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
     Own,
+    /// The item's own, on an attribute that has moved behind the other attributes.
+    Deferred,
     Inherited,
 }
 
@@ -23,8 +27,9 @@ pub(super) struct Options {
     pub(super) level: Option<Ident>,
     pub(super) skip: bool,
     pub(super) untimed: bool,
-    pub(super) slow_ns: Option<u64>,
-    pub(super) stuck_ns: Option<u64>,
+    pub(super) slow: Option<LitStr>,
+    pub(super) stuck: Option<LitStr>,
+    pub(super) root: Option<CratePath>,
 }
 
 pub(super) enum Args {
@@ -45,15 +50,15 @@ impl Parse for Options {
         let mut options = Options::default();
         let mut given: Vec<Ident> = Vec::new();
         while !input.is_empty() {
-            let key: Ident = input.parse().map_err(|error| unknown(error.span()))?;
+            let key = Ident::parse_any(input).map_err(|error| unknown(error.span()))?;
             if given.contains(&key) {
                 return Err(Error::new(key.span(), format!("`{key}` is given twice")));
             }
             options.parse_one(&key, input)?;
-            if options.skip && !given.is_empty() {
+            if options.skip && key != "crate" && given.iter().any(|earlier| earlier != "crate") {
                 return Err(Error::new(key.span(), "`skip` records nothing, so it takes no other option"));
             }
-            if options.untimed && (options.slow_ns.is_some() || options.stuck_ns.is_some()) {
+            if options.untimed && (options.slow.is_some() || options.stuck.is_some()) {
                 return Err(Error::new(key.span(), "`slow` and `stuck` need the time, which `untimed` leaves out"));
             }
             given.push(key);
@@ -80,11 +85,16 @@ impl Options {
             "level" => self.level = Some(site::level(&parse_text(key, input, "debug")?)?),
             "skip" => self.skip = true,
             "untimed" => self.untimed = true,
-            "slow" => self.slow_ns = Some(parse_duration(key, input)?),
-            "stuck" => self.stuck_ns = Some(parse_duration(key, input)?),
+            "slow" => self.slow = Some(parse_text(key, input, "50ms")?),
+            "stuck" => self.stuck = Some(parse_text(key, input, "10s")?),
+            "crate" => self.root = Some(input.parse()?),
             _ => return Err(unknown(key.span())),
         }
         Ok(())
+    }
+
+    pub(super) fn root(&self) -> CratePath {
+        self.root.clone().unwrap_or_default()
     }
 
     /// Refuses the options that only make sense on a single function.
@@ -102,7 +112,10 @@ impl Options {
 }
 
 fn unknown(place: Span) -> Error {
-    Error::new(place, "the options are `args`, `ret`, `err`, `name`, `level`, `skip`, `untimed`, `slow` and `stuck`")
+    Error::new(
+        place,
+        "the options are `args`, `ret`, `err`, `name`, `level`, `skip`, `untimed`, `slow`, `stuck` and `crate`",
+    )
 }
 
 fn parse_reported(key: &Ident, input: ParseStream<'_>, mut style: Style) -> Result<Reported> {
@@ -119,9 +132,4 @@ fn parse_reported(key: &Ident, input: ParseStream<'_>, mut style: Style) -> Resu
 fn parse_text(key: &Ident, input: ParseStream<'_>, example: &str) -> Result<LitStr> {
     let text = input.parse::<Token![=]>().and_then(|_| input.parse());
     text.map_err(|_| Error::new(key.span(), format!("expected a string, as in `{key} = \"{example}\"`")))
-}
-
-fn parse_duration(key: &Ident, input: ParseStream<'_>) -> Result<u64> {
-    let text = parse_text(key, input, "50ms")?;
-    duration::nanoseconds(&text.value()).map_err(|message| Error::new(text.span(), message))
 }

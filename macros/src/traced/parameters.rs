@@ -1,13 +1,16 @@
 //! A function's parameters: their variables, and how to move them into a closure or an async block.
 
-use proc_macro2::{Ident, TokenStream};
-use quote::{quote, quote_spanned};
+use proc_macro2::{Ident, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, FnArg, Pat, PatIdent, Signature, Type, parse_quote};
+use syn::{
+    Attribute, Expr, ExprAssign, ExprPath, FnArg, Item, ItemFn, Macro, Meta, Pat, PatIdent, PatType, Signature, Type,
+    parse_quote,
+};
 
 use super::kind::ungrouped;
-use crate::tokens::{generated_at, local};
+use crate::tokens::{any_token, generated_at, local};
 
 /// The variables that the parameters bind, in order. Those behind a `cfg` may not exist, and are left out.
 pub(super) fn variables(signature: &Signature) -> Vec<Ident> {
@@ -15,7 +18,12 @@ pub(super) fn variables(signature: &Signature) -> Vec<Ident> {
         FnArg::Typed(parameter) if !parameter.attrs.iter().any(is_cfg) => Some(&parameter.pat),
         _ => None,
     });
-    patterns.flat_map(|pattern| bound_by(pattern)).collect()
+    // A pattern such as `Marker` is a unit struct, and naming it would make and drop a second value.
+    let is_variable = |name: &Ident| {
+        let name = name.to_string();
+        !(name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase))
+    };
+    patterns.flat_map(|pattern| bound_by(pattern)).filter(is_variable).collect()
 }
 
 /// The variables that one pattern binds.
@@ -36,34 +44,126 @@ fn is_cfg(attribute: &Attribute) -> bool {
     attribute.path().is_ident("cfg")
 }
 
+/// The variable of the pattern `name` or `mut name`. A capitalised name may be a unit struct, which binds nothing.
+fn sole_variable(pattern: &Pat) -> Option<&PatIdent> {
+    let Pat::Ident(binding @ PatIdent { by_ref: None, subpat: None, .. }) = pattern else { return None };
+    (!binding.ident.to_string().starts_with(char::is_uppercase)).then_some(binding)
+}
+
+/// A reference has no destructor, and a second binding would only make a future larger. One that is assigned to needs
+/// that binding, whose lifetime can be shorter than the parameter's.
+fn needs_no_binding(parameter: &PatType) -> bool {
+    let is_fixed = sole_variable(&parameter.pat).is_some_and(|variable| variable.mutability.is_none());
+    matches!(ungrouped(&parameter.ty), Type::Reference(_)) && (is_fixed || matches!(*parameter.pat, Pat::Wild(_)))
+}
+
+/// Whether [`move_inside`] replaces a pattern of the signature with a generated name.
+pub(super) fn any_is_renamed(signature: &Signature) -> bool {
+    signature.inputs.iter().any(|input| {
+        matches!(input, FnArg::Typed(parameter) if !needs_no_binding(parameter) && sole_variable(&parameter.pat).is_none())
+    })
+}
+
 /// Returns statements that, at the start of a `move` closure or block, take every parameter in, so that each is
-/// dropped when and in the order that it would have been. The patterns move from the signature to those statements.
-pub(super) fn move_inside(signature: &mut Signature) -> TokenStream {
-    let mut statements = TokenStream::new();
-    for (index, input) in signature.inputs.iter_mut().enumerate() {
-        match input {
-            // `self` cannot be bound again. Captured whole, it is dropped last, as the first parameter should be.
-            FnArg::Receiver(receiver) => {
-                let this = receiver.self_token;
-                statements.extend(quote!(let _ = &#this;));
-            }
-            // A reference has no destructor, and a second binding would only make a future larger.
-            FnArg::Typed(parameter) if matches!(ungrouped(&parameter.ty), Type::Reference(_)) => {}
-            FnArg::Typed(parameter) => {
-                let whole = matches!(*parameter.pat, Pat::Ident(PatIdent { by_ref: None, subpat: None, .. }));
-                let mut outer = local(&format!("parameter_{index}"));
-                outer.set_span(generated_at(parameter.pat.span()));
-                let pattern = std::mem::replace(&mut *parameter.pat, parse_quote!(#outer));
-                let attributes = parameter.attrs.clone();
-                parameter.attrs.retain(|attribute| !attribute.path().is_ident("expect"));
-                if !whole {
-                    // The parts that the pattern does not bind are dropped just after its variables.
-                    let conditions = attributes.iter().filter(|attribute| is_cfg(attribute));
-                    statements.extend(quote!(#(#conditions)* let mut #outer = #outer;));
-                }
-                statements.extend(quote_spanned!(outer.span()=> #(#attributes)* let #pattern = #outer;));
-            }
+/// dropped when and in the order that it would have been. A parameter that is one variable keeps its name in the
+/// signature; any other pattern moves from the signature to those statements. `bind_self` is from
+/// [`replace_mutable_self`].
+pub(super) fn move_inside(signature: &mut Signature, bind_self: Option<&TokenStream>) -> TokenStream {
+    let statements = signature.inputs.iter_mut().enumerate().map(|(index, input)| match input {
+        // `self` cannot be bound again. Captured whole, it is dropped last, as the first parameter should be.
+        FnArg::Receiver(receiver) => {
+            let this = receiver.self_token;
+            bind_self.cloned().unwrap_or_else(|| quote!(let _ = &#this;))
+        }
+        FnArg::Typed(parameter) if needs_no_binding(parameter) => TokenStream::new(),
+        FnArg::Typed(parameter) => bind_again(parameter, index),
+    });
+    statements.collect()
+}
+
+fn bind_again(parameter: &mut PatType, index: usize) -> TokenStream {
+    let place = generated_at(parameter.pat.span());
+    let conditions: Vec<Attribute> = parameter.attrs.iter().filter(|attribute| is_cfg(attribute)).cloned().collect();
+    let (outer, whole) = match sole_variable(&parameter.pat) {
+        Some(variable) => (variable.ident.clone(), None),
+        None => {
+            let mut outer = local(&format!("parameter_{index}"));
+            outer.set_span(place);
+            // The parts that the pattern does not bind are dropped just after its variables.
+            (outer.clone(), Some(quote!(#(#conditions)* let mut #outer = #outer;)))
+        }
+    };
+    let pattern = std::mem::replace(&mut *parameter.pat, parse_quote!(#outer));
+    // Any other attribute belongs to a macro, as `#[case]` does to rstest, and is valid only in the signature.
+    let is_built_in = |attribute: &&Attribute| {
+        ["allow", "cfg", "cfg_attr", "deny", "expect", "forbid", "warn"]
+            .iter()
+            .any(|name| attribute.path().is_ident(name))
+    };
+    let attributes = parameter.attrs.iter().filter(is_built_in);
+    let statements = quote_spanned!(place=> #whole #(#attributes)* let #pattern = #outer;);
+    // The new binding meets an expectation. The one in the signature may or may not draw the same lint.
+    for attribute in &mut parameter.attrs {
+        if let Meta::List(list) = &mut attribute.meta
+            && list.path.is_ident("expect")
+        {
+            list.path = parse_quote!(allow);
         }
     }
     statements
+}
+
+/// An async function may assign a borrow of one of its locals to `mut self`, which a captured `self` would outlive. If
+/// this one may do so, the body gets a variable in place of `self`. Returns the variable and the statement that binds it.
+pub(super) fn replace_mutable_self(function: &mut ItemFn) -> Option<(Ident, TokenStream)> {
+    let Some(FnArg::Receiver(receiver)) = function.sig.inputs.first_mut() else { return None };
+    let keyword = receiver.mutability.filter(|_| receiver.reference.is_none())?;
+    let (mut replace, mut body) = (ReplaceSelf::default(), function.block.clone());
+    replace.visit_block_mut(&mut body);
+    let is_reference = matches!(ungrouped(&receiver.ty), Type::Reference(_));
+    if replace.is_in_macro || !(is_reference || replace.is_assigned_a_borrow) {
+        return None;
+    }
+    (function.block, receiver.mutability) = (body, None);
+    let (this, variable) = (receiver.self_token, Ident::new(SELF_VARIABLE, receiver.self_token.span));
+    Some((variable.clone(), quote!(let #keyword #variable = #this;)))
+}
+
+const SELF_VARIABLE: &str = "__aftertrace_self";
+
+#[derive(Default)]
+struct ReplaceSelf {
+    is_assigned_a_borrow: bool,
+    /// A macro may print the name, or take it from a format string, so there it cannot be replaced.
+    is_in_macro: bool,
+}
+
+impl VisitMut for ReplaceSelf {
+    fn visit_expr_path_mut(&mut self, expression: &mut ExprPath) {
+        match expression.path.get_ident() {
+            Some(this) if this == "self" => expression.path = Ident::new(SELF_VARIABLE, this.span()).into(),
+            _ => {}
+        }
+    }
+
+    fn visit_expr_assign_mut(&mut self, assignment: &mut ExprAssign) {
+        let mut target = &*assignment.left;
+        while let Expr::Field(field) = target {
+            target = &field.base;
+        }
+        let borrows = |token: &TokenTree| matches!(token, TokenTree::Punct(mark) if mark.as_char() == '&');
+        self.is_assigned_a_borrow |= matches!(target, Expr::Path(target) if target.path.is_ident("self"))
+            && any_token(assignment.right.to_token_stream(), &borrows);
+        visit_mut::visit_expr_assign_mut(self, assignment);
+    }
+
+    fn visit_macro_mut(&mut self, call: &mut Macro) {
+        self.is_in_macro |= call.tokens.to_string().contains("self");
+    }
+
+    fn visit_item_mut(&mut self, item: &mut Item) {
+        if let Item::Macro(definition) = item {
+            self.visit_macro_mut(&mut definition.mac);
+        }
+    }
 }

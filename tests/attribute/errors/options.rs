@@ -12,8 +12,8 @@ fn level() {}
 #[traced(slow = 50)]
 fn not_a_string() {}
 
-#[traced(stuck = "50")]
-fn no_unit() {}
+#[traced(crate = 1)]
+fn not_a_path() {}
 
 #[traced(untimed, slow = "1s")]
 fn untimed_and_slow() {}

@@ -14,4 +14,4 @@ macro_rules! chain {
     };
 }
 
-chain!(first b c d e f g h i j k l m n o p q r s t untraced_end);
+chain!(first b c d e f g h i j k l m n o p q r s t u v w x untraced_end);

@@ -47,3 +47,9 @@ pub fn held_across_an_await() {
     };
     spawn(task); //~ cannot be sent between threads
 }
+
+#[traced(stuck = "50")] //~ a number and a unit
+pub fn no_unit() {}
+
+#[traced(slow = "0.4ns")] //~ at least 1ns
+pub async fn too_short() {}
