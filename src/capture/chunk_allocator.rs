@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use aftertrace_core::drain::Progress;
 use aftertrace_core::ring::{ChunkIndex, Pool, Refusal, Reuse, RingIndex};
-use aftertrace_core::sys::{clock, memory};
+use aftertrace_core::sys::{Stopwatch, memory};
 use aftertrace_core::wire::chunk::Dropped;
 use crossbeam_utils::CachePadded;
 
@@ -58,7 +58,7 @@ impl ChunkAllocator {
 
     /// The next chunk for `ring`. `seed` differs from one claim to the next.
     pub(super) fn claim(&self, ring: RingIndex, seed: u64) -> Result<ChunkIndex, Dropped> {
-        let mut waiting_since = None;
+        let mut wait: Option<(u64, Stopwatch)> = None;
         loop {
             if let Some(fresh) = self.claim_fresh() {
                 return Ok(fresh);
@@ -73,10 +73,9 @@ impl ChunkAllocator {
                 Err(Refusal::Exhausted) => return Err(Dropped::NoRoom),
                 Err(Refusal::Unsaved) => {}
             }
-            let now = clock::monotonic_ns();
-            let (_, since) = *waiting_since
-                .insert(waiting_since.filter(|&(then, _)| then == seen.saved).unwrap_or((seen.saved, now)));
-            if now - since > STALL_TIMEOUT.as_nanos() as u64 {
+            wait.take_if(|(saved, _)| *saved != seen.saved);
+            let (_, stopwatch) = wait.get_or_insert_with(|| (seen.saved, Stopwatch::start()));
+            if stopwatch.elapsed() > STALL_TIMEOUT {
                 self.stalled.store(true, Relaxed);
             } else {
                 self.backpressure.wait(seen, &self.background_work);

@@ -96,13 +96,10 @@ impl Builder {
     /// Starts recording. It never fails: it prints one warning about what is wrong, and does what it can.
     pub fn init(self) {
         let mut problems = Vec::new();
-        let stopped = lifecycle::start(self, &mut |problem| {
-            problems.push(problem.to_string());
-            Ok(())
-        });
-        problems.extend(stopped.err().map(|problem| problem.to_string()));
+        let stopped = lifecycle::start(self, Some(&mut problems));
+        problems.extend(stopped.err());
         if !problems.is_empty() {
-            warn(problems.join(". Also, "));
+            warn(problems.iter().map(Error::to_string).collect::<Vec<_>>().join(". Also, "));
         }
     }
 
@@ -111,6 +108,6 @@ impl Builder {
     /// # Errors
     /// When a setting makes no sense, the live file or an output cannot be created, or recording has already started.
     pub fn try_init(self) -> Result<(), Error> {
-        lifecycle::start(self, &mut Err)
+        lifecycle::start(self, None)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::sys::process;
+use crate::sys::stderr;
 
 /// Why the recorder could not do what was asked. The message names the cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,5 +24,5 @@ impl std::error::Error for Error {}
 
 /// Prints one line on stderr.
 pub(super) fn warn(message: impl fmt::Display) {
-    process::write_stderr(format!("aftertrace: {message}\n").as_bytes());
+    stderr::write(format!("aftertrace: {message}\n").as_bytes());
 }

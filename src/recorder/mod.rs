@@ -10,9 +10,12 @@
 //! | `recording` | The parts of one recording |
 //! | `config` | Settings |
 //! | `stream`, `live_file` | The outputs, and the file that holds the rings |
+//! | `background`, `budget` | Starting threads, and how much to take under resource limits |
 #![forbid(unsafe_code)]
 
 mod api;
+mod background;
+mod budget;
 mod config;
 mod dumps;
 mod error;

@@ -11,7 +11,7 @@ use aftertrace_core::wire::status::EndingBlock;
 
 use super::config::Settings;
 use super::live_file::LiveFile;
-use super::stream::{OutputLock, WriterThread};
+use super::stream::WriterThread;
 use crate::capture;
 use crate::capture::shared::Shared;
 use crate::sys::thread;
@@ -24,7 +24,6 @@ pub(super) struct Recording {
     pub(super) stem: Stem,
     /// `None` if there are no outputs.
     pub(super) writer: Option<WriterThread>,
-    pub(super) _output_locks: Vec<OutputLock>,
 }
 
 impl Recording {

@@ -52,7 +52,7 @@ pub(crate) fn may_be_in_handler() -> bool {
 /// Runs `write`, which says whether it succeeded, so that it raises none of the signals that would end or stop the
 /// program.
 #[cfg(target_os = "linux")]
-pub(super) fn write_quietly(write: impl FnOnce() -> bool) {
+pub(crate) fn write_quietly(write: impl FnOnce() -> bool) {
     // SAFETY: a set is plain integers, and here all zeros is the empty one.
     let [mut raised, mut before, mut pending]: [libc::sigset_t; 3] = unsafe { zeroed() };
     for signal in [libc::SIGPIPE, libc::SIGXFSZ, libc::SIGTTOU] {
@@ -83,7 +83,7 @@ pub(super) fn write_quietly(write: impl FnOnce() -> bool) {
 }
 
 /// Runs `write`. Here a pending signal cannot be taken back without the risk of waiting for it.
-#[cfg(all(unix, not(target_os = "linux")))]
-pub(super) fn write_quietly(write: impl FnOnce() -> bool) {
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn write_quietly(write: impl FnOnce() -> bool) {
     write();
 }

@@ -23,7 +23,7 @@ pub(crate) fn call_at_exit<H: AtExit>() {
 }
 
 /// Has `H` run when `main` returns or `exit` is called.
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+#[cfg(not(any(all(target_os = "linux", target_env = "gnu"), target_family = "wasm")))]
 pub(crate) fn call_at_exit<H: AtExit>() {
     unsafe extern "C" {
         fn atexit(hook: extern "C" fn()) -> c_int;
@@ -34,6 +34,10 @@ pub(crate) fn call_at_exit<H: AtExit>() {
     // SAFETY: the hook has the signature that the C library calls it with.
     unsafe { atexit(hook::<H>) };
 }
+
+/// Does nothing: here no recording starts, and there may be no C library.
+#[cfg(target_family = "wasm")]
+pub(crate) fn call_at_exit<H: AtExit>() {}
 
 /// If this code is in a shared library, keeps `dlclose` from unmapping it under the hooks and threads that refer to it.
 pub(crate) fn stay_loaded() {
@@ -151,20 +155,4 @@ pub(crate) fn allocate(file: &std::fs::File, bytes: u64) -> std::io::Result<()> 
         0 => Ok(()),
         error => Err(std::io::Error::from_raw_os_error(error)),
     }
-}
-
-/// Writes to stderr, with no lock that a stuck thread could hold. A signal handler may call it. If stderr stays
-/// full for half a second, the line is left out.
-pub(crate) fn write_stderr(line: &[u8]) {
-    #[cfg(unix)]
-    {
-        let mut stderr = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
-        // SAFETY: the pointer is to one `pollfd` of ours.
-        if unsafe { libc::poll(&raw mut stderr, 1, 500) } > 0 && stderr.revents & (libc::POLLERR | libc::POLLHUP) == 0 {
-            // SAFETY: the pointer and length are a slice's. There is nobody to tell of a failure.
-            super::mask::write_quietly(|| unsafe { libc::write(stderr.fd, line.as_ptr().cast(), line.len()) } >= 0);
-        }
-    }
-    #[cfg(not(unix))]
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), line);
 }

@@ -50,6 +50,8 @@ pub(crate) trait OnCrash {
     fn enter_handler(crash: Crash);
     /// The program's handler has dealt with `signal`, and the program goes on.
     fn leave_handler(signal: c_int);
+    /// The thread has got SIGABRT. If the recorder's own thread is aborting, this never returns.
+    fn before_abort();
     /// The process is expected to die. It runs on one thread at a time, on a stack of [`spare_stack::BYTES`].
     fn save(crash: Crash);
 }
@@ -125,6 +127,9 @@ fn handle<H: OnCrash>(delivery: &Delivery) {
     if DYING_UNTIL_NS.load(SeqCst) == SAVING && SAVER.load(SeqCst) == thread::tid() {
         // The saving itself has crashed. The process ends as the first signal would have ended it.
         disposition::die_of(SAVERS_SIGNAL.load(SeqCst));
+    }
+    if signal == SIGABRT {
+        H::before_abort();
     }
     let crash = delivery.crash();
     let is_repaired = |address: u64| match (signal, delivery.code()) {

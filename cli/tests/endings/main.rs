@@ -14,6 +14,8 @@ mod containers;
 #[cfg(target_os = "linux")]
 mod deaths;
 #[cfg(target_os = "linux")]
+mod descriptors;
+#[cfg(target_os = "linux")]
 mod families;
 #[cfg(target_os = "linux")]
 mod handlers;
@@ -22,11 +24,19 @@ mod harmless;
 #[cfg(target_os = "linux")]
 mod leftovers;
 #[cfg(target_os = "linux")]
+mod no_memory;
+#[cfg(target_os = "linux")]
+mod seccomp;
+#[cfg(target_os = "linux")]
 mod shortages;
+#[cfg(target_os = "linux")]
+mod starts;
 #[path = "../support/subjects.rs"]
 mod subjects;
 #[cfg(target_os = "linux")]
 mod support;
+#[cfg(target_os = "linux")]
+mod surroundings;
 #[path = "../support/traces.rs"]
 mod traces;
 #[cfg(target_os = "linux")]
@@ -42,11 +52,15 @@ fn main() {
         (commands::SUBJECTS, commands::TESTS),
         (containers::SUBJECTS, &[][..]),
         (deaths::SUBJECTS, deaths::TESTS),
+        (descriptors::SUBJECTS, descriptors::TESTS),
         (families::SUBJECTS, families::TESTS),
         (handlers::SUBJECTS, handlers::TESTS),
         (harmless::SUBJECTS, harmless::TESTS),
         (leftovers::SUBJECTS, leftovers::TESTS),
+        (no_memory::SUBJECTS, no_memory::TESTS),
         (shortages::SUBJECTS, shortages::TESTS),
+        (starts::SUBJECTS, starts::TESTS),
+        (surroundings::SUBJECTS, surroundings::TESTS),
         (triggers::SUBJECTS, triggers::TESTS),
         (truncation::SUBJECTS, truncation::TESTS),
     ];
@@ -59,6 +73,7 @@ fn main() {
             containers::NEED_TOOLS,
             harmless::NEED_TOOLS,
             leftovers::NEED_TOOLS,
+            surroundings::NEED_ROOT_OR_TOOLS,
         ],
     );
 }

@@ -25,6 +25,9 @@ pub const SMALL: (&str, &str) = ("AFTERTRACE_MEMORY", "2MiB");
 /// Makes the next allocation crash while it holds the allocator, so that all later ones hang.
 pub static CRASH_IN_ALLOCATOR: AtomicBool = AtomicBool::new(false);
 
+/// Makes allocations fail on all threads but the main one, as the C library's do when memory runs out.
+pub static OTHER_THREADS_GET_NO_MEMORY: AtomicBool = AtomicBool::new(false);
+
 thread_local! {
     /// The thread acts as if a signal had interrupted its allocator, so that allocating again is fatal.
     pub static IS_IN_ALLOCATOR: Cell<bool> = const { Cell::new(false) };
@@ -49,6 +52,12 @@ unsafe impl GlobalAlloc for Jammable {
         self.pass();
         if IS_IN_ALLOCATOR.get() {
             raise(libc::SIGKILL);
+        }
+        // SAFETY: neither call has preconditions.
+        if OTHER_THREADS_GET_NO_MEMORY.load(SeqCst) && unsafe { libc::gettid() != libc::getpid() } {
+            // SAFETY: it is this thread's `errno`.
+            unsafe { *libc::__errno_location() = libc::ENOMEM };
+            return std::ptr::null_mut();
         }
         if layout.size() == 12345 && CRASH_IN_ALLOCATOR.load(SeqCst) {
             self.0.store(true, SeqCst);

@@ -40,29 +40,54 @@ impl Mapping {
 
     /// The words, for as long as the process lives.
     pub fn leak(self) -> &'static [AtomicU64] {
-        Box::leak(Box::new(self)).words()
+        let words = std::ptr::from_ref(self.words());
+        std::mem::forget(self);
+        // SAFETY: the words are in the mapping, which nothing can unmap now.
+        unsafe { &*words }
     }
 }
 
 /// Puts memory behind `words` of a mapping, so that touching them neither faults nor raises SIGBUS.
 ///
-/// A kernel before 5.14 answers with [`io::ErrorKind::InvalidInput`].
+/// It fails with [`io::ErrorKind::InvalidInput`] if the system refuses every way of asking.
 #[cfg(target_os = "linux")]
 pub fn populate(words: &[AtomicU64]) -> io::Result<()> {
     // SAFETY: it has no preconditions.
     let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
     let before = words.as_ptr().addr() % page;
     let start = words.as_ptr().cast::<libc::c_void>().wrapping_byte_sub(before).cast_mut();
-    loop {
-        // SAFETY: the pages are mapped, since `words` lie in them, and this advice changes no contents.
-        if unsafe { libc::madvise(start, before + size_of_val(words), libc::MADV_POPULATE_WRITE) } == 0 {
-            return Ok(());
+    // SAFETY: the pages are mapped, since `words` lie in them, and this advice changes no contents.
+    let advise = || unsafe { libc::madvise(start, before + size_of_val(words), libc::MADV_POPULATE_WRITE) }.into();
+    match ask_for_pages(advise) {
+        // A kernel before 5.14 lacks that advice, and a seccomp filter may refuse it.
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+            let mut one_in_each_page = words.iter().step_by(page / 8).chain(words.last());
+            one_in_each_page.try_for_each(|word| ask_for_pages(|| touch_in_kernel(word)))
         }
+        result => result,
+    }
+}
+
+/// Has the kernel add 0 to `word`, atomically. Where the process would get SIGBUS, the kernel answers with an error.
+#[cfg(target_os = "linux")]
+fn touch_in_kernel(word: &AtomicU64) -> libc::c_long {
+    let (call, add_zero) = (libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG, libc::FUTEX_OP_ADD << 28);
+    // SAFETY: the word is valid throughout the call, its value stays, and no thread waits on it.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), call, 0, 0usize, word.as_ptr(), add_zero) }
+}
+
+/// Makes a system call that populates pages, and tells a lack of space from a refusal of the call itself.
+#[cfg(target_os = "linux")]
+fn ask_for_pages(call: impl Fn() -> libc::c_long) -> io::Result<()> {
+    while call() < 0 {
         let error = io::Error::last_os_error();
-        if error.kind() != io::ErrorKind::Interrupted {
-            return Err(error);
+        match error.raw_os_error() {
+            Some(libc::EINTR) => {}
+            Some(libc::EFAULT | libc::ENOMEM | libc::EHWPOISON) => return Err(error),
+            _ => return Err(io::ErrorKind::InvalidInput.into()),
         }
     }
+    Ok(())
 }
 
 /// Does nothing: here the mapping is anonymous, and gets its memory when it is touched.

@@ -8,6 +8,8 @@ pub mod filesystem;
 #[cfg(target_os = "linux")]
 pub mod holes;
 pub mod memory;
+mod stopwatch;
 pub mod user;
 
 pub use errno::keeping_errno;
+pub use stopwatch::Stopwatch;

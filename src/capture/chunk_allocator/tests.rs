@@ -155,7 +155,7 @@ fn the_pool_takes_what_memory_there_is() {
     file.set_len(10 * BYTES as u64).unwrap();
     let words = memory::Mapping::shared(&file).unwrap().leak();
     file.set_len(3 * BYTES as u64).unwrap();
-    // An old kernel cannot refuse, and there the whole file is allocated at the start.
+    // An emulator may be unable to refuse.
     let can_refuse = !memory::commit_pages(words);
     let allocator = ChunkAllocator::new(Pool::new(words, BYTES / 8, Box::leak(Box::default()), 1));
     assert_eq!(allocator.grow_ahead(), !can_refuse);

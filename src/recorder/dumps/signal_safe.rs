@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use aftertrace_core::ring::SCRATCH_WORDS;
 use aftertrace_core::store::DumpKind;
 use aftertrace_core::store::draft::{draft_path, tag};
+use aftertrace_core::wire::Word;
 use aftertrace_core::wire::status::EndingBlock;
 
 use super::dump_writer::{DumpWriter, SAVED};
-use crate::sys::process;
 use crate::sys::raw_path::RawPath;
+use crate::sys::stderr;
 
 /// A [`DumpWriter`], with every path and message that it would otherwise have to allocate.
 pub(crate) struct SignalSafeWriter {
@@ -23,6 +23,7 @@ pub(crate) struct SignalSafeWriter {
     live_file: RawPath,
     crash: Target,
     panic: Target,
+    exit: Target,
     /// The text that reports a failure before its cause, and after it if the live file is still there.
     failure: [String; 2],
 }
@@ -52,6 +53,7 @@ impl SignalSafeWriter {
             live_file: RawPath::new(&recording.file.path.clone().unwrap_or_default()),
             crash: target(DumpKind::Crash),
             panic: target(DumpKind::Panic),
+            exit: target(DumpKind::Exit),
             failure: [
                 format!("aftertrace: cannot save a dump in {}: ", inside(&Path::to_path_buf).display()),
                 format!("; {}\n", recording.fate_without_dump()),
@@ -59,21 +61,26 @@ impl SignalSafeWriter {
         }
     }
 
-    /// Writes the dump of a panic or a crash, and says whether it did. Only then does it remove the live file.
-    pub(crate) fn dump(&self, ending: &EndingBlock<&str>) -> bool {
-        let target = if DumpKind::of_ending(ending.cause) == DumpKind::Panic { &self.panic } else { &self.crash };
-        let saved = self.write_draft(ending).and_then(|_locked| self.draft.rename(&target.path));
+    /// Writes the dump of an ending, and says whether it did. Only then does it remove the live file. `scratch` is as in
+    /// [`DumpWriter::write`].
+    pub(crate) fn dump(&self, ending: &EndingBlock<&str>, scratch: &mut [Word]) -> bool {
+        let target = match DumpKind::of_ending(ending.cause) {
+            DumpKind::Panic => &self.panic,
+            DumpKind::Exit => &self.exit,
+            _ => &self.crash,
+        };
+        let saved = self.write_draft(ending, scratch).and_then(|_locked| self.draft.rename(&target.path));
         match &saved {
             Ok(()) => {
                 self.live_file.remove();
-                process::write_stderr(target.line.as_bytes());
+                stderr::write(target.line.as_bytes());
             }
             Err(error) => {
                 self.draft.remove();
                 // Displaying an error allocates, but displaying its kind does not.
                 let ([before, after], cause) = (&self.failure, error.kind());
                 let after = if self.live_file.is_missing() { "; the recording is lost\n" } else { after };
-                process::write_stderr(format_into(&mut [0; 4096], format_args!("{before}{cause}{after}")));
+                stderr::write(format_into(&mut [0; 4096], format_args!("{before}{cause}{after}")));
             }
         }
         self.panic_draft.remove();
@@ -81,12 +88,12 @@ impl SignalSafeWriter {
     }
 
     /// Gives the draft's file, whose lock tells other processes that it is in use.
-    fn write_draft(&self, ending: &EndingBlock<&str>) -> io::Result<File> {
+    fn write_draft(&self, ending: &EndingBlock<&str>, scratch: &mut [Word]) -> io::Result<File> {
         let made = self.folders.iter().map(RawPath::create_folder);
         let refusal = made.filter_map(Result::err).find(|error| error.kind() != io::ErrorKind::AlreadyExists);
         let mut file = self.draft.create().map_err(|error| refusal.unwrap_or(error))?;
         let _may_lack_locks = file.try_lock();
-        self.writer.write(ending, &mut [[0; 8]; SCRATCH_WORDS], &mut file).map(|()| file)
+        self.writer.write(ending, scratch, &mut file).map(|()| file)
     }
 }
 

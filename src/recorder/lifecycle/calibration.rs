@@ -26,6 +26,7 @@ pub(super) fn calibrate_if_needed(shared: &Shared) {
     IS_CALIBRATING.store(true, SeqCst);
     if FORKS_UNDER_WAY.load(SeqCst) == 0 {
         IS_DONE.store(true, Relaxed);
+        #[cfg(not(target_family = "wasm"))]
         counter_rate(&quanta::Clock::new()).inspect(|&rate| shared.set_tick_rate(rate));
     }
     IS_CALIBRATING.store(false, SeqCst);
@@ -33,6 +34,7 @@ pub(super) fn calibrate_if_needed(shared: &Shared) {
 
 /// The counter's rate, or `None` if `quanta` reads some other clock, as it does where a hypervisor hides the counter's
 /// properties.
+#[cfg(not(target_family = "wasm"))]
 fn counter_rate(quanta: &quanta::Clock) -> Option<TickRate> {
     const TICKS: u64 = 1 << 32;
     let (before, raw, after) = (clock::counter(), quanta.raw(), clock::counter());

@@ -2,17 +2,21 @@
 //!
 //! The ending goes into the live file first, so if anything after that fails, the live file serves as the dump.
 
+use std::sync::Mutex;
+
+use aftertrace_core::ring::SCRATCH_WORDS;
 use aftertrace_core::trace::Cause;
+use aftertrace_core::wire::Word;
 use aftertrace_core::wire::status::EndingBlock;
 
 use super::ending_owner::Handler;
 use super::global::{self, LIFECYCLE, Recorder};
 use super::state::{Event, State};
-use super::{fork, truncation};
+use super::{fork, parking, truncation};
 use crate::recorder::dumps::{Panic, SignalSafeWriter, format_into};
 pub(super) use crate::sys::signals::yield_to_crash;
 use crate::sys::signals::{self, Crash, OnCrash};
-use crate::sys::{AtomicRef, process, thread};
+use crate::sys::{AtomicRef, stderr, thread};
 
 /// Whether this platform has the handler.
 pub(super) const IS_HANDLED: bool = true;
@@ -30,6 +34,15 @@ pub(super) fn check_for_jump(recorder: &Recorder) {
     if let Some((tid, signal)) = signals::rearm_after_jump::<Hooks>() {
         recorder.ending.leave_handler(Handler { tid, signal });
     }
+}
+
+/// Writes the dump of `ending` as a signal handler would, or reports why it cannot. It says `false` if it did neither,
+/// because signals are not handled.
+pub(super) fn dump_without_allocating(ending: &EndingBlock<&str>) -> bool {
+    // The stack may be unable to grow.
+    static SCRATCH: Mutex<[Word; SCRATCH_WORDS]> = Mutex::new([[0; 8]; SCRATCH_WORDS]);
+    let writer = WRITER.get().filter(|_| global::recorder().is_some_and(|it| it.recording.settings.dump_on_signal));
+    writer.zip(SCRATCH.try_lock().ok()).map(|(writer, mut scratch)| writer.dump(ending, &mut *scratch)).is_some()
 }
 
 struct Hooks;
@@ -52,6 +65,10 @@ impl OnCrash for Hooks {
         global::active_recorder().inspect(|it| it.ending.leave_handler(Handler { tid: thread::tid(), signal }));
     }
 
+    fn before_abort() {
+        global::recorder().inspect(|recorder| parking::park_background_thread(recorder));
+    }
+
     fn save(crash: Crash) {
         let recorder = global::recorder().filter(|it| it.recording.settings.dump_on_signal);
         let Some((recorder, writer)) = recorder.zip(WRITER.get()) else { return };
@@ -62,10 +79,10 @@ impl OnCrash for Hooks {
         allocator.freeze();
         let is_saved = with_ending(recorder, crash, |ending| {
             recorder.ending.set(&recorder.dump_writer.with_suppressed(ending));
-            writer.dump(ending)
+            writer.dump(ending, &mut [[0; 8]; SCRATCH_WORDS])
         });
         if !recorder.recording.finish_outputs() {
-            process::write_stderr(b"aftertrace: an output is stalled; it lacks the last records\n");
+            stderr::write(b"aftertrace: an output is stalled; it lacks the last records\n");
         }
         // The program may outlive the signal, and crash later.
         if is_saved {

@@ -9,7 +9,7 @@ use aftertrace_core::wire::status::EndingBlock;
 
 use super::global::{self, Exit, LIFECYCLE, Recorder};
 use super::state::Event;
-use super::{crash, truncation};
+use super::{crash, out_of_memory, truncation};
 use crate::capture::self_tracing_guard::SelfTracingGuard;
 use crate::recorder::config::DumpAtExit;
 use crate::recorder::dumps::Panic;
@@ -80,10 +80,19 @@ pub(super) fn complete_exit(recorder: &Recorder, exit: &Exit) {
     let _guard = SelfTracingGuard::begin();
     // A program's own panic hook may call `exit`, with any status.
     let may_be_panic = exit.status == Some(PANIC_STATUS) || exit.is_panicking;
-    let panic = may_be_panic.then(|| recorder.panics.with_last(exit.ending.thread, |panic| panic.cloned())).flatten();
-    let saved = match &panic {
-        Some(panic) => save_ending(recorder, &panic.ending(), Some(panic.serial), true),
-        None => save_ending(recorder, &exit.ending, None, writes_dump(recorder, exit)),
+    let saved = if !may_be_panic {
+        save_ending(recorder, &exit.ending, None, writes_dump(recorder, exit))
+    } else {
+        let save = |panic: Option<&Panic>| match panic {
+            Some(panic) => save_ending(recorder, &panic.ending(), Some(panic.serial), true),
+            None => save_ending(recorder, &exit.ending, None, writes_dump(recorder, exit)),
+        };
+        // Saving a copy lets other threads panic meanwhile, but copying allocates.
+        if out_of_memory::is_short(recorder) {
+            recorder.panics.with_last(exit.ending.thread, save)
+        } else {
+            save(recorder.panics.with_last(exit.ending.thread, |panic| panic.cloned()).as_ref())
+        }
     };
     saved.unwrap_or_else(warn);
     let _may_have_crashed = LIFECYCLE.apply(Event::EndSaved);
@@ -134,6 +143,10 @@ fn save_ending(
     writes_dump: bool,
 ) -> Result<(), Error> {
     let _guard = SelfTracingGuard::begin();
+    if out_of_memory::is_short(recorder) {
+        out_of_memory::save_ending(recorder, ending, writes_dump);
+        return Ok(());
+    }
     let Recorder { recording, dump_writer, .. } = *recorder;
     panic.inspect(|&serial| dump_writer.unsuppress_panic(serial));
     recorder.ending.set(&dump_writer.with_suppressed(ending));

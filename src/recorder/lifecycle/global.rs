@@ -8,6 +8,7 @@ use aftertrace_core::wire::status::EndingBlock;
 use aftertrace_core::wire::{status, text};
 
 use super::ending::StoredEnding;
+use super::parkable::Parkable;
 use super::state::{Lifecycle, State};
 use crate::capture::shared::Shared;
 use crate::capture::{self, Filter};
@@ -28,6 +29,7 @@ pub(crate) struct Recorder {
     pub(crate) dump_writer: &'static DumpWriter,
     pub(super) dump_queue: DumpQueue,
     pub(super) panics: RecentPanics,
+    pub(super) parkable: Parkable,
     pub(super) ending: StoredEnding,
     /// Whether that thread could be started. `init` sets it before it installs the hooks that read it.
     pub(super) has_maintenance_thread: AtomicBool,

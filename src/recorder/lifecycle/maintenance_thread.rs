@@ -7,9 +7,13 @@ use aftertrace_core::sys::clock;
 use super::global::{self, Recorder};
 use super::state::State;
 use super::{calibration, crash, exit, truncation};
-use crate::recorder::error::warn;
+use crate::recorder::budget;
+use crate::sys::stderr;
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
+/// The line is whole, since memory may be what has run out.
+const NO_SPACE: &str =
+    "aftertrace: there is no more space for the live file; the rings stay smaller, and hold less history\n";
 
 /// Stores heartbeats, grows the pool ahead of need and writes the queued dumps, until the recording has ended.
 pub(super) fn run(recorder: &Recorder) {
@@ -26,10 +30,12 @@ pub(super) fn run(recorder: &Recorder) {
                 shared.live.heartbeat(clock::sync_point());
                 if can_grow && !shared.allocator.grow_ahead() {
                     can_grow = false;
-                    warn("there is no more space for the live file; the rings stay smaller, and hold less history");
+                    stderr::write(NO_SPACE.as_bytes());
                 }
                 let is_heartbeat = last_heartbeat.elapsed() >= HEARTBEAT;
-                recorder.dump_queue.poll(is_heartbeat);
+                if !budget::is_short_of_memory() {
+                    recorder.dump_queue.poll(is_heartbeat);
+                }
                 if is_heartbeat {
                     last_heartbeat = Instant::now();
                     crash::check_for_jump(recorder);

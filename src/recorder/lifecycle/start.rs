@@ -1,41 +1,43 @@
 //! Starting a recording.
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
-use aftertrace_core::store::{JournalEntry, Stem, places};
+use aftertrace_core::store::{JournalEntry, places};
 use aftertrace_core::sys::clock::{self, TickRate};
 use aftertrace_core::sys::user;
 use aftertrace_core::wire::live::{LiveLayout, at};
 
 use super::ending::StoredEnding;
 use super::global::{self, LIFECYCLE, Recorder};
+use super::parkable::Parkable;
 use super::state::Event;
 use super::{crash, exit, fork, maintenance_thread, never_started, panic_hook};
 use crate::capture;
 use crate::capture::shared::{self, Shared};
+use crate::recorder::background::{Spawner, Table};
+use crate::recorder::budget::Budget;
 use crate::recorder::config::{Builder, Clock, Settings, WhenFull};
 use crate::recorder::dumps::{DumpQueue, DumpWriter, RecentPanics};
-use crate::recorder::error::Error;
+use crate::recorder::error::{Error, warn};
 use crate::recorder::live_file::{LiveFile, ProcessInfo};
 use crate::recorder::recording::Recording;
-use crate::recorder::stream::{self, OutputLock, Sink, WriterThread};
-use crate::sys::process;
+use crate::recorder::stream::{OutputPlan, WriterThread};
+use crate::sys::{mask, process};
 
 /// Decides whether to go on despite a problem: `init` does, and `try_init` does not.
 type Tolerate<'a> = &'a mut dyn FnMut(Error) -> Result<(), Error>;
-/// The outputs, each with its name for messages.
-type Sinks = Vec<(String, Sink)>;
 
-pub(crate) fn start(mut builder: Builder, tolerate: Tolerate<'_>) -> Result<(), Error> {
+/// Starts recording. Problems that it can go on despite are added to `tolerated`; with `None`, the first is the error.
+pub(crate) fn start(mut builder: Builder, mut tolerated: Option<&mut Vec<Error>>) -> Result<(), Error> {
     static IS_PREPARED: AtomicBool = AtomicBool::new(false);
     never_started::note_init_call();
     if !user::is_privileged() {
         builder.settings.override_from(|name| std::env::var_os(name), &mut builder.problems);
     }
-    if cfg!(aftertrace_off) || !builder.settings.enabled {
+    if cfg!(any(aftertrace_off, target_family = "wasm")) || !builder.settings.enabled {
         return Ok(());
     }
     // These come before the lock is taken: another thread may fork meanwhile, or call `init` from within the loader.
@@ -45,7 +47,10 @@ pub(crate) fn start(mut builder: Builder, tolerate: Tolerate<'_>) -> Result<(), 
     }
     let mut control = global::control();
     LIFECYCLE.apply(Event::Start).map_err(|_| Error::new("recording has already started"))?;
-    let created = create(builder, tolerate);
+    let is_strict = tolerated.is_none();
+    let created = create(builder, is_strict, &mut |problem| {
+        tolerated.as_mut().ok_or_else(|| problem.clone()).map(|tolerated| tolerated.push(problem))
+    });
     if let Ok(recorder) = created {
         install(recorder);
     }
@@ -59,18 +64,28 @@ pub(crate) fn start(mut builder: Builder, tolerate: Tolerate<'_>) -> Result<(), 
     Ok(())
 }
 
-/// Creates the outputs, the live file and the background threads.
-fn create(builder: Builder, tolerate: Tolerate<'_>) -> Result<&'static Recorder, Error> {
-    let Builder { settings, sinks, problems } = builder;
+/// Creates the live file, the background threads and the outputs. Those come last, since they replace files.
+fn create(
+    builder: Builder,
+    is_strict: bool,
+    tolerate: Tolerate<'_>,
+) -> Result<&'static Recorder, Error> {
+    let Builder { mut settings, sinks, problems } = builder;
     problems.into_iter().try_for_each(&mut *tolerate)?;
+    let has_outputs = !(sinks.is_empty() && settings.outputs.is_empty());
+    let budget = Budget::of_this_process(settings.memory, has_outputs);
+    let loses_outputs = has_outputs && !budget.has_threads;
+    if let Some(shortfall) = budget.shortfall(settings.memory).map(Error::new) {
+        settings.memory = budget.memory.ok_or_else(|| shortfall.clone())?;
+        // A smaller recording is no reason for `try_init` to fail.
+        if is_strict && !loses_outputs { warn(shortfall) } else { tolerate(shortfall)? }
+    }
     clock::choose(settings.clock == Clock::Auto);
     let process = ProcessInfo::of_this_process(clock::sync_point());
     let stem = process.stem();
     let dump_folder = places::dump_folder(settings.dump_dir.as_deref()).map(Some).or_else(|error| {
         tolerate(Error::new(format_args!("there is no folder for dumps: {error}; set AFTERTRACE_DIR"))).map(|()| None)
     })?;
-    let mut sinks: Sinks = sinks.into_iter().map(|sink| ("the builder's output".to_owned(), sink)).collect();
-    let _output_locks = create_outputs(&settings, &stem, &mut sinks, tolerate)?;
     let file = create_live_file(&settings, dump_folder.clone(), &process, tolerate)?;
     file.live.header()[at::DISK].store(settings.disk.max(1), Relaxed);
     let shared = leak(Shared::new(file.live, fork::first_site()));
@@ -80,19 +95,24 @@ fn create(builder: Builder, tolerate: Tolerate<'_>) -> Result<&'static Recorder,
     let rate = TickRate::between(process.start, now).unwrap_or(TickRate::NANOSECONDS);
     shared.set_tick_rate(rate);
     clock::keep_steady(rate);
-    let writer = (!sinks.is_empty()).then(|| WriterThread::new(shared));
-    let recording = leak(Recording { shared, settings, file, stem, writer, _output_locks });
+    let (named, rotation) = (settings.outputs.clone(), settings.rotation);
+    let plan = OutputPlan { given: sinks, named, stem: stem.clone(), rotation, is_strict };
+    let writer = (has_outputs && !loses_outputs).then(|| WriterThread::new(shared));
+    let recording = leak(Recording { shared, settings, file, stem, writer });
     let dump_writer = leak(DumpWriter::new(recording, dump_folder));
     let recorder = leak(Recorder {
         recording,
         dump_writer,
         dump_queue: DumpQueue::new(dump_writer, fork::is_child()),
         panics: RecentPanics::default(),
+        parkable: Parkable::new(),
         ending: StoredEnding::new(shared.live),
         has_maintenance_thread: AtomicBool::new(false),
         delegated_exit: OnceLock::new(),
     });
-    spawn_threads(recorder, sinks).or_else(tolerate).inspect_err(|_| recording.file.remove())?;
+    if budget.has_threads {
+        spawn_threads(recorder, plan, tolerate).inspect_err(|_| recording.file.remove())?;
+    }
     Ok(recorder)
 }
 
@@ -102,7 +122,10 @@ fn install(recorder: &'static Recorder) {
     let Recording { settings, file, stem, .. } = recorder.recording;
     if let Some(journal) = &settings.journal {
         let [live_file, dumps] = [&file.path, &recorder.dump_writer.folder].map(|it| it.clone().unwrap_or_default());
-        JournalEntry { stem: stem.clone(), live_file, dumps }.append_to(journal);
+        mask::write_quietly(|| {
+            JournalEntry { stem: stem.clone(), live_file, dumps }.append_to(journal);
+            false
+        });
     }
     global::install(recorder);
     if !HAS_EXIT_HOOK.swap(true, Relaxed) {
@@ -114,27 +137,6 @@ fn install(recorder: &'static Recorder) {
     if settings.dump_on_signal {
         crash::install(recorder);
     }
-}
-
-/// Adds the outputs that `settings` name to `sinks`.
-fn create_outputs(
-    settings: &Settings,
-    stem: &Stem,
-    sinks: &mut Sinks,
-    tolerate: Tolerate<'_>,
-) -> Result<Vec<OutputLock>, Error> {
-    let mut locks = Vec::new();
-    for output in &settings.outputs {
-        let name = output.destination.to_string();
-        match Sink::prepare(output, stem, settings.rotation) {
-            Ok((sink, lock)) => {
-                sinks.push((name, sink));
-                locks.push(lock);
-            }
-            Err(error) => tolerate(stream::failure(&name, error))?,
-        }
-    }
-    Ok(locks)
 }
 
 fn create_live_file(
@@ -154,26 +156,28 @@ fn create_live_file(
     })
 }
 
-fn spawn_threads(recorder: &'static Recorder, sinks: Sinks) -> Result<(), Error> {
-    let Recording { shared, settings, writer, .. } = recorder.recording;
-    let streaming = writer.as_ref().map_or(Ok(()), |writer| {
-        shared.allocator.set_streaming(true, settings.when_full == WhenFull::Wait);
-        // With no outputs the thread's body returns at once, and releases every thread that would wait for it.
-        spawn("aftertrace-out", || writer.run(sinks)).inspect_err(|_| writer.run(Vec::new()))
+fn spawn_threads(recorder: &'static Recorder, plan: OutputPlan, tolerate: Tolerate<'_>) -> Result<(), Error> {
+    let Recording { settings, writer, .. } = recorder.recording;
+    let spawner = Spawner::new();
+    // The maintenance thread converts and removes old files, which a start that fails must not do.
+    let has_started = Arc::new(OnceLock::new());
+    let gate = Arc::clone(&has_started);
+    let maintaining = spawner.spawn(c"aftertrace", Table::Own, move |_| {
+        if *gate.wait() {
+            recorder.parkable.note_maintenance_thread();
+            maintenance_thread::run(recorder);
+        }
     });
-    let maintaining = spawn("aftertrace", || maintenance_thread::run(recorder));
     recorder.has_maintenance_thread.store(maintaining.is_ok(), Relaxed);
-    streaming.and(maintaining)
-}
-
-/// Starts a thread that neither records nor takes the program's signals.
-fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<(), Error> {
-    let silent_body = || {
-        capture::never_record_here();
-        body();
-    };
-    let spawned = process::without_signals(|| std::thread::Builder::new().name(name.to_owned()).spawn(silent_body));
-    spawned.map(drop).map_err(|error| Error::new(format_args!("cannot start the thread {name}: {error}")))
+    let started = maintaining.or_else(&mut *tolerate).and_then(|()| {
+        let waits = settings.when_full == WhenFull::Wait;
+        let runs_only_our_code = plan.given.is_empty();
+        let first = move || _ = runs_only_our_code.then(|| recorder.parkable.note_writer_thread());
+        let problems = writer.as_ref().map(|writer| writer.start(&spawner, plan, waits, first));
+        problems.into_iter().flatten().try_for_each(tolerate)
+    });
+    has_started.get_or_init(|| started.is_ok());
+    started
 }
 
 /// Signal handlers and other threads use the parts of a recording until the process ends, so they are never freed.

@@ -6,7 +6,7 @@
 use super::global::{self, LIFECYCLE, Recorder};
 use super::state::Event;
 use crate::capture::{self, shared};
-use crate::sys::process;
+use crate::sys::{process, stderr};
 
 /// Repairs a fault at `address` if it is in the live file, and says whether it did. It runs in a signal handler.
 pub(super) fn repair_fault(address: usize) -> bool {
@@ -24,9 +24,7 @@ pub(super) fn stop_if_truncated(recorder: &Recorder) {
         return;
     }
     switch_off();
-    process::write_stderr(
-        b"aftertrace: the live file was truncated; its records are lost, and recording has stopped\n",
-    );
+    stderr::write(b"aftertrace: the live file was truncated; its records are lost, and recording has stopped\n");
     recorder.recording.finish_outputs();
     recorder.recording.file.remove();
     let _is_ending = LIFECYCLE.apply(Event::ShutDown);

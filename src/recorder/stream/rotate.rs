@@ -38,7 +38,7 @@ pub(crate) struct Rotating {
 
 impl Rotating {
     /// Creates the first part. Each has its number before the ending of `path`.
-    pub(crate) fn create(format: Format, path: PathBuf, rotation: Rotation) -> io::Result<Rotating> {
+    pub(super) fn create(format: Format, path: PathBuf, rotation: Rotation) -> io::Result<Rotating> {
         let part = Output { format, destination: Destination::Path(part_path(&path, 1)) }.create()?;
         Ok(Rotating { format, path, rotation, number: 1, part, open: Open::new(), annotations: HashMap::new() })
     }
