@@ -12,7 +12,7 @@ use tracing_core::{Dispatch, LevelFilter, callsite, dispatcher};
 use super::log;
 use crate::capture::on_filter_change;
 use crate::recorder;
-use crate::sys::process;
+use crate::sys::{process, stderr};
 
 /// The longest that a fork waits for a rebuild, a rebuild for a fork, or a forked child for its own rebuild.
 const MAX_WAIT: Duration = Duration::from_millis(500);
@@ -83,14 +83,12 @@ fn rebuild_with_timeout() {
         drop(done);
     };
     match process::without_signals(|| thread::Builder::new().name("aftertrace-fork".into()).spawn(attempt)) {
-        Ok(_) if is_done.recv_timeout(MAX_WAIT) == Err(mpsc::RecvTimeoutError::Timeout) => process::write_stderr(
+        Ok(_) if is_done.recv_timeout(MAX_WAIT) == Err(mpsc::RecvTimeoutError::Timeout) => stderr::write(
             b"aftertrace: `tracing` seems to have been locked when this process was forked; the spans and events that \
               it had disabled may stay disabled\n",
         ),
         Ok(attempt) => drop(attempt.join()),
-        Err(_) => {
-            process::write_stderr(b"aftertrace: cannot start a thread, so `tracing` does not follow the new filter\n")
-        }
+        Err(_) => stderr::write(b"aftertrace: cannot start a thread, so `tracing` does not follow the new filter\n"),
     }
 }
 

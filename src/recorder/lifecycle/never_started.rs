@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use crate::recorder::config::Settings;
 use crate::sys::process::{self, AtExit};
+use crate::sys::stderr;
 
 static IS_INIT_CALLED: AtomicBool = AtomicBool::new(false);
 /// The process that set up `tracing`. Its forked children do not repeat the warning.
@@ -33,7 +34,7 @@ impl AtExit for Warning {
     fn run(_: Option<i32>) {
         if !IS_INIT_CALLED.load(Relaxed) && EXPECTING_PROCESS.load(Relaxed) == std::process::id() {
             // This does not allocate, since `exit` may have been called from a signal handler.
-            process::write_stderr(
+            stderr::write(
                 b"aftertrace: nothing was recorded, because the program set up `subscriber()` or `layer()` but never \
                   called `aftertrace::init()`\n",
             );

@@ -15,7 +15,6 @@ use super::global::{self, LIFECYCLE, Recorder};
 use super::parkable::Parkable;
 use super::state::Event;
 use super::{crash, exit, fork, maintenance_thread, never_started, panic_hook};
-use crate::capture;
 use crate::capture::shared::{self, Shared};
 use crate::recorder::background::{Spawner, Table};
 use crate::recorder::budget::Budget;
@@ -65,11 +64,7 @@ pub(crate) fn start(mut builder: Builder, mut tolerated: Option<&mut Vec<Error>>
 }
 
 /// Creates the live file, the background threads and the outputs. Those come last, since they replace files.
-fn create(
-    builder: Builder,
-    is_strict: bool,
-    tolerate: Tolerate<'_>,
-) -> Result<&'static Recorder, Error> {
+fn create(builder: Builder, is_strict: bool, tolerate: Tolerate<'_>) -> Result<&'static Recorder, Error> {
     let Builder { mut settings, sinks, problems } = builder;
     problems.into_iter().try_for_each(&mut *tolerate)?;
     let has_outputs = !(sinks.is_empty() && settings.outputs.is_empty());
