@@ -1,11 +1,14 @@
 //! A real console prints the same beside the recorder's layer, on or off, as it does alone.
 
-use std::sync::Mutex;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Mutex, mpsc};
+use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
 use tracing::span::Id;
-use tracing::{Level, Subscriber, debug, debug_span, error, info, info_span};
-use tracing_subscriber::layer::Context;
+use tracing::{Event, Level, Metadata, Span, Subscriber, debug, debug_span, error, info, info_span};
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::layer::{Context, Filter};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Layer, fmt, registry, reload};
@@ -17,6 +20,10 @@ pub const SUBJECTS: &[Named] = named![
     chains_onto_the_console,
     extends_fmt,
     swaps_the_layer_in,
+    reloads_during_an_event,
+    starts_after_a_vec,
+    filters_by_fields,
+    closes_a_poisoned_span,
     drops_a_long_chain,
     shows_the_level
 ];
@@ -25,6 +32,10 @@ pub const TESTS: &[Named] = named![
     and_then_does_not_limit_the_console,
     the_subscriber_of_fmt_takes_the_layer,
     reload_can_swap_the_layer_in,
+    a_reload_during_an_event_does_not_deadlock,
+    a_vec_without_a_level_hint_follows_a_later_start,
+    a_filter_of_events_keeps_its_verdict,
+    a_poisoned_span_closes,
     a_long_chain_of_spans_closes_in_order_on_a_small_stack,
     usual_placements_keep_the_exact_level,
 ];
@@ -135,6 +146,105 @@ fn reload_can_swap_the_layer_in() {
     assert_prints("swaps_the_layer_in", &[], "plain\nplain\n", &["plain", "detailed", "fetching", "paying"]);
 }
 
+fn has_pin(event: &Event<'_>) -> bool {
+    event.metadata().fields().field("pin").is_some()
+}
+
+fn reloads_during_an_event() {
+    /// Wakes the reloading thread, and gives it time to queue for the lock that this thread holds.
+    struct Wakes(mpsc::Sender<()>);
+    impl<S: Subscriber> Layer<S> for Wakes {
+        fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
+            if has_pin(event) && self.0.send(()).is_ok() {
+                std::thread::sleep(Duration::from_millis(100));
+            }
+            true
+        }
+    }
+    start();
+    let (wake, woken) = mpsc::channel();
+    let (place, handle) = reload::Layer::new(vec![Wakes(wake).boxed(), aftertrace::layer().boxed()]);
+    registry().with(console().with_filter(LevelFilter::INFO)).with(place).init();
+    let (done, is_done) = mpsc::channel();
+    std::thread::spawn(move || debug!(pin = secret(), "paying"));
+    std::thread::spawn(move || done.send(woken.recv().map(|()| handle.modify(|_| ()))));
+    is_done.recv_timeout(Duration::from_secs(10)).expect("the reload ends").unwrap().unwrap();
+    info!("reloaded");
+}
+
+fn a_reload_during_an_event_does_not_deadlock() {
+    assert_prints("reloads_during_an_event", &[], "reloaded\n", &["fetching", "paying", "reloaded"]);
+}
+
+fn starts_after_a_vec() {
+    let without_hint = console().with_filter(filter_fn(|metadata| *metadata.level() <= Level::INFO));
+    registry().with(vec![without_hint.boxed(), aftertrace::layer().boxed()]).init();
+    speak();
+    start();
+    speak();
+    debug!(pin = secret(), "paying");
+}
+
+fn a_vec_without_a_level_hint_follows_a_later_start() {
+    assert_prints("starts_after_a_vec", &[], "plain\nplain\n", &["plain", "detailed", "fetching", "paying"]);
+}
+
+fn filters_by_fields() {
+    struct NoPins;
+    impl<S> Filter<S> for NoPins {
+        fn enabled(&self, metadata: &Metadata<'_>, _: &Context<'_, S>) -> bool {
+            *metadata.level() <= Level::INFO
+        }
+
+        fn event_enabled(&self, event: &Event<'_>, _: &Context<'_, S>) -> bool {
+            !has_pin(event)
+        }
+    }
+    start();
+    match std::env::var("STACK").unwrap().as_str() {
+        "last" => registry().with(console().with_filter(NoPins)).with(aftertrace::layer()).init(),
+        _ => registry().with(aftertrace::layer()).with(console().with_filter(NoPins)).init(),
+    }
+    info!(value = ?Chatty, pin = 1234, "paying");
+    info!("paid");
+}
+
+fn a_filter_of_events_keeps_its_verdict() {
+    for stack in ["last", "first"] {
+        assert_prints("filters_by_fields", &[("STACK", stack)], "paid\n", &["formatting", "paying", "paid"]);
+    }
+}
+
+/// The console formats a recorded value while it holds the lock of the span's extensions.
+fn closes_a_poisoned_span() {
+    struct Panics;
+    impl std::fmt::Debug for Panics {
+        fn fmt(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            std::panic::resume_unwind(Box::new(()))
+        }
+    }
+    start();
+    registry().with(console()).with(aftertrace::layer()).init();
+    let parent = info_span!("parent");
+    let spans = || (0..40).map(|_| info_span!(parent: &parent, "child", value = tracing::field::Empty));
+    let poison = |span: &Span| {
+        catch_unwind(AssertUnwindSafe(|| _ = span.record("value", tracing::field::debug(Panics)))).unwrap_err()
+    };
+    let (closed_later, closed_by_the_panic): (Vec<_>, Vec<_>) = (spans().collect(), spans().collect());
+    let panics: Vec<_> = closed_later.iter().chain(&closed_by_the_panic).map(poison).collect();
+    drop(closed_later);
+    let unwind = move || {
+        let _spans = closed_by_the_panic;
+        std::panic::resume_unwind(Box::new(panics))
+    };
+    catch_unwind(AssertUnwindSafe(unwind)).unwrap_err();
+    info!("survived");
+}
+
+fn a_poisoned_span_closes() {
+    assert_prints("closes_a_poisoned_span", &[], "survived\n", &["survived"]);
+}
+
 fn drops_a_long_chain() {
     static CLOSED: Mutex<Vec<Id>> = Mutex::new(Vec::new());
     struct Closes;
@@ -151,16 +261,24 @@ fn drops_a_long_chain() {
             ids.extend(last.id());
             last = debug_span!(parent: &last, "retry");
         }
-        ids.into_iter().chain(last.id()).rev().collect::<Vec<_>>()
+        let ids: Vec<_> = ids.into_iter().chain(last.id()).rev().collect();
+        if std::env::var_os("UNWIND").is_some() {
+            std::panic::resume_unwind(Box::new(ids));
+        }
+        ids
     };
-    let innermost_first = std::thread::Builder::new().stack_size(256 << 10).spawn(chain).unwrap().join().unwrap();
+    let ending = std::thread::Builder::new().stack_size(256 << 10).spawn(chain).unwrap().join();
+    let innermost_first = ending.unwrap_or_else(|ids| *ids.downcast().unwrap());
     assert!(innermost_first.len() == 5001 && *CLOSED.lock().unwrap() == innermost_first);
 }
 
 fn a_long_chain_of_spans_closes_in_order_on_a_small_stack() {
-    let sandbox = Sandbox::new();
-    sandbox.run_well("drops_a_long_chain", &[("AFTERTRACE_OUT", "out.aftertrace")]);
-    assert_eq!(sandbox.trace("out.aftertrace").lines().iter().filter(|line| *line == "end retry").count(), 5001);
+    for ending in ["RETURN", "UNWIND"] {
+        let sandbox = Sandbox::new();
+        sandbox.run_well("drops_a_long_chain", &[("AFTERTRACE_OUT", "out.aftertrace"), (ending, "1")]);
+        let lines = sandbox.trace("out.aftertrace").lines();
+        assert_eq!(lines.iter().filter(|line| line.starts_with("end retry")).count(), 5001);
+    }
 }
 
 fn shows_the_level() {

@@ -16,6 +16,9 @@ use super::placement::Stack;
 
 /// How many spans may close in a row before the recursion is cut.
 const MAX_RECURSION: u32 = 16;
+/// A span with fewer ancestors is left alone. Cutting locks the span's extensions, which panics if a panic in another
+/// layer has poisoned them, so it is done only where the stack is the greater risk.
+const MIN_ANCESTORS: usize = 64;
 
 thread_local! {
     static CLOSES_IN_A_ROW: Cell<u32> = const { Cell::new(0) };
@@ -42,7 +45,7 @@ pub(super) fn close_parent_in_loop<S>(id: &Id, context: &Context<'_, S>, stack: 
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    let Some(span) = context.span(id) else { return };
+    let Some(span) = context.span(id).filter(|span| span.scope().nth(MIN_ANCESTORS).is_some()) else { return };
     if let Some((parent, dispatch)) = span.parent().zip(stack.dispatch()) {
         let parent = dispatch.clone_span(&parent.id());
         let _from_another_recorder_layer = span.extensions_mut().replace(ParentReference(Some((dispatch, parent))));

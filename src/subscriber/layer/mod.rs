@@ -19,6 +19,7 @@ use tracing_subscriber::filter::Filtered;
 use tracing_subscriber::layer::{Context, Filter, Identity, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
+use self::filter_state::Layers;
 use self::open_spans::OpenSpans;
 use self::placement::{Placement, Root, Stack};
 use super::log::{self, Query};
@@ -90,6 +91,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> RecordingLayer<S> {
         events::record(event, || self.parent(event.is_contextual(), event.parent(), context));
     }
 
+    #[inline]
+    fn layers<'a>(&'a self, context: &'a Context<'_, S>) -> Layers<'a> {
+        Layers { stack: &self.stack, below: context }
+    }
+
     /// Whether other layers may have per-layer filters whose state this layer can disturb.
     #[inline]
     fn repairs_filter_state(&self) -> bool {
@@ -117,15 +123,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer<S> {
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        // `tracing` asks for the hint at the start of each rebuild of its cache.
-        let level = interest::level_hint();
-        if level.is_some() {
-            self.is_passive.store(false, Relaxed);
-        }
-        self.stack.placement().level_hint(self.root, level)
+        self.stack.placement().level_hint(self.root, interest::level_hint())
     }
 
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
+        // Each rebuild of `tracing`'s cache comes here. It need not ask for the hint: a `Vec` stops at a layer without.
+        if installed_filter().is_some() {
+            self.is_passive.store(false, Relaxed);
+        }
         if self.repairs_filter_state() {
             filter_state::register(metadata);
             if self.has_filter_id {
@@ -136,27 +141,29 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer<S> {
     }
 
     /// A `false` would disable the span or event for every layer, so the recorder's filter is applied later.
-    fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
+    fn enabled(&self, metadata: &Metadata<'_>, context: Context<'_, S>) -> bool {
         if log::is_query(metadata) && log::on_query(metadata) == Query::Probe {
             return false;
         }
-        filter_state::on_enabled(metadata, self.repairs_filter_state())
+        filter_state::on_enabled(metadata, self.repairs_filter_state(), self.layers(&context))
     }
 
     fn event_enabled(&self, event: &Event<'_>, context: Context<'_, S>) -> bool {
+        if filter_state::is_rehearsal(event) {
+            return false;
+        }
         if filter_state::is_formatting() {
             // Without the recorder, the `Debug` or `Display` call that emits this event would not have been made.
             self.record(event, &context);
             return false;
         }
-        !self.repairs_filter_state() || filter_state::before_event(event, &self.stack, self.has_outer_filter)
+        !self.repairs_filter_state() || filter_state::before_event(event, self.layers(&context), self.has_outer_filter)
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
-        filter_state::on_delivered(event.metadata());
-        if filter_state::formatting(|| self.record(event, &context)) {
-            filter_state::restore_event(event, &self.stack);
-        }
+        let was_waiting = filter_state::on_delivered(event.metadata());
+        let is_disturbed = filter_state::formatting(|| self.record(event, &context));
+        filter_state::after_event(event, was_waiting, is_disturbed, self.layers(&context));
     }
 
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
@@ -165,12 +172,12 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer<S> {
         filter_state::on_delivered(metadata);
         let parent = || self.parent(attributes.is_contextual(), attributes.parent(), &context);
         let is_disturbed = filter_state::formatting(|| self.open.begin(id, attributes, &parent));
-        filter_state::after_new_span(metadata, is_disturbed, &self.stack, &|waiting| context.enabled(waiting));
+        filter_state::after_new_span(metadata, is_disturbed, self.layers(&context));
     }
 
-    fn on_record(&self, id: &Id, values: &Record<'_>, _: Context<'_, S>) {
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
         if self.open.get(id).is_some_and(|span| filter_state::formatting(|| spans::update(span, values))) {
-            filter_state::restore_waiting(&self.stack);
+            filter_state::restore_waiting(self.layers(&context));
         }
     }
 
@@ -182,22 +189,26 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer<S> {
         self.open.enter(id);
     }
 
-    fn on_exit(&self, id: &Id, _: Context<'_, S>) {
+    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         self.open.exit(id);
-        filter_state::restore_waiting(&self.stack);
+        filter_state::restore_waiting(self.layers(&context));
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
         self.open.close(&id);
-        filter_state::restore_waiting(&self.stack);
+        filter_state::restore_waiting(self.layers(&context));
         if deep_close::count_close() {
             deep_close::close_parent_in_loop(&id, &context, &self.stack);
         }
     }
 
-    /// `tracing-subscriber` asks by downcasting whether a layer has a per-layer filter.
+    /// `tracing-subscriber` asks by downcasting whether a layer has a per-layer filter, and so does [`Stack`] whether
+    /// the layer is behind a lock.
     #[allow(unsafe_code)]
     unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        if id == TypeId::of::<Stack>() {
+            return Some(std::ptr::from_ref(&self.stack).cast());
+        }
         // SAFETY: the pointer is into `self`, as the caller expects.
         unsafe { self.interest.downcast_raw(id) }.filter(|_| self.root == Root::Registry)
     }

@@ -110,22 +110,41 @@ impl Placement {
 
 /// The whole stack of layers that this layer is part of.
 #[derive(Default)]
-pub(super) struct Stack(OnceBox<(WeakDispatch, Placement)>);
+pub(super) struct Stack(OnceBox<Known>);
+
+struct Known {
+    dispatch: WeakDispatch,
+    placement: Placement,
+    is_reentrant: bool,
+}
 
 impl Stack {
     /// Returns false if the stack was already known.
     pub(super) fn set(&self, dispatch: &Dispatch, placement: Placement) -> bool {
-        self.0.set(Box::new((dispatch.downgrade(), placement))).is_ok()
+        // A wrapper that keeps the layer behind a lock, as `reload` does, cannot let a downcast reach into it.
+        let is_reentrant = dispatch.downcast_ref::<Stack>().is_some_and(|found| ptr::eq(found, self));
+        self.0.set(Box::new(Known { dispatch: dispatch.downgrade(), placement, is_reentrant })).is_ok()
     }
 
     pub(super) fn placement(&self) -> Placement {
-        self.0.get().map_or(Placement::Unknown, |&(_, placement)| placement)
+        self.0.get().map_or(Placement::Unknown, |known| known.placement)
+    }
+
+    /// Whether the layer may call its dispatcher from inside a callback. Under `reload` it may not: the callback holds
+    /// a read lock, and taking that lock again deadlocks once a writer waits.
+    #[inline]
+    pub(super) fn is_reentrant(&self) -> bool {
+        self.0.get().is_some_and(|known| known.is_reentrant)
+    }
+
+    pub(super) fn reentrant_dispatch(&self) -> Option<Dispatch> {
+        self.0.get().filter(|known| known.is_reentrant)?.dispatch.upgrade()
     }
 
     /// A layer that `reload` has swapped in is never told its dispatcher, so it takes the thread's default.
     pub(super) fn dispatch(&self) -> Option<Dispatch> {
         let default = || dispatcher::get_default(|default| (!default.is::<NoSubscriber>()).then(|| default.clone()));
-        self.0.get().and_then(|(dispatch, _)| dispatch.upgrade()).or_else(default)
+        self.0.get().and_then(|known| known.dispatch.upgrade()).or_else(default)
     }
 }
 

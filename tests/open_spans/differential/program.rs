@@ -21,6 +21,8 @@ pub struct Limits {
     pub filtered_recorder: bool,
     /// The recorder's layer cannot disable a span that a `Debug` impl creates.
     pub vec_on_fmt: bool,
+    /// Under `reload`, the recorder's layer restores the verdicts of the layers below it only, and there are others.
+    pub reload_not_last: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -105,8 +107,8 @@ impl Generator<'_> {
         if depth >= 2 {
             return step;
         }
-        let may_nest = !self.limits.filtered_recorder;
-        if (action == Event || action == Span && may_nest) && self.random.u8(..3) == 0 {
+        let may_nest = !self.limits.filtered_recorder && !self.limits.reload_not_last;
+        if (action == Event && !self.limits.reload_not_last || action == Span && may_nest) && self.random.u8(..3) == 0 {
             step.in_fields = self.nested(depth, is_in_debug, action == Span || is_nested || !may_nest);
         }
         if matches!(action, Event | Span | Log | RecordInKept) && may_nest && self.random.u8(..4) == 0 {

@@ -102,7 +102,11 @@ impl Stack {
         };
         let mut trees = [below, Some(&self.middle), self.above.as_ref()].into_iter().flatten();
         let filters_recorder = |tree: &Tree| matches!(tree, Tree::Filtered(it, _) if matches!(**it, Tree::Recorder));
+        let has_recorder = |tree: &Tree| tree.any(&|tree| matches!(tree, Tree::Recorder));
+        let is_reloaded = self.middle.any(&|tree| matches!(tree, Tree::Reload(tree) if has_recorder(tree)));
+        let is_last = self.above.is_none() && !self.middle.any(&|tree| matches!(tree, Tree::Spy(_) | Tree::Global(_)));
         Limits {
+            reload_not_last: is_reloaded && !is_last,
             global_filter: is_fmt || trees.any(|tree| tree.any(&|tree| matches!(tree, Tree::Global(_)))),
             filtered_recorder: self.middle.any(&filters_recorder),
             vec_on_fmt: is_fmt && self.middle.any(&|tree| matches!(tree, Tree::Vec(_))),
