@@ -54,7 +54,35 @@ fn code_that_prints_until_it_fails_ends() {
     }
     let endless = Endless(Cell::new(0));
     assert_eq!(lines(|| event!("e", %endless)), [format!("event e(endless={}…)", "x".repeat(1024))]);
-    assert_eq!(endless.0.get(), 1024 + (1 << 24));
+    assert_eq!(endless.0.get(), 1024 + (1 << 16));
+}
+
+#[test]
+fn a_cycle_that_is_printed_by_debug_ends_on_a_small_stack() {
+    #[derive(Debug)]
+    struct Node(RefCell<Option<Rc<Node>>>);
+    let record = || {
+        let node = Rc::new(Node(None.into()));
+        node.0.replace(Some(node.clone()));
+        let recorded = lines(|| event!("e", ?node));
+        node.0.take();
+        recorded
+    };
+    let recorded = std::thread::Builder::new().stack_size(256 << 10).spawn(record).unwrap().join().unwrap();
+    assert_eq!(recorded, [format!("event e(node={}…)", &"Node(RefCell { value: Some(".repeat(40)[..1024])]);
+}
+
+#[test]
+fn code_that_unwraps_its_writes_may_have_a_large_frame() {
+    struct Buffered;
+    impl Display for Buffered {
+        fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+            let buffer = std::hint::black_box([b'x'; 64 << 10]);
+            buffer.chunks(100).for_each(|chunk| f.write_str(str::from_utf8(chunk).unwrap()).unwrap());
+            Ok(())
+        }
+    }
+    assert_eq!(lines(|| event!("e", text = %Buffered)), [format!("event e(text={}…)", "x".repeat(1024))]);
 }
 
 #[test]
