@@ -46,6 +46,34 @@ fn bare_args_takes_every_variable_but_self() {
     assert_eq!(lines(|| Cart { id: 1 }.add("a", (2, 3), 4))[0], r#"enter Cart::add(type="a", x=2, y=3)"#);
 }
 
+#[allow(non_snake_case)]
+mod capitalised {
+    /// It is no `Value`, so recording it would not compile.
+    pub struct Marker;
+    pub struct Gains {
+        pub Kd: u8,
+        pub marker: Marker,
+    }
+
+    #[aftertrace::traced(args)]
+    pub fn tune(Kp: u8, Marker: self::Marker, &(Ki, Marker): &(u8, Marker), Gains { Kd, marker: Marker }: Gains) {}
+
+    impl Marker {
+        #[aftertrace::traced(args)]
+        pub async fn later(Marker: Self, Kp: u8) {}
+    }
+}
+
+#[test]
+fn bare_args_tells_capitalised_variables_from_unit_structs() {
+    use capitalised::{Gains, Marker, tune};
+    let recorded = lines(|| tune(1, Marker, &(2, Marker), Gains { Kd: 3, marker: Marker }));
+    assert_eq!(recorded[0], "enter capitalised::tune(Kp=1, Ki=2, Kd=3)");
+    let context = &mut std::task::Context::from_waker(std::task::Waker::noop());
+    let recorded = lines(|| assert!(std::pin::pin!(Marker::later(Marker, 4)).poll(context).is_ready()));
+    assert!(recorded[0].ends_with("Marker::later(Kp=4)"), "{recorded:?}");
+}
+
 #[test]
 fn a_field_of_self_names_itself() {
     assert_eq!(lines(|| Cart { id: 9 }.clear())[0], "enter Cart::clear(self.id=9)");

@@ -127,3 +127,24 @@ fn in_a_future_that_is_cancelled() {
 fn in_a_future_that_is_never_polled() {
     assert_same_drops!(later, drop);
 }
+
+/// Only a function that calls itself runs without a closure, and so drops its parameters after its exit is recorded.
+#[test]
+fn a_function_that_only_mentions_its_name_is_recorded_like_any_other() {
+    struct Text(&'static str);
+    impl Drop for Text {
+        fn drop(&mut self) {
+            aftertrace::event!("dropped");
+        }
+    }
+    #[traced(ret, name = "f")]
+    fn size(text: Text) -> usize {
+        text.0.len()
+    }
+    #[traced(ret, name = "f")]
+    fn len(text: Text) -> usize {
+        let len = text.0.len();
+        len.min(str::len(text.0))
+    }
+    assert_eq!(lines(|| _ = len(Text("ab"))), lines(|| _ = size(Text("ab"))));
+}

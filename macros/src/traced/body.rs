@@ -1,6 +1,6 @@
 //! Rewrites a function's body so that it records.
 
-use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ItemFn};
@@ -8,10 +8,10 @@ use syn::{Expr, ItemFn};
 use super::async_trait::AsyncTraitBody;
 use super::kind::{FunctionKind, final_async};
 use super::moved_body::{self, prepend, replace, replace_moved, with_first};
-use super::{async_keyword, parameters, return_type};
+use super::{async_keyword, parameters, recursion, return_type};
 use crate::crate_path::CratePath;
 use crate::fields::{self, Field};
-use crate::tokens::{any_token, generated_at, local, mentions};
+use crate::tokens::{generated_at, local};
 
 /// The words that a returned future reserves for each encoded argument, and for all of them together.
 const SAVED_WORDS_EACH: usize = 16;
@@ -59,9 +59,12 @@ impl Instrumentation {
         });
         let Some(report) = &self.report else { return prepend(&mut function.block, quote!(let #call = #enter;)) };
         let (declare, type_of) = return_type::type_of(private, &function.sig);
-        if is_simple_recursion(function) {
+        if recursion::is_simple(function) {
             // The statement keeps the lint `unused_braces` off a body that is one expression.
             let (body, named) = (with_first(&function.block, quote!(let () = ();)), return_type::named(&function.sig));
+            // The second arm keeps `unreachable_code` off what follows a body that diverges. It can never match, so it
+            // adds no path that avoids the recursion.
+            let body = quote!(match () { () => #body, () => ::core::option::Option::unwrap(#type_of.none()) });
             let finish = quote!(#private::exit_and_report::<_, #report, _>(#call, #result));
             return replace(function, quote!(let #call = #enter; let #result: #named = #body; #finish));
         }
@@ -164,20 +167,6 @@ impl Instrumentation {
         );
         (begin, statement)
     }
-}
-
-/// The lint `unconditional_recursion` does not look into closures. So a function that names itself records its result
-/// without one, if the body can only end by giving its last expression.
-fn is_simple_recursion(function: &ItemFn) -> bool {
-    let may_leave_early = |token: &TokenTree| match token {
-        TokenTree::Ident(word) => ["return", "loop", "exit", "abort"].iter().any(|name| word == name),
-        TokenTree::Punct(mark) => matches!(mark.as_char(), '?' | '!'),
-        _ => false,
-    };
-    let body = function.block.to_token_stream();
-    mentions(body.clone(), &function.sig.ident)
-        && !any_token(body, &may_leave_early)
-        && !return_type::has_macro(&function.sig)
 }
 
 /// Puts `statement` where the function's parameters are in scope under the user's names.

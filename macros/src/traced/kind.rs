@@ -1,12 +1,8 @@
 //! Tells from a function's syntax whether it is a call or a future, and what it returns.
 
-use proc_macro2::TokenTree;
-use quote::ToTokens;
 use syn::{
     Block, Expr, GenericArgument, ItemFn, PathArguments, PathSegment, ReturnType, Signature, Stmt, Type, TypeParamBound,
 };
-
-use crate::tokens::any_token;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum FunctionKind {
@@ -45,14 +41,9 @@ impl FunctionKind {
     pub(super) fn result_type(self, signature: &Signature) -> Option<&Type> {
         match self {
             FunctionKind::Plain | FunctionKind::AsyncFn => returned(signature),
-            _ => future_output(returned(signature)?).filter(|_| output_is_spelt_out(signature)),
+            _ => future_output(returned(signature)?, Aliases::Unknown),
         }
     }
-}
-
-/// An alias such as `BoxFuture<T>` may wrap `T` in another type.
-fn output_is_spelt_out(signature: &Signature) -> bool {
-    any_token(signature.output.to_token_stream(), &|token| matches!(token, TokenTree::Ident(name) if name == "Output"))
 }
 
 /// The async block that a body ends in, boxed or not.
@@ -115,7 +106,7 @@ impl Output {
     pub(super) fn of(signature: &Signature, kind: FunctionKind) -> Output {
         let Some(mut output) = returned(signature) else { return Output::Unit };
         if !matches!(kind, FunctionKind::Plain | FunctionKind::AsyncFn) {
-            output = future_output(output).unwrap_or(output);
+            output = future_output(output, Aliases::Guess).unwrap_or(output);
         }
         match ungrouped(output) {
             Type::Never(_) => Output::Never,
@@ -130,25 +121,34 @@ fn is_result(name: &PathSegment) -> bool {
     name.ident.to_string().ends_with("Result")
 }
 
+/// What to make of an alias such as `BoxFuture<'_, T>`, whose output may be `T` or a type that wraps `T`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Aliases {
+    Guess,
+    Unknown,
+}
+
 /// The `T` of `impl Future<Output = T>`, `Pin<Box<dyn Future<Output = T>>>` or `BoxFuture<'_, T>`.
-fn future_output(future: &Type) -> Option<&Type> {
-    fn inside(segment: &PathSegment) -> Option<&Type> {
+fn future_output(future: &Type, aliases: Aliases) -> Option<&Type> {
+    fn inside(segment: &PathSegment, aliases: Aliases) -> Option<&Type> {
         let PathArguments::AngleBracketed(arguments) = &segment.arguments else { return None };
         arguments.args.iter().find_map(|argument| match argument {
             GenericArgument::AssocType(output) if output.ident == "Output" => Some(&output.ty),
-            GenericArgument::Type(inner) if segment.ident == "Pin" || segment.ident == "Box" => future_output(inner),
-            GenericArgument::Type(output) => Some(output),
+            GenericArgument::Type(inner) if segment.ident == "Pin" || segment.ident == "Box" => {
+                future_output(inner, aliases)
+            }
+            GenericArgument::Type(output) if aliases == Aliases::Guess => Some(output),
             _ => None,
         })
     }
     let bounds = match ungrouped(future) {
-        Type::Path(named) => return inside(named.path.segments.last()?),
+        Type::Path(named) => return inside(named.path.segments.last()?, aliases),
         Type::ImplTrait(opaque) => &opaque.bounds,
         Type::TraitObject(object) => &object.bounds,
         _ => return None,
     };
     bounds.iter().find_map(|bound| match bound {
-        TypeParamBound::Trait(bound) => inside(bound.path.segments.last()?),
+        TypeParamBound::Trait(bound) => inside(bound.path.segments.last()?, aliases),
         _ => None,
     })
 }

@@ -12,6 +12,7 @@ mod kind;
 mod moved_body;
 mod options;
 mod parameters;
+mod recursion;
 mod return_type;
 
 use proc_macro2::{Span, TokenStream};

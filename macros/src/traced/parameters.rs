@@ -5,8 +5,8 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Attribute, Expr, ExprAssign, ExprPath, FnArg, Item, ItemFn, Macro, Meta, Pat, PatIdent, PatType, Signature, Type,
-    parse_quote,
+    Attribute, Expr, ExprAssign, ExprPath, FieldPat, FnArg, Item, ItemFn, Macro, Meta, Pat, PatIdent, PatType,
+    Signature, Type, parse_quote,
 };
 
 use super::kind::ungrouped;
@@ -14,16 +14,63 @@ use crate::tokens::{any_token, generated_at, local};
 
 /// The variables that the parameters bind, in order. Those behind a `cfg` may not exist, and are left out.
 pub(super) fn variables(signature: &Signature) -> Vec<Ident> {
-    let patterns = signature.inputs.iter().filter_map(|input| match input {
-        FnArg::Typed(parameter) if !parameter.attrs.iter().any(is_cfg) => Some(&parameter.pat),
+    let parameters = signature.inputs.iter().filter_map(|input| match input {
+        FnArg::Typed(parameter) if !parameter.attrs.iter().any(is_cfg) => Some(parameter),
         _ => None,
     });
-    // A pattern such as `Marker` is a unit struct, and naming it would make and drop a second value.
-    let is_variable = |name: &Ident| {
-        let name = name.to_string();
-        !(name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase))
-    };
-    patterns.flat_map(|pattern| bound_by(pattern)).filter(is_variable).collect()
+    parameters.flat_map(|parameter| variables_of(&parameter.pat, Some(&parameter.ty))).collect()
+}
+
+/// As [`bound_by`], but without unit structs: naming one would make and drop a second value. `declared` is the
+/// pattern's type, if the signature shows it.
+fn variables_of(pattern: &Pat, declared: Option<&Type>) -> Vec<Ident> {
+    let untyped = |part| variables_of(part, None);
+    match (pattern, declared.map(ungrouped)) {
+        (Pat::Ident(PatIdent { ident, by_ref: None, mutability: None, subpat: None, .. }), declared) => {
+            if is_unit_struct(ident, declared) {
+                Vec::new()
+            } else {
+                vec![ident.clone()]
+            }
+        }
+        (Pat::Reference(outer), Some(Type::Reference(declared))) => variables_of(&outer.pat, Some(&declared.elem)),
+        (Pat::Reference(outer), _) => untyped(&outer.pat),
+        (Pat::Paren(outer), _) => variables_of(&outer.pat, declared),
+        (Pat::Tuple(_) | Pat::Slice(_), Some(Type::Reference(declared))) => variables_of(pattern, Some(&declared.elem)),
+        (Pat::Tuple(parts), Some(Type::Tuple(types))) if parts.elems.len() == types.elems.len() => parts
+            .elems
+            .iter()
+            .zip(&types.elems)
+            .flat_map(|(part, declared)| variables_of(part, Some(declared)))
+            .collect(),
+        (Pat::Slice(parts), Some(Type::Array(array))) => {
+            parts.elems.iter().flat_map(|part| variables_of(part, Some(&array.elem))).collect()
+        }
+        (Pat::Tuple(parts), _) => parts.elems.iter().flat_map(untyped).collect(),
+        (Pat::Slice(parts), _) => parts.elems.iter().flat_map(untyped).collect(),
+        (Pat::TupleStruct(parts), _) => parts.elems.iter().flat_map(untyped).collect(),
+        (Pat::Struct(parts), _) => {
+            let of_field = |field: &FieldPat| match field.colon_token {
+                Some(_) => variables_of(&field.pat, None),
+                None => bound_by(&field.pat),
+            };
+            parts.fields.iter().flat_map(of_field).collect()
+        }
+        _ => bound_by(pattern),
+    }
+}
+
+/// A unit struct has the name of its type. Where that name is not shown, a name in camel case is taken for one.
+fn is_unit_struct(name: &Ident, declared: Option<&Type>) -> bool {
+    let text = name.to_string();
+    text.starts_with(char::is_uppercase)
+        && match declared {
+            Some(Type::Path(named)) if !named.path.is_ident("Self") => {
+                named.path.segments.last().is_some_and(|last| last.ident == *name)
+            }
+            None | Some(Type::Path(_)) => text.contains(char::is_lowercase),
+            Some(_) => false,
+        }
 }
 
 /// The variables that one pattern binds.

@@ -108,12 +108,26 @@ pub async fn temporary(cell: RefCell<u8>) -> u8 { *cell.borrow() }
 pub fn temporary_now(cell: RefCell<u8>) -> u8 { *cell.borrow() }
 #[traced(ret)]
 pub fn recursive(cell: RefCell<u8>, more: bool) -> u8 { if more { recursive(cell.clone(), false) } else { *cell.borrow() } }
+fn give_up() -> ! { std::process::abort() }
+#[traced(ret)]
+pub fn recursive_then_diverges(n: u8) -> u8 { if n > 0 { let _ = recursive_then_diverges(n - 1); } give_up() }
+#[traced(ret(Debug))]
+pub fn recursive_coerced(n: u8) -> Box<dyn Debug> { if n > 0 { drop(recursive_coerced(n - 1)); } Box::new(n) }
 #[traced(ret)]
 pub async fn recursive_later(n: u8) -> u8 { if n == 0 { 0 } else { Box::pin(recursive_later(n - 1)).await } }
 #[traced(ret)]
 pub async unsafe fn unchecked(pointer: *const u8) -> u8 { unsafe { *pointer } }
 #[traced(ret)]
 pub fn returned_early(early: bool) -> impl Future<Output = u8> { if early { return ready(1); } ready(2) }
+
+// The argument of an alias need not be the future's output, whatever its name.
+#[derive(Debug)]
+pub struct Output;
+pub type Fallible<T> = Pin<Box<dyn Future<Output = Result<T, u8>>>>;
+#[traced(err)]
+pub fn aliased() -> Fallible<Output> { Box::pin(async { Ok(Output) }) }
+#[traced(err)]
+pub fn aliased_future() -> Fallible<Box<dyn Future<Output = u8>>> { Box::pin(async { Err(1) }) }
 
 pub trait Source {
     type Item;

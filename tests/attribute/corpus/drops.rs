@@ -84,6 +84,9 @@ impl Pair {
     async fn assigned(mut self, _a: Loud) { let _local = Loud("local"); self.2 = &"text"; pause().await; }
     #[traced(args, ret)]
     fn reported(self, _a: Loud) -> Loud { self.1 }
+    // It has its own name in its body, but is not recursive.
+    #[traced(ret)]
+    fn len(self, _a: Loud) -> usize { let _local = Loud("local"); Loud("temporary").0.len() }
 }
 
 fn case<T>(name: &str, call: impl FnOnce() -> T) {
@@ -111,6 +114,7 @@ fn main() {
     }
     case("recursive", || recursive(Loud("a"), Loud("_"), true));
     case("reported", || pair().reported(Loud("a")));
+    case("len", || pair().len(Loud("a")));
     cases("later", || later(Loud("a"), Loud("_"), (Loud("b"), Loud("rest")), Loud("c"), Unit, Loud("d")));
     cases("kept", || kept(Loud("a"), Loud("_"), ["0", "b", "2"].map(Loud), Loud("c")));
     cases("returned", || returned(Loud("a"), Loud("_"), Loud("b")));

@@ -44,6 +44,13 @@ pub fn endless(n: u8) -> u8 { endless(n) } //~ unconditional_recursion
 pub fn endless_with_arguments(n: u8) { endless_with_arguments(std::hint::black_box(n)); } //~ unconditional_recursion
 #[traced(err)]
 pub fn endless_fallible(n: u8) -> Result<u8, u8> { endless_fallible(n) } //~ unconditional_recursion
+pub struct Endless;
+impl Endless {
+    #[traced(ret)]
+    pub fn method(&self) -> u8 { self.method() } //~ unconditional_recursion
+    #[traced(ret)]
+    pub fn associated<T>() -> u8 { Self::associated::<T>() } //~ unconditional_recursion
+}
 #[traced(ret)]
 pub async unsafe fn implicit(pointer: *const u8) -> u8 { *pointer } //~ E0133
 #[traced]
