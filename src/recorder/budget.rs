@@ -30,14 +30,17 @@ pub(super) struct Budget {
     pub(super) has_threads: bool,
     /// The limit for which it is less than was asked.
     cause: Option<Resource>,
+    /// The limit that leaves no room for one more thread, to map and convert dead processes' live files.
+    bars_recovery: Option<Resource>,
 }
 
 impl Budget {
     /// The budget of a recording that asks for `memory`, under this process's limits.
     pub(super) fn of_this_process(memory: u64, has_outputs: bool) -> Budget {
-        let mut budget = Budget { memory: Some(memory), has_threads: true, cause: None };
+        let mut budget = Budget::whole(memory);
         if limits::limit(Resource::Processes).is_some_and(|limit| limit < MIN_PROCESSES) {
-            (budget.has_threads, budget.cause) = (false, Some(Resource::Processes));
+            let cause = Some(Resource::Processes);
+            budget = Budget { has_threads: false, cause, bars_recovery: cause, ..budget };
         }
         for (resource, limit) in memory_limits() {
             let used = limits::bytes_used(resource).unwrap_or(limit / 2);
@@ -46,28 +49,30 @@ impl Budget {
         budget
     }
 
+    fn whole(memory: u64) -> Budget {
+        Budget { memory: Some(memory), has_threads: true, cause: None, bars_recovery: None }
+    }
+
     /// Cuts it to a quarter of the bytes that are `left`; or to half, if outputs have been asked for.
     fn within(self, resource: Resource, left: u64, has_outputs: bool) -> Budget {
         let Some(wanted) = self.memory else { return self };
         let share =
             (left.saturating_sub(PROGRAM_FLOOR) / if has_outputs { 2 } else { 4 }).saturating_sub(WORKING_BYTES);
         let (stack, arena) = (STACK_BYTES as u64, if resource == Resource::AddressSpace { ARENA_BYTES } else { 0 });
+        let thread = stack + arena + WORKING_BYTES;
         // The relay for stderr has only a stack.
-        let threads = stack + (1 + u64::from(has_outputs)) * (stack + arena + WORKING_BYTES);
+        let threads = stack + (1 + u64::from(has_outputs)) * thread;
+        let bars_recovery = self.bars_recovery.or((share < threads + thread + 2 * wanted).then_some(resource));
         let has_threads = self.has_threads && share >= threads + wanted.min(SMALL_RINGS);
         let memory = Some(wanted.min(share - if has_threads { threads } else { 0 }));
         let memory = memory.filter(|&bytes| bytes >= LiveLayout::MIN_BYTES);
         let is_cut = (memory, has_threads) != (self.memory, self.has_threads);
-        Budget { memory, has_threads, cause: if is_cut { Some(resource) } else { self.cause } }
+        Budget { memory, has_threads, cause: if is_cut { Some(resource) } else { self.cause }, bars_recovery }
     }
 
     /// Says which limit has cut it and what is lost, if anything is.
     pub(super) fn shortfall(&self, wanted: u64) -> Option<String> {
-        let limit = match self.cause? {
-            Resource::AddressSpace => "address space (ulimit -v)",
-            Resource::Data => "data (ulimit -d)",
-            Resource::Processes => "processes (ulimit -u)",
-        };
+        let limit = name(self.cause?);
         let Some(memory) = self.memory else {
             return Some(format!("the limit on {limit} is low; nothing is recorded"));
         };
@@ -77,6 +82,20 @@ impl Budget {
         ];
         let losses: Vec<_> = losses.into_iter().flatten().collect();
         Some(format!("the limit on {limit} is low; {}", losses.join(", and ")))
+    }
+
+    /// Says which limit keeps the process from converting dead processes' live files, if one does.
+    pub(super) fn bar_to_recovery(&self) -> Option<String> {
+        let limit = name(self.bars_recovery?);
+        Some(format!("the limit on {limit} is low; what earlier processes left waits for a later start"))
+    }
+}
+
+fn name(resource: Resource) -> &'static str {
+    match resource {
+        Resource::AddressSpace => "address space (ulimit -v)",
+        Resource::Data => "data (ulimit -d)",
+        Resource::Processes => "processes (ulimit -u)",
     }
 }
 
@@ -96,6 +115,11 @@ pub(super) fn is_short_of_memory() -> bool {
     })
 }
 
+/// Whether a limit on the process's memory is in force.
+pub(super) fn has_memory_limit() -> bool {
+    memory_limits().next().is_some()
+}
+
 fn memory_limits() -> impl Iterator<Item = (Resource, u64)> {
     [Resource::AddressSpace, Resource::Data].into_iter().filter_map(|it| Some((it, limits::limit(it)?)))
 }
@@ -106,14 +130,16 @@ mod tests {
 
     #[test]
     fn it_never_takes_more_than_its_share_and_takes_all_that_was_asked_when_there_is_room() {
-        let asked = Budget { memory: Some(32 * MIB), has_threads: true, cause: None };
+        let asked = Budget::whole(32 * MIB);
         for (has_outputs, parts) in [(false, 4), (true, 2)] {
             for left in (0..1024).map(|mib| mib * MIB) {
                 let budget = asked.within(Resource::AddressSpace, left, has_outputs);
                 let threads = u64::from(budget.has_threads) * (1 + u64::from(has_outputs)) * ARENA_BYTES;
-                assert!(budget.memory.map_or(0, |rings| rings + threads) <= left / parts, "{left}: {budget:?}");
-                assert_eq!(budget.shortfall(32 * MIB).is_none(), budget == asked);
-                assert!(left < 512 * MIB || budget == asked);
+                let recovery = u64::from(budget.bar_to_recovery().is_none()) * (ARENA_BYTES + 32 * MIB);
+                assert!(budget.memory.unwrap_or(0) + threads + recovery <= left / parts, "{left}: {budget:?}");
+                let is_whole = Budget { bars_recovery: None, ..budget } == asked;
+                assert_eq!(budget.shortfall(32 * MIB).is_none(), is_whole);
+                assert!((left < 512 * MIB || is_whole) && (left < 832 * MIB || budget == asked));
             }
         }
     }

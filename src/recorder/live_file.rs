@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +14,7 @@ use aftertrace_core::wire::live::{LiveLayout, at, flag};
 use aftertrace_core::wire::status::{self, SyncPoint};
 use aftertrace_core::wire::text;
 
+use super::budget::Budget;
 use super::error::warn;
 #[cfg(target_os = "linux")]
 use super::lock_holder::LockHolder;
@@ -24,8 +26,7 @@ pub(super) struct LiveFile {
     pub(super) path: Option<PathBuf>,
     /// How many bytes of dead processes' live files were in its folder.
     pub(super) backlog: u64,
-    /// The part of the mapping that holds records.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only a file's pages are freed"))]
+    /// The part of the mapping that holds records, which is its end.
     chunks: &'static [AtomicU64],
     #[cfg(target_os = "linux")]
     lock_holder: Option<&'static LockHolder>,
@@ -76,12 +77,15 @@ impl LiveFile {
     pub(super) fn create(
         given: Option<&Path>,
         store: Store,
+        budget: Budget,
         layout: LiveLayout,
         process: &ProcessInfo,
     ) -> io::Result<LiveFile> {
-        let (folder, stem) = (aftertrace_core::store::places::create_live_folder(given), process.stem());
+        // Under a low limit on file size, even marking a dead process's file would raise SIGXFSZ.
+        let folder = check_file_size(layout).and_then(|()| aftertrace_core::store::places::create_live_folder(given));
+        let stem = process.stem();
         let store = Store { live_folder: folder.as_ref().ok().cloned(), ..store };
-        if store.is_crowded() {
+        if budget.bar_to_recovery().is_none() && store.is_crowded() {
             make_room(store.clone());
         }
         let admission = store.admit(&stem, &|notice| warn(notice));
@@ -89,7 +93,7 @@ impl LiveFile {
         let mapping_holds_lock = aftertrace_core::sys::filesystem::mapping_holds_lock(draft.path());
         // Nobody takes an empty draft for a dead process's, so the lock may change hands now.
         let hand_over = || file.unlock().ok().and_then(|()| LockHolder::start(draft.path().into()));
-        let lock_holder = if mapping_holds_lock { None } else { hand_over() };
+        let lock_holder = if mapping_holds_lock || !budget.has_threads { None } else { hand_over() };
         let created = lock_holder.map_or_else(|| file.try_lock().map_err(io::Error::from), |_| Ok(())).and_then(|()| {
             let created = LiveFile::in_mapping(map(&file, layout)?, layout, process);
             if mapping_holds_lock || lock_holder.is_some() {
@@ -113,6 +117,7 @@ impl LiveFile {
     pub(super) fn create(
         _given: Option<&Path>,
         store: Store,
+        _budget: Budget,
         layout: LiveLayout,
         process: &ProcessInfo,
     ) -> io::Result<LiveFile> {
@@ -135,6 +140,11 @@ impl LiveFile {
             #[cfg(target_os = "linux")]
             lock_holder: None,
         }
+    }
+
+    /// Where the file is mapped, if there is one.
+    pub(super) fn addresses(&self) -> Option<Range<usize>> {
+        self.path.as_ref().map(|_| self.live.header().as_ptr().addr()..self.chunks.as_ptr_range().end.addr())
     }
 
     /// Whether the file is no longer at its path.
@@ -173,11 +183,16 @@ fn make_room(store: Store) {
 }
 
 #[cfg(target_os = "linux")]
-fn map(file: &std::fs::File, layout: LiveLayout) -> io::Result<Mapping> {
-    let bytes = 8 * layout.words() as u64;
-    if bytes > crate::sys::process::file_size_limit() {
+fn check_file_size(layout: LiveLayout) -> io::Result<()> {
+    if 8 * layout.words() as u64 > crate::sys::process::file_size_limit() {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it would be over the limit on file size (ulimit -f)"));
     }
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn map(file: &std::fs::File, layout: LiveLayout) -> io::Result<Mapping> {
+    let bytes = 8 * layout.words() as u64;
     file.set_len(bytes)?;
     let mapping = Mapping::shared(file)?;
     match first_parts(mapping.words(), layout).into_iter().try_for_each(aftertrace_core::sys::memory::populate) {

@@ -1,12 +1,9 @@
 //! The parts of a recording that has started.
 
-use std::ops::Range;
-
 use aftertrace_core::native::cause_words;
 use aftertrace_core::store::Stem;
 use aftertrace_core::sys::clock;
 use aftertrace_core::trace::Cause;
-use aftertrace_core::wire::live::LiveLayout;
 use aftertrace_core::wire::status::EndingBlock;
 
 use super::config::Settings;
@@ -37,12 +34,6 @@ impl Recording {
         };
         let (cause, details) = cause_words(cause);
         EndingBlock { cause, details, ticks: Some(clock::now()), thread, ..EndingBlock::default() }
-    }
-
-    /// Where the live file is mapped, if there is one.
-    pub(super) fn live_addresses(&self) -> Option<Range<usize>> {
-        let start = self.shared.live.header().as_ptr().addr();
-        self.file.path.as_ref().map(|_| start..start + 8 * LiveLayout::within(self.settings.memory).words())
     }
 
     /// Completes the outputs, and says `false` if they are stalled. A signal handler may call it.

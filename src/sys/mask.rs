@@ -49,6 +49,18 @@ pub(crate) fn may_be_in_handler() -> bool {
     false
 }
 
+/// Lets SIGABRT reach the thread.
+pub(crate) fn unblock_abort() {
+    #[cfg(unix)]
+    // SAFETY: a set is plain integers, and the pointers are to ours.
+    unsafe {
+        let mut abort = zeroed();
+        libc::sigemptyset(&raw mut abort);
+        libc::sigaddset(&raw mut abort, libc::SIGABRT);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &raw const abort, ptr::null_mut());
+    }
+}
+
 /// Runs `write`, which says whether it succeeded, so that it raises none of the signals that would end or stop the
 /// program.
 #[cfg(target_os = "linux")]

@@ -26,6 +26,8 @@ mod leftovers;
 #[cfg(target_os = "linux")]
 mod no_memory;
 #[cfg(target_os = "linux")]
+mod recovery;
+#[cfg(target_os = "linux")]
 mod seccomp;
 #[cfg(target_os = "linux")]
 mod shortages;
@@ -58,6 +60,7 @@ fn main() {
         (harmless::SUBJECTS, harmless::TESTS),
         (leftovers::SUBJECTS, leftovers::TESTS),
         (no_memory::SUBJECTS, no_memory::TESTS),
+        (recovery::SUBJECTS, recovery::TESTS),
         (shortages::SUBJECTS, shortages::TESTS),
         (starts::SUBJECTS, starts::TESTS),
         (surroundings::SUBJECTS, surroundings::TESTS),

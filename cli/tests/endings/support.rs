@@ -57,6 +57,10 @@ unsafe impl GlobalAlloc for Jammable {
         if OTHER_THREADS_GET_NO_MEMORY.load(SeqCst) && unsafe { libc::gettid() != libc::getpid() } {
             // SAFETY: it is this thread's `errno`.
             unsafe { *libc::__errno_location() = libc::ENOMEM };
+            // The `abort` that follows starts so in musl, and in glibc from 2.41: it does not unblock the signal first.
+            raise(libc::SIGABRT);
+            // SAFETY: the default action runs no code.
+            unsafe { libc::signal(libc::SIGABRT, libc::SIG_DFL) };
             return std::ptr::null_mut();
         }
         if layout.size() == 12345 && CRASH_IN_ALLOCATOR.load(SeqCst) {

@@ -110,8 +110,10 @@ impl Drop for Draft {
 
 /// Whether a process holds the lock of the file at `path`; `None` if the file is gone, or locks do not tell.
 pub(super) fn is_locked(path: &Path) -> Option<bool> {
-    match File::open(path).ok()?.try_lock_shared() {
-        Ok(()) => Some(false),
+    let file = File::open(path).ok()?;
+    match file.try_lock_shared() {
+        // A writer that has just published its draft has unlocked it too.
+        Ok(()) => filesystem::is_named(&file, path).then_some(false),
         Err(TryLockError::WouldBlock) => Some(true),
         Err(TryLockError::Error(_)) => None,
     }

@@ -1,11 +1,11 @@
-//! The dumps that the program does not wait for: those of slow and stuck calls, of caught panics, and of dead processes.
+//! The dumps that the program does not wait for: those of slow and stuck calls, and of caught panics.
 //!
 //! The maintenance thread writes them, and the thread that ends the recording writes those that are left.
 
 use std::path::PathBuf;
 use std::sync::PoisonError;
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
 use aftertrace_core::native::cause_words;
@@ -18,7 +18,6 @@ use parking_lot::{Mutex, MutexGuard};
 use super::dump_writer::DumpWriter;
 use super::panics::Panic;
 use super::rate_limit::RateLimit;
-use super::recovery::Recovery;
 use super::stuck::StuckWatch;
 use crate::recorder::config::WhenFull;
 use crate::recorder::error::{Error, warn};
@@ -40,6 +39,8 @@ pub(crate) struct DumpQueue {
     inbox: std::sync::Mutex<PanicInbox>,
     /// How many threads are in the program's panic hook, which can take seconds to print a backtrace.
     running_hooks: AtomicU32,
+    /// How many times the rings are frozen for panics that have no dump yet.
+    freezes: AtomicU32,
     /// This lock is held while a dump is written.
     worker: Mutex<Worker>,
     /// A forked child must never park on `worker`: another of the parent's threads may have held the lock of
@@ -58,7 +59,6 @@ struct PanicInbox {
 pub(crate) struct Worker {
     writer: &'static DumpWriter,
     is_closed: bool,
-    recovery: Recovery,
     has_missed_live_file: bool,
     trigger_limit: RateLimit,
     stuck: StuckWatch,
@@ -81,15 +81,14 @@ impl DumpQueue {
         let worker = Worker {
             writer,
             is_closed: false,
-            recovery: Recovery::new(writer),
             has_missed_live_file: false,
             trigger_limit: RateLimit::default(),
             stuck: StuckWatch::default(),
             undecided: None,
             caught: None,
         };
-        let (inbox, running_hooks) = Default::default();
-        DumpQueue { writer, inbox, running_hooks, worker: Mutex::new(worker), may_park: !is_forked_child }
+        let (inbox, running_hooks, freezes) = Default::default();
+        DumpQueue { writer, inbox, running_hooks, freezes, worker: Mutex::new(worker), may_park: !is_forked_child }
     }
 
     /// Asks for the dump of a panic that may yet be caught. Unless the queue `is_polled`, that dump waits for the exit.
@@ -103,6 +102,8 @@ impl DumpQueue {
         let freezes = is_polled && is_main_thread && recording.settings.when_full == WhenFull::Overwrite;
         if freezes {
             recording.shared.allocator.freeze();
+            // Release: pairs with the acquire in `thaw_once`, so that no thaw comes before its freeze.
+            self.freezes.fetch_add(1, Release);
         }
         inbox.waiting = Some((panic, freezes));
         recording.shared.allocator.background_work.notify_all();
@@ -137,7 +138,6 @@ impl DumpQueue {
                 worker.dump_trigger(&ending, DumpKind::Stuck);
             }
         }
-        worker.recovery.start();
         if is_heartbeat {
             worker.warn_of_missing_live_file();
         }
@@ -157,7 +157,6 @@ impl DumpQueue {
             worker.publish_caught_panic();
         }
         worker.dump_slow_call();
-        worker.recovery.end();
         Some(worker)
     }
 
@@ -170,8 +169,23 @@ impl DumpQueue {
             worker.undecided = Some(UndecidedPanic { serial: panic.serial, draft, written, counts_from: written });
         }
         if is_frozen {
+            self.thaw_once();
+        }
+    }
+
+    /// Lets the rings go on although panics wait, since their dumps will not be written soon. A signal handler may call it.
+    pub(crate) fn thaw(&self) {
+        while self.thaw_once() {}
+    }
+
+    /// Undoes one of the queue's freezes, and says whether there was one.
+    fn thaw_once(&self) -> bool {
+        // Acquire: pairs with the release in `post_panic`.
+        let was_frozen = self.freezes.fetch_update(Acquire, Relaxed, |freezes| freezes.checked_sub(1)).is_ok();
+        if was_frozen {
             self.writer.recording.shared.allocator.thaw();
         }
+        was_frozen
     }
 
     fn inbox(&self) -> std::sync::MutexGuard<'_, PanicInbox> {

@@ -9,10 +9,11 @@ use std::time::Duration;
 use aftertrace_core::store::Notice;
 
 use super::dump_writer::DumpWriter;
-use crate::capture;
+use crate::recorder::background::{Spawner, Table};
+use crate::recorder::budget;
 use crate::recorder::error::warn;
 use crate::recorder::polling::poll_for;
-use crate::sys::spawn::spawn;
+use crate::sys::stderr;
 
 /// So few bytes of live files take milliseconds. An exit completes them, or a program that is always brief never would.
 const SMALL_BACKLOG: u64 = 4 << 20;
@@ -22,57 +23,55 @@ const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
 const STOP_TIMEOUT: Duration = Duration::from_millis(10);
 
 /// The conversion of this program's dead processes' files. Other programs may want their dumps elsewhere.
-pub(super) struct Recovery {
+pub(crate) struct Recovery {
     writer: &'static DumpWriter,
-    /// `None` until the thread has been started.
-    thread: Option<&'static Flags>,
-}
-
-/// Neither flag publishes any data.
-#[derive(Default)]
-struct Flags {
+    // Neither flag publishes any data.
     must_stop: AtomicBool,
-    has_ended: AtomicBool,
+    is_running: AtomicBool,
 }
 
 impl Recovery {
-    pub(super) fn new(writer: &'static DumpWriter) -> Recovery {
-        Recovery { writer, thread: None }
+    pub(crate) fn new(writer: &'static DumpWriter) -> Recovery {
+        Recovery { writer, must_stop: AtomicBool::new(false), is_running: AtomicBool::new(false) }
     }
 
-    /// Starts the thread, unless it has been started or has nothing to do. It shares the caller's descriptor table.
-    pub(super) fn start(&mut self) {
-        if self.thread.is_some() || self.writer.recording.file.backlog == 0 {
-            return;
-        }
-        let (writer, flags) = (self.writer, &*Box::leak(Box::<Flags>::default()));
-        self.thread = Some(flags);
-        let spawned = spawn(c"aftertrace-old", move || {
-            capture::never_record_here();
+    /// Starts the thread, which calls `first` before anything else. If it cannot, the files wait for the next start.
+    pub(crate) fn start(&'static self, spawner: &Spawner, first: impl FnOnce() + Send + 'static) {
+        self.is_running.store(true, Relaxed);
+        let spawned = spawner.spawn(c"aftertrace-old", Table::Own, move |_| {
+            first();
             let say = |notice: Notice<'_>| match notice {
                 // One warning is enough for a folder that takes no dumps.
-                Notice::CannotConvert(..) => writer.warn_once(notice),
+                Notice::CannotConvert(..) => self.writer.warn_once(notice),
                 _ => warn(notice),
             };
-            writer.store.recover(&|| !flags.must_stop.load(Relaxed), &say);
-            flags.has_ended.store(true, Relaxed);
+            self.writer.store.recover(&|| self.goes_on(), &say);
+            self.is_running.store(false, Relaxed);
         });
-        // The files then wait for the next start.
-        flags.has_ended.fetch_or(spawned.is_err(), Relaxed);
+        self.is_running.fetch_and(spawned.is_ok(), Relaxed);
+    }
+
+    /// Once it has said `false`, it always does.
+    fn goes_on(&self) -> bool {
+        self.must_stop.fetch_or(budget::is_short_of_memory(), Relaxed);
+        !self.must_stop.load(Relaxed)
+    }
+
+    /// Says that the thread has stopped for lack of memory, so that no exit waits for it. It does not allocate.
+    pub(crate) fn give_up_for_memory(&self) {
+        stderr::write(
+            b"aftertrace: the process is out of memory; what earlier processes left waits for a later start\n",
+        );
+        self.is_running.store(false, Relaxed);
     }
 
     /// Completes a small backlog, and leaves any other to the next start.
-    pub(super) fn end(&mut self) {
-        let is_small = self.writer.recording.file.backlog <= SMALL_BACKLOG;
-        if is_small {
-            self.start();
-        }
-        let Some(flags) = self.thread else { return };
-        let wait = |timeout| poll_for(timeout, || flags.has_ended.load(Relaxed).then_some(()));
-        if is_small {
+    pub(crate) fn end(&self) {
+        let wait = |timeout| poll_for(timeout, || (!self.is_running.load(Relaxed)).then_some(()));
+        if self.writer.recording.file.backlog <= SMALL_BACKLOG {
             wait(FINISH_TIMEOUT);
         }
-        flags.must_stop.store(true, Relaxed);
+        self.must_stop.store(true, Relaxed);
         wait(STOP_TIMEOUT);
     }
 }

@@ -170,6 +170,7 @@ fn save_ending(
         warn(format_args!("triggers and caught panics that got no dump of their own: {}", ending.suppressed));
     }
     let is_drained = recording.finish_outputs();
+    recorder.recovery.end();
     if !keeps_live_file {
         recording.file.remove();
     }

@@ -40,14 +40,14 @@ extern "C" fn after_fork_in_child() {
     capture::forget_parent();
     capture::reset_callsites(None);
     FIRST_SITE.store(parent.recording.shared.next_site(), Relaxed);
-    parent.recording.live_addresses().map(process::fill_hole);
+    parent.recording.file.addresses().map(process::fill_hole);
 }
 
 /// Repairs a child's fault at `address` if it is in the parent's live file, which the child does not map, and says
 /// whether it did. A child can record before its fork handler has run: from an older fork handler, or because the bare
 /// system call made it. That one record goes to scratch memory, and recording is switched off.
 pub(super) fn repair_fault(address: usize) -> bool {
-    let hole = global::inherited_recorder().and_then(|parent| parent.recording.live_addresses());
+    let hole = global::inherited_recorder().and_then(|parent| parent.recording.file.addresses());
     let Some(hole) = hole.filter(|hole| hole.contains(&address)) else { return false };
     shared::set(None);
     capture::reset_callsites(None);

@@ -12,7 +12,7 @@ use super::parkable::Parkable;
 use super::state::{Lifecycle, State};
 use crate::capture::shared::Shared;
 use crate::capture::{self, Filter};
-use crate::recorder::dumps::{DumpQueue, DumpWriter, RecentPanics};
+use crate::recorder::dumps::{DumpQueue, DumpWriter, RecentPanics, Recovery};
 use crate::recorder::error::warn;
 use crate::recorder::recording::Recording;
 use crate::sys::AtomicRef;
@@ -28,10 +28,11 @@ pub(crate) struct Recorder {
     pub(crate) recording: &'static Recording,
     pub(crate) dump_writer: &'static DumpWriter,
     pub(super) dump_queue: DumpQueue,
+    pub(super) recovery: Recovery,
     pub(super) panics: RecentPanics,
     pub(super) parkable: Parkable,
     pub(super) ending: StoredEnding,
-    /// Whether that thread could be started. `init` sets it before it installs the hooks that read it.
+    /// Whether that thread was started, and is not parked. `init` sets it before it installs the hooks that read it.
     pub(super) has_maintenance_thread: AtomicBool,
     /// An exit from a signal handler, which leaves its work to the maintenance thread. Only the thread that began the
     /// ending sets it, so nobody blocks on it.

@@ -33,7 +33,9 @@ pub(super) fn run(recorder: &Recorder) {
                     stderr::write(NO_SPACE.as_bytes());
                 }
                 let is_heartbeat = last_heartbeat.elapsed() >= HEARTBEAT;
-                if !budget::is_short_of_memory() {
+                if budget::is_short_of_memory() {
+                    recorder.dump_queue.thaw();
+                } else {
                     recorder.dump_queue.poll(is_heartbeat);
                 }
                 if is_heartbeat {

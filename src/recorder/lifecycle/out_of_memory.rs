@@ -30,6 +30,7 @@ pub(super) fn save_ending(recorder: &Recorder, ending: &EndingBlock<&str>, write
     if !recording.finish_outputs() {
         stderr::write(b"aftertrace: an output is stalled; it lacks the last records\n");
     }
+    recorder.recovery.end();
     if !writes_dump {
         recording.file.remove();
     }

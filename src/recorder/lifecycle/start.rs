@@ -12,14 +12,14 @@ use aftertrace_core::wire::live::{LiveLayout, at};
 
 use super::ending::StoredEnding;
 use super::global::{self, LIFECYCLE, Recorder};
-use super::parkable::Parkable;
+use super::parkable::{Job, Parkable};
 use super::state::Event;
 use super::{crash, exit, fork, maintenance_thread, never_started, panic_hook};
 use crate::capture::shared::{self, Shared};
 use crate::recorder::background::{Spawner, Table};
 use crate::recorder::budget::Budget;
 use crate::recorder::config::{Builder, Clock, Settings, WhenFull};
-use crate::recorder::dumps::{DumpQueue, DumpWriter, RecentPanics};
+use crate::recorder::dumps::{DumpQueue, DumpWriter, RecentPanics, Recovery};
 use crate::recorder::error::{Error, warn};
 use crate::recorder::live_file::{LiveFile, ProcessInfo};
 use crate::recorder::recording::Recording;
@@ -65,13 +65,15 @@ pub(crate) fn start(mut builder: Builder, mut tolerated: Option<&mut Vec<Error>>
 
 /// Creates the live file, the background threads and the outputs. Those come last, since they replace files.
 fn create(builder: Builder, is_strict: bool, tolerate: Tolerate<'_>) -> Result<&'static Recorder, Error> {
-    let Builder { mut settings, sinks, problems } = builder;
+    let Builder { settings, sinks, problems } = builder;
     problems.into_iter().try_for_each(&mut *tolerate)?;
     let has_outputs = !(sinks.is_empty() && settings.outputs.is_empty());
     let budget = Budget::of_this_process(settings.memory, has_outputs);
     let loses_outputs = has_outputs && !budget.has_threads;
     if let Some(shortfall) = budget.shortfall(settings.memory).map(Error::new) {
-        settings.memory = budget.memory.ok_or_else(|| shortfall.clone())?;
+        if budget.memory.is_none() {
+            return Err(shortfall);
+        }
         // A smaller recording is no reason for `try_init` to fail.
         if is_strict && !loses_outputs { warn(shortfall) } else { tolerate(shortfall)? }
     }
@@ -81,7 +83,7 @@ fn create(builder: Builder, is_strict: bool, tolerate: Tolerate<'_>) -> Result<&
     let dump_folder = places::dump_folder(settings.dump_dir.as_deref()).map(Some).or_else(|error| {
         tolerate(Error::new(format_args!("there is no folder for dumps: {error}; set AFTERTRACE_DIR"))).map(|()| None)
     })?;
-    let file = create_live_file(&settings, dump_folder.clone(), &process, tolerate)?;
+    let file = create_live_file(&settings, budget, dump_folder.clone(), &process, tolerate)?;
     file.live.header()[at::DISK].store(settings.disk.max(1), Relaxed);
     let shared = leak(Shared::new(file.live, fork::first_site()));
     shared.allocator.grow_ahead();
@@ -99,14 +101,22 @@ fn create(builder: Builder, is_strict: bool, tolerate: Tolerate<'_>) -> Result<&
         recording,
         dump_writer,
         dump_queue: DumpQueue::new(dump_writer, fork::is_child()),
+        recovery: Recovery::new(dump_writer),
         panics: RecentPanics::default(),
         parkable: Parkable::new(),
         ending: StoredEnding::new(shared.live),
         has_maintenance_thread: AtomicBool::new(false),
         delegated_exit: OnceLock::new(),
     });
-    if budget.has_threads {
-        spawn_threads(recorder, plan, tolerate).inspect_err(|_| recording.file.remove())?;
+    let spawner = budget.has_threads.then(Spawner::new);
+    if let Some(spawner) = &spawner {
+        spawn_threads(spawner, recorder, plan, tolerate).inspect_err(|_| recording.file.remove())?;
+    }
+    if recording.file.backlog > 0 {
+        match budget.bar_to_recovery() {
+            Some(bar) => warn(bar),
+            None => spawner.iter().for_each(|it| recorder.recovery.start(it, || recorder.parkable.note(Job::Recovery))),
+        }
     }
     Ok(recorder)
 }
@@ -136,13 +146,15 @@ fn install(recorder: &'static Recorder) {
 
 fn create_live_file(
     settings: &Settings,
+    budget: Budget,
     dump_folder: Option<PathBuf>,
     process: &ProcessInfo,
     tolerate: Tolerate<'_>,
 ) -> Result<LiveFile, Error> {
-    let layout = LiveLayout::within(settings.memory);
+    // The budget cuts only this file. The cap on dead processes' files stays what was asked for.
+    let layout = LiveLayout::within(budget.memory.unwrap_or(0));
     let store = settings.store(&process.stem().program, dump_folder);
-    LiveFile::create(settings.live_dir.as_deref(), store, layout, process).or_else(|error| {
+    LiveFile::create(settings.live_dir.as_deref(), store, budget, layout, process).or_else(|error| {
         let folder = settings.live_dir.clone().unwrap_or_else(places::default_live_folder);
         let lost = "a kill would leave no record, and `--pid` cannot see this process";
         tolerate(Error::new(format_args!("cannot create the live file in {}: {error}; {lost}", folder.display())))?;
@@ -151,15 +163,19 @@ fn create_live_file(
     })
 }
 
-fn spawn_threads(recorder: &'static Recorder, plan: OutputPlan, tolerate: Tolerate<'_>) -> Result<(), Error> {
+fn spawn_threads(
+    spawner: &Spawner,
+    recorder: &'static Recorder,
+    plan: OutputPlan,
+    tolerate: Tolerate<'_>,
+) -> Result<(), Error> {
     let Recording { settings, writer, .. } = recorder.recording;
-    let spawner = Spawner::new();
-    // The maintenance thread converts and removes old files, which a start that fails must not do.
+    // After a start that fails, the maintenance thread would take the next start's state for its own.
     let has_started = Arc::new(OnceLock::new());
     let gate = Arc::clone(&has_started);
     let maintaining = spawner.spawn(c"aftertrace", Table::Own, move |_| {
         if *gate.wait() {
-            recorder.parkable.note_maintenance_thread();
+            recorder.parkable.note(Job::Maintenance);
             maintenance_thread::run(recorder);
         }
     });
@@ -167,8 +183,8 @@ fn spawn_threads(recorder: &'static Recorder, plan: OutputPlan, tolerate: Tolera
     let started = maintaining.or_else(&mut *tolerate).and_then(|()| {
         let waits = settings.when_full == WhenFull::Wait;
         let runs_only_our_code = plan.given.is_empty();
-        let first = move || _ = runs_only_our_code.then(|| recorder.parkable.note_writer_thread());
-        let problems = writer.as_ref().map(|writer| writer.start(&spawner, plan, waits, first));
+        let first = move || _ = runs_only_our_code.then(|| recorder.parkable.note(Job::Writer));
+        let problems = writer.as_ref().map(|writer| writer.start(spawner, plan, waits, first));
         problems.into_iter().flatten().try_for_each(tolerate)
     });
     has_started.get_or_init(|| started.is_ok());

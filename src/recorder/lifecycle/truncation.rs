@@ -11,7 +11,7 @@ use crate::sys::{process, stderr};
 /// Repairs a fault at `address` if it is in the live file, and says whether it did. It runs in a signal handler.
 pub(super) fn repair_fault(address: usize) -> bool {
     let Some(Recorder { recording, .. }) = global::recorder() else { return false };
-    let Some(mapping) = recording.live_addresses().filter(|mapping| mapping.contains(&address)) else { return false };
+    let Some(mapping) = recording.file.addresses().filter(|mapping| mapping.contains(&address)) else { return false };
     switch_off();
     let is_repaired = process::replace_with_zeros(recording.shared.live.header(), mapping.len());
     recording.shared.allocator.background_work.notify_all();
