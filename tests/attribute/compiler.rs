@@ -56,6 +56,15 @@ fn the_dependency_can_be_renamed() {
     }
 }
 
+#[test]
+#[ignore = "needs rustc, and a build of its own"]
+fn a_macro_that_nests_the_body_draws_no_lint() {
+    let compiler = Compiler::new(false);
+    succeeded(compiler.compile("nesting", "--edition=2024 --crate-type=proc-macro"));
+    let options = "--edition=2024 --crate-type=lib --emit=metadata --extern=nesting -Dwarnings";
+    succeeded(compiler.compile("nesting_user", options));
+}
+
 /// These messages quote the compiler, whose wording changes, so only their places and our own words are compared.
 #[test]
 #[ignore = "needs rustc, and a build of its own"]

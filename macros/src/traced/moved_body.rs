@@ -37,7 +37,8 @@ pub(super) fn replace_moved(function: &mut ItemFn, code: TokenStream) {
     let first = function.block.stmts.first().and_then(|statement| statement.to_token_stream().into_iter().next());
     let first = first.filter(|_| function.sig.asyncness.is_some());
     function.block.brace_token = Brace(first.map_or(function.block.brace_token.span.open(), |token| token.span()));
-    replace(function, code);
+    // The statement keeps the lint `unused_braces` off this body if another macro puts it inside a block.
+    replace(function, quote!(let () = (); #code));
 }
 
 pub(super) fn replace(function: &mut ItemFn, code: TokenStream) {
