@@ -32,6 +32,20 @@ pub enum Destination {
 }
 
 impl Output {
+    /// Fails if [`create`](Self::create) would refuse to replace what is at the destination. It changes nothing.
+    ///
+    /// # Errors
+    /// When the folder for a CTF trace holds other files.
+    pub fn check(&self) -> io::Result<()> {
+        match (self.format, &self.destination) {
+            #[cfg(feature = "foreign")]
+            (Format::Ctf, Destination::Path(folder)) if folder.is_dir() => {
+                crate::ctf::earlier_streams(folder).map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Creates the destination, replacing a trace that is there, and any companion files beside it.
     ///
     /// # Errors

@@ -25,6 +25,7 @@ fn a_start_that_fails_changes_nothing() {
         ("AFTERTRACE_LIVE_DIR", "file/live", "live file"),
         ("AFTERTRACE_OUT", "out/old.aftertrace,out/new.xray,out/new.ctf,file/last.json", "file/last.json"),
         ("AFTERTRACE_OUT", "out/old.aftertrace,out/new.xray,xray=tcp://127.0.0.1:9", "only heph"),
+        ("AFTERTRACE_OUT", "out/old.aftertrace,ctf=.", "a folder of its own"),
     ];
     for (name, value, cause) in cases {
         let sandbox = Sandbox::new();

@@ -25,3 +25,4 @@ mod write;
 pub use read::Reader;
 pub(crate) use read::recognises;
 pub use write::Writer;
+pub(crate) use write::earlier_streams;

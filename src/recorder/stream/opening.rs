@@ -82,7 +82,9 @@ impl OutputPlan {
             return Ok(Reserved::Parts(output.format, with_process(&path, &self.stem), rotation));
         }
         let lock = OutputLock::acquire(path, output.format, &self.stem)?;
-        Ok(Reserved::File(at(lock.path.clone()), lock))
+        let output = at(lock.path.clone());
+        output.check()?;
+        Ok(Reserved::File(output, lock))
     }
 }
 

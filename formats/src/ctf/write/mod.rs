@@ -226,7 +226,7 @@ fn stream_name(number: u64) -> String {
 }
 
 /// The stream files of the trace in `folder`, if every file that a reader would open there belongs to one.
-fn earlier_streams(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub(crate) fn earlier_streams(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let has_trace = is_metadata(&folder.join(METADATA_FILE));
     let magics = [PACKET_MAGIC.to_le_bytes(), PACKET_MAGIC.to_be_bytes()];
     let mut streams = Vec::new();
