@@ -20,18 +20,20 @@ pub struct Flame {
 pub struct FlameStack {
     /// The names from the outermost call inwards, after the thread's name when grouping by thread.
     pub path: Vec<String>,
+    /// The same path, with sites that share a name told apart.
+    pub labels: Vec<String>,
     pub self_ns: u64,
 }
 
 pub fn analyse(source: &TraceSource<'_>, by_thread: bool) -> Result<(Summary, Flame)> {
     let profile = Profile::read(source, Grouping { by_thread, by_path: true })?;
-    let mut sums = BTreeMap::<Vec<String>, u64>::new();
+    let mut sums = BTreeMap::<[Vec<String>; 2], u64>::new();
     for row in profile.rows.iter().filter(|row| row.own > 0 || row.cut_off_own > 0) {
         let thread = row.thread.map(|thread| thread_text(&profile.summary.catalog, thread));
-        let path = thread.into_iter().chain(profile.path(row).into_iter().map(str::to_owned));
-        let sum = sums.entry(path.collect()).or_default();
+        let owned = |names: Vec<&str>| thread.iter().cloned().chain(names.into_iter().map(str::to_owned)).collect();
+        let sum = sums.entry([profile.path(row), profile.labelled_path(row)].map(owned)).or_default();
         *sum = sum.saturating_add(row.own).saturating_add(row.cut_off_own);
     }
-    let stacks = sums.into_iter().map(|(path, self_ns)| FlameStack { path, self_ns }).collect();
+    let stacks = sums.into_iter().map(|([path, labels], self_ns)| FlameStack { path, labels, self_ns }).collect();
     Ok((profile.summary, Flame { stacks }))
 }

@@ -5,6 +5,7 @@
 pub mod call_tree;
 pub mod convert;
 pub mod flame;
+pub mod log;
 pub mod memory;
 mod pipeline;
 pub mod profile;

@@ -1,7 +1,7 @@
 //! A profile's rows in order, and the comparison of two profiles.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -56,7 +56,7 @@ pub fn sorted_rows(profile: &Profile, key: impl Fn(RowFigures) -> Option<u64>) -
     let mut sorted: Vec<_> = profile.rows.iter().enumerate().collect();
     sorted.sort_by_cached_key(|&(_, row)| {
         let thread = row.thread.map(|thread| profile.summary.catalog.thread(thread).number);
-        Reverse((thread, Reverse(key(RowFigures::of(row))), profile.name(row)))
+        Reverse((thread, Reverse(key(RowFigures::of(row))), profile.label(row)))
     });
     let (mut pending, mut children) = (Vec::new(), vec![Vec::new(); sorted.len()]);
     for (index, row) in sorted {
@@ -77,24 +77,38 @@ pub struct Comparison {
 #[derive(Serialize)]
 pub struct ComparedRow {
     pub name: String,
+    pub label: String,
     pub before: Option<RowFigures>,
     pub after: Option<RowFigures>,
 }
 
-/// Pairs functions by name. Several functions of one name are paired in the order of their files and lines.
+/// Pairs functions by name. Several functions of one name are paired by target, and then in the order of their files
+/// and lines.
 pub fn compare(after: &TraceSource<'_>, before: &TraceSource<'_>) -> Result<Comparison> {
     let (after, before) = (Profile::read(after, Grouping::default())?, Profile::read(before, Grouping::default())?);
-    let mut by_name: BTreeMap<&str, [Vec<&ProfileRow>; 2]> = BTreeMap::new();
-    for (side, profile) in [&before, &after].into_iter().enumerate() {
-        let mut rows: Vec<_> = profile.rows.iter().map(|row| (profile.summary.catalog.site(row.site), row)).collect();
-        rows.sort_by_key(|(site, _)| (&site.file, site.line));
-        rows.into_iter().for_each(|(site, row)| by_name.entry(&site.name).or_default()[side].push(row));
+    let profiles = [&before, &after];
+    let rows_of = |side: usize| profiles[side].rows.iter().map(move |row| (side, row));
+    let is_shared = |&(side, row): &(usize, &ProfileRow)| profiles[side].label(row) != profiles[side].name(row);
+    let shared = (0..2).flat_map(rows_of).filter(is_shared).map(|(side, row)| profiles[side].name(row));
+    let shared: HashSet<_> = shared.collect();
+    let mut all: Vec<_> = (0..2)
+        .flat_map(rows_of)
+        .map(|(side, row)| (profiles[side].summary.catalog.site(row.site), side, row))
+        .collect();
+    all.sort_by_key(|(site, ..)| (&site.file, site.line));
+    let mut alike: BTreeMap<_, [Vec<&ProfileRow>; 2]> = BTreeMap::new();
+    for (site, side, row) in all {
+        let target = shared.contains(site.name.as_str()).then_some(&site.target);
+        alike.entry((&site.name, target)).or_default()[side].push(row);
     }
     let mut rows = Vec::new();
-    for (name, sides) in by_name {
+    for ((name, _), sides) in alike {
         for index in 0..sides[0].len().max(sides[1].len()) {
+            let labels = (0..2).filter_map(|side| Some(profiles[side].label(sides[side].get(index)?)));
+            // Only one of the traces may have a namesake, and then only its label has the place.
+            let label = labels.max_by_key(|label| label != name).unwrap_or(name).to_owned();
             let [before, after] = sides.each_ref().map(|side| side.get(index).copied().map(RowFigures::of));
-            rows.push(ComparedRow { name: name.to_owned(), before, after });
+            rows.push(ComparedRow { name: name.clone(), label, before, after });
         }
     }
     let self_ns = |side: Option<RowFigures>| side.and_then(|figures| figures.self_ns).unwrap_or(0);

@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use super::{cache, convert, flame, heap, open, run, sharing, slow, stats, why};
+use super::{cache, convert, flame, heap, log, open, run, sharing, slow, stats, why};
 use crate::input::locate::SourceArgs;
 
 /// Explains, shows and converts the recordings of the aftertrace flight recorder
@@ -17,11 +17,13 @@ Examples:
   aftertrace why --pid 4242               Where is it stuck?
   aftertrace why dumps/                   How did the newest dump end?
   aftertrace show crash.aftertrace --last 10ms
+  aftertrace log --level error --since 17:29
+  aftertrace show --where id=4711         All that one request did
   aftertrace stats run.aftertrace --sort self
   aftertrace slow run.aftertrace --name checkout
   aftertrace convert run.aftertrace -o run.pftrace
 
-Exit status: 0 done, 1 cannot read or write, 2 bad arguments, 3 no such recording or name"
+Exit status: 0 done, 1 cannot read or write, 2 bad arguments, 3 no such recording, name or field"
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -78,12 +80,25 @@ Examples:
 Examples:
   aftertrace show crash.aftertrace --last 10ms --thread main
   aftertrace show --pid 4242 --follow
+  aftertrace show run.aftertrace --where id=4711
   aftertrace show run.aftertrace --name checkout --min-duration 1ms
   aftertrace show run.aftertrace --json | jq 'select(.kind == \"event\")'")]
     Show {
         /// Keep printing what a running process records, as `tail -f` does
         #[arg(short, long)]
         follow: bool,
+        #[command(flatten)]
+        source: SourceArgs,
+    },
+    /// The events, as log lines with the wall-clock time and the spans around them
+    #[command(after_help = "\
+Examples:
+  aftertrace log --level error
+  aftertrace log run.aftertrace --since 17:29 --until 17:31 --grep timeout
+  aftertrace log --pid 4242 --follow --where user=ada")]
+    Log {
+        #[command(flatten)]
+        options: log::Options,
         #[command(flatten)]
         source: SourceArgs,
     },

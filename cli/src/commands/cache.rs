@@ -76,8 +76,9 @@ fn write_text(summary: &Summary, result: &CacheMisses, top: usize, out: &mut Pri
     for (noun, rows) in [("field", &result.fields), ("function", &result.functions)] {
         let titles = [noun, "accesses", "L1 miss %", "L1 misses", "L2 misses", "L3 misses", "L4 misses"];
         let mut table = TextTable::new(0, &titles[..3 + result.levels.len()]);
-        for MissRow { name, accesses, misses } in rows.iter().take(top) {
-            let cells = [Printable(name).to_string(), Count(*accesses).to_string(), percent(misses[0], *accesses)];
+        for MissRow { name, label, accesses, misses } in rows.iter().take(top) {
+            let label = label.as_ref().unwrap_or(name);
+            let cells = [Printable(label).to_string(), Count(*accesses).to_string(), percent(misses[0], *accesses)];
             table.push(cells.into_iter().chain(misses.iter().map(|&count| Count(count).to_string())).collect());
         }
         writeln!(out)?;

@@ -58,7 +58,7 @@ fn size_warning(format: Format, bytes: u64) -> Option<String> {
         Format::XRay | Format::XRayV1 => (512 << 20, "llvm-xray"),
         _ => return None,
     };
-    let advice = "Cut it with --last, --since, --until, --thread, --name or --min-duration.";
+    let advice = "Cut it with --last, --since, --until, --thread, --name, --where or --min-duration.";
     (bytes > limit).then(|| format!("At {}, this may be too big for {viewer}. {advice}", Bytes(bytes)))
 }
 

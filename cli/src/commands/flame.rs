@@ -54,8 +54,8 @@ fn save(path: &Path, contents: &[u8]) -> io::Result<()> {
 }
 
 fn folded(stacks: &[FlameStack]) -> String {
-    let line = |FlameStack { path, self_ns }: &FlameStack| {
-        format!("{} {self_ns}\n", path.iter().map(|name| frame_name(name)).collect::<Vec<_>>().join(";"))
+    let line = |FlameStack { labels, self_ns, .. }: &FlameStack| {
+        format!("{} {self_ns}\n", labels.iter().map(|name| frame_name(name)).collect::<Vec<_>>().join(";"))
     };
     stacks.iter().map(line).collect()
 }

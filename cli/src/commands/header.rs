@@ -7,22 +7,25 @@ use serde::Serialize;
 
 use crate::input::summary::Summary;
 use crate::print::json::{ThreadJson, thread_json};
-use crate::print::{DurationText, Printer, TextStyle, Timestamp, plural};
+use crate::print::{DurationText, Printer, TextStyle, Timestamp, WallClock, plural};
 
 pub fn write_header(summary: &Summary, out: &mut Printer<'_>) -> io::Result<()> {
-    let Summary { file, is_cut, catalog, tally } = summary;
+    let Summary { file, cut, catalog, tally, .. } = summary;
     writeln!(out, "{} in {}", out.screen.paint(TextStyle::Strong, summary.process()), Printable(file))?;
     let (from, to) = tally.covered();
     let mut line = plural(tally.records, "record");
     if tally.records > 0 {
         line += &format!(" over {} ({}s to {}s)", DurationText(to.since(from)), Timestamp(from), Timestamp(to));
     }
-    line += &format!("{}; lost: {}", if *is_cut { ", cut" } else { "" }, tally.lost().text());
+    line += &format!("{}; lost: {}", if cut.is_some() { ", cut" } else { "" }, tally.lost().text());
     if let Some(first) = catalog.damage().first() {
         let (places, problem) = (plural(catalog.damage_count(), "place"), Printable(&first.problem));
         line += &format!("; the file is damaged in {places} ({problem})");
     }
     out.paragraph(0, &line)?;
+    if let Some(clock) = WallClock::of(catalog).filter(|_| tally.records > 0) {
+        out.paragraph(0, &format!("From {} to {}", clock.text(from), clock.text(to)))?;
+    }
     summary.why_empty().map_or(Ok(()), |reason| out.paragraph(0, &format!("The trace is empty, because {reason}.")))
 }
 
@@ -84,7 +87,7 @@ struct NamedThreadJson<'a> {
 }
 
 pub fn trace_json(summary: &Summary) -> TraceJson<'_> {
-    let Summary { file, is_cut, catalog, tally } = summary;
+    let Summary { file, cut, catalog, tally, .. } = summary;
     let losses = tally.losses.iter().map(|(&(thread, cause), loss)| {
         let thread = thread_json(catalog, thread);
         LossJson { thread, cause: cause.name(), count: loss.records, uncounted_gaps: loss.uncounted }
@@ -98,7 +101,7 @@ pub fn trace_json(summary: &Summary) -> TraceJson<'_> {
         from_ns: tally.covered().0.0,
         to_ns: tally.covered().1.0,
         records: tally.records,
-        cut: *is_cut,
+        cut: cut.is_some(),
         lost: tally.lost().records,
         losses: losses.collect(),
         damaged: catalog.damage_count(),

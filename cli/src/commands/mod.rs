@@ -8,6 +8,8 @@ mod flame;
 mod header;
 mod heap;
 mod list;
+mod listing;
+mod log;
 mod memory;
 mod open;
 mod run;
@@ -22,6 +24,7 @@ pub use args::Arguments;
 use args::Command;
 use clap::CommandFactory;
 
+use crate::input::cut::View;
 use crate::print::Printer;
 
 pub fn run(command: Command, out: &mut Printer<'_>) -> Result<()> {
@@ -31,11 +34,12 @@ pub fn run(command: Command, out: &mut Printer<'_>) -> Result<()> {
         Command::Dump { pid } => dump::report(pid, out),
         Command::Why { source, options } => why::report(&source, &source.choose_all(false)?, options, out),
         Command::Show { source, follow } => show::report(&source, follow, out),
+        Command::Log { source, options } => log::report(&source, options, out),
         Command::Stats { source, options } => stats::report(&source, &options, out),
         Command::Slow { source, options } => slow::report(source, options, out),
         Command::Flame { source, options } => flame::report(&source.open()?, &options, out),
-        Command::Open { source, options } => open::report(&source.open()?, options, out),
-        Command::Convert { source, options } => convert::report(&source.open()?, &options, out),
+        Command::Open { source, options } => open::report(&source.open_for(View::Timeline)?, options, out),
+        Command::Convert { source, options } => convert::report(&source.open_for(View::Timeline)?, &options, out),
         Command::Heap { source, options } => heap::report(&source.open()?, &options, out),
         Command::Cache { source, options } => cache::report(&source, options, out),
         Command::Sharing { source, options } => sharing::report(&source, &options, out),

@@ -84,7 +84,7 @@ fn write_line(line: &ContendedLine, out: &mut Printer<'_>) -> io::Result<()> {
             thread_label(it.thread, &it.thread_name),
             Count(it.reads).to_string(),
             Count(it.writes).to_string(),
-            Printable(it.function.as_deref().unwrap_or_default()).to_string(),
+            Printable(it.label.as_deref().unwrap_or_default()).to_string(),
         ]);
     }
     table.write(out)?;

@@ -11,7 +11,7 @@ use aftertrace_formats::{Format, Input, native};
 use anyhow::{Context, Result, bail};
 
 use crate::failure::Failure;
-use crate::input::cut::Cuts;
+use crate::input::cut::{Cuts, View};
 use crate::input::processes;
 use crate::input::recordings::{self, NO_RECORDING, Recordings};
 use crate::input::source::{Opened, TraceSource};
@@ -36,9 +36,14 @@ pub struct SourceArgs {
 }
 
 impl SourceArgs {
-    /// The recording, with the cuts applied.
+    /// The recording, with the cuts applied for a report that adds records up.
     pub fn open(&self) -> Result<TraceSource<'static>> {
-        self.cuts.apply(self.whole()?)
+        self.open_for(View::Totals)
+    }
+
+    /// The recording, with the cuts applied.
+    pub fn open_for(&self, view: View) -> Result<TraceSource<'static>> {
+        self.cuts.apply(self.whole()?, view)
     }
 
     /// The recording, uncut.
@@ -46,10 +51,9 @@ impl SourceArgs {
         self.at(self.choose(false)?)
     }
 
-    /// The uncut recording, if a cut by thread, name or duration applies.
+    /// The uncut recording, if a cut other than by time applies.
     pub fn whole_if_selecting(&self) -> Result<Option<TraceSource<'static>>> {
-        let Cuts { threads, name, min_duration, .. } = &self.cuts;
-        (!threads.is_empty() || !name.is_empty() || min_duration.is_some()).then(|| self.whole()).transpose()
+        self.cuts.selects().then(|| self.whole()).transpose()
     }
 
     /// The recording that [`choose`](Self::choose) gave, uncut.

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use aftertrace_core::trace::{Batch, Catalog, Error, Nanos, Printable, Reader, Record};
+use aftertrace_core::trace::{Batch, Catalog, Error, Printable, Reader, Record};
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 
-use crate::input::summary::{RecordTally, Summary};
-use crate::print::{Count, shell_word};
+use crate::input::summary::{CutNotes, RecordTally, Summary};
+use crate::print::{Count, labelled, shell_word};
 
 pub type Opened<'a> = Result<Box<dyn Reader + 'a>, Error>;
 
@@ -21,17 +21,15 @@ pub struct TraceSource<'a> {
     pub arguments: String,
     /// The files and folders that it reads, which no command may overwrite.
     pub files: Vec<PathBuf>,
-    /// Whether a cut applies.
-    pub is_cut: bool,
-    /// The time of `--until`, if that was given.
-    pub until: Option<Nanos>,
+    /// `None` unless a cut applies.
+    pub cut: Option<CutNotes>,
     pub open: Rc<dyn Fn() -> Opened<'a> + 'a>,
 }
 
 impl<'a> TraceSource<'a> {
     pub fn new(label: String, open: impl Fn() -> Opened<'a> + 'a) -> TraceSource<'a> {
         let arguments = shell_word(&label);
-        TraceSource { label, arguments, files: Vec::new(), is_cut: false, until: None, open: Rc::new(open) }
+        TraceSource { label, arguments, files: Vec::new(), cut: None, open: Rc::new(open) }
     }
 
     /// Starts a pass.
@@ -88,6 +86,6 @@ impl Pass<'_, '_> {
             }
         }
         let (file, catalog) = (self.source.label.clone(), self.reader.catalog().clone());
-        Ok(Summary { file, is_cut: self.source.is_cut, catalog, tally })
+        Ok(Summary { file, cut: self.source.cut.clone(), labelled: labelled(&catalog), catalog, tally })
     }
 }

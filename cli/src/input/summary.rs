@@ -9,9 +9,21 @@ use crate::print::{Count, plural};
 /// What is known of a source after a pass.
 pub struct Summary {
     pub file: String,
-    pub is_cut: bool,
+    /// `None` unless a cut applies.
+    pub cut: Option<CutNotes>,
     pub catalog: Catalog,
+    /// The catalog for text, in which sites that share a name have their labels as names.
+    pub labelled: Catalog,
     pub tally: RecordTally,
+}
+
+/// What is known of a cut from the whole trace, and cannot be seen in the records that it keeps.
+#[derive(Clone)]
+pub struct CutNotes {
+    /// The time of `--until`, if that was given.
+    pub until: Option<Nanos>,
+    /// The reason to give if the cut keeps nothing.
+    pub why_empty: Option<String>,
 }
 
 /// The number, time span and losses of a trace's records.
@@ -101,12 +113,20 @@ impl RecordTally {
 }
 
 impl Summary {
+    /// The time of the last record, or of the ending if that is later.
+    pub fn end(&self) -> Nanos {
+        self.tally.last.max(self.catalog.ending.time.unwrap_or_default())
+    }
+
     /// Why there are no records, if there are none.
     pub fn why_empty(&self) -> Option<String> {
         let process = &self.catalog.process;
         let lost = !self.tally.losses.is_empty() || self.catalog.damage_count() > 0;
         (self.tally.records == 0).then(|| match process.filtered_sites {
-            _ if self.is_cut => "the cuts leave no records; widen or drop them".to_owned(),
+            _ if self.cut.is_some() => {
+                let reason = self.cut.as_ref().and_then(|cut| cut.why_empty.as_deref());
+                reason.unwrap_or("the cuts leave no records; widen or drop them").to_owned()
+            }
             _ if lost => "whatever was recorded is lost".to_owned(),
             0 => "nothing was traced: no #[traced] function, scope, span or event ran while recording".to_owned(),
             sites => format!(

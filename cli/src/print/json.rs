@@ -51,10 +51,11 @@ pub struct SiteJson<'a> {
     pub name: &'a str,
     pub file: &'a str,
     pub line: u32,
+    pub target: &'a str,
 }
 
 pub fn site_json(site: &Site) -> SiteJson<'_> {
-    SiteJson { name: &site.name, file: &site.file, line: site.line }
+    SiteJson { name: &site.name, file: &site.file, line: site.line, target: &site.target }
 }
 
 /// A record's values, as the object that [`Fields::json`] defines.

@@ -1,13 +1,17 @@
 //! Formatting for text and JSON. This module imports nothing from the rest of the command.
 
+mod clock;
 pub mod json;
+mod labels;
 mod names;
 mod printer;
 mod screen;
 mod table;
 mod units;
 
-pub use names::{call_text, location, path_text, shell_word, thread_label, thread_text};
+pub use clock::WallClock;
+pub use labels::{GrowingLabels, labelled};
+pub use names::{call_text, location, loss_text, path_text, shell_word, thread_label, thread_text};
 pub use printer::Printer;
 pub use screen::{Screen, TextStyle};
 pub use table::TextTable;

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
-use aftertrace_core::trace::{Catalog, Fields, Printable, Site, SiteId, ThreadId};
+use aftertrace_core::trace::{Catalog, Fields, LossCause, Printable, Site, SiteId, ThreadId};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::units::plural;
 
 /// `name(id=7)`, or the bare name.
 pub fn call_text(catalog: &Catalog, site: SiteId, fields: Fields<'_>) -> String {
@@ -26,6 +28,12 @@ pub fn thread_label(number: u64, name: &str) -> String {
 pub fn location(site: &Site) -> Option<String> {
     let line = if site.line == 0 { String::new() } else { format!(":{}", site.line) };
     (!site.file.is_empty()).then(|| format!("{}{line}", Printable(&site.file)))
+}
+
+/// `lost 3 records (overwritten)`. A `count` of 0 is unknown.
+pub fn loss_text(count: u64, cause: LossCause) -> String {
+    let records = if count == 0 { "some records".to_owned() } else { plural(count, "record") };
+    format!("lost {records} ({})", cause.name())
 }
 
 pub fn path_text(path: &Path) -> String {

@@ -73,6 +73,25 @@ fn a_span_from_another_thread_brings_its_values() {
     }
 }
 
+#[test]
+fn min_duration_hides_short_polls_but_totals_count_them() {
+    let shown =
+        ["begin web::handle", "resume web::handle", "enter web::parse", "exit web::parse", "suspend web::handle"];
+    let waited = ["begin web::handle", "begin db::query", "end db::query", "end web::handle"];
+    assert_eq!(outline(&requests(), "--min-duration 10ms"), [&waited[..], &shown, &["end web::handle"]].concat());
+    let rows = Folder::with(&requests()).json("stats t.aftertrace --min-duration 10ms")["rows"].take();
+    assert!(rows[0]["name"] == "web::handle" && rows[0]["busy_ns"] == 65_000 + 20_015_000, "{rows}");
+    // The events of a long span stay, although the polls that they were in do not.
+    let mut trace = Trace::new();
+    let task = Task::new(trace.thread(""), trace.site(SiteKind::Async, "task", &[]), 1);
+    let event = Kind::Event { site: trace.site(SiteKind::Event, "tick", &[]), parent: Some(task.span) };
+    task.resume(&mut trace, 0);
+    trace.push(1, task.thread, event, &[]);
+    task.suspend(&mut trace, 2);
+    task.resume(&mut trace, 5_000);
+    assert_eq!(outline(&trace, "--min-duration 1us"), ["begin task unknown", "event tick", "resume task"]);
+}
+
 /// Spans that move between threads, and frames that end out of order.
 fn tangle(mut seed: u64) -> Trace {
     let mut trace = Trace::new();
@@ -96,7 +115,13 @@ fn tangle(mut seed: u64) -> Trace {
 
 #[test]
 fn every_cut_keeps_a_readers_promises() {
-    let cuts = ["--since 2us --until 5us", "--thread a --last 3us", "--name g", "--min-duration 90ns --thread b"];
+    let cuts = [
+        "--since 2us --until 5us",
+        "--thread a --last 3us",
+        "--name g",
+        "--span 3 --span 9",
+        "--min-duration 90ns --thread b",
+    ];
     for folder in (1..4).map(|seed| Folder::with(&tangle(seed))) {
         for cut in cuts {
             let records = records(&folder, cut);

@@ -1,8 +1,8 @@
 //! Traces with known answers.
 
 use aftertrace::trace::{
-    Access, Cause, Datum, FieldsBuf, Kind, LossCause, Nanos, Origin, Outcome, Region, Site, SiteId, SiteKind, SpanId,
-    Start, ThreadId,
+    Access, Cause, Datum, FieldsBuf, Kind, Level, LossCause, Nanos, Origin, Outcome, Region, Site, SiteId, SiteKind,
+    SpanId, Start, ThreadId,
 };
 
 use crate::traces::{HOSTILE_TEXT, Trace};
@@ -169,6 +169,53 @@ pub fn requests() -> Trace {
     trace
 }
 
+/// Three requests, one each second from 22:13:21 UTC, each with a job on another thread that begins after the request has
+/// ended. A request learns its user after it has logged. Request 2 fails, and its job warns.
+pub fn orders() -> Trace {
+    let mut trace = Trace::new();
+    let t = &mut trace;
+    let (web, pool) = (t.thread("web"), t.thread("pool"));
+    let request = located(t, SiteKind::Span, "request", &["id", "user"]);
+    let (job, pay) = (located(t, SiteKind::Async, "shop::ship", &[]), function(t, "shop::pay", &["return"]));
+    let [started, failed, late] = [Level::Info, Level::Error, Level::Warn].map(|level| {
+        let mut site = Site::new(SiteKind::Event, "shop").with_fields(["message", "cents"]);
+        (site.level, site.target) = (level, "shop".into());
+        t.catalog.add_site(site)
+    });
+    for (id, user) in [(1, "ada"), (2, "bob"), (3, "ada")] {
+        let (time, request, job) =
+            (id * 1000 * MS, Task::new(web, request, 10 * id), Task::new(pool, job, 10 * id + 1));
+        let log = |t: &mut Trace, time, task: Task, site, message: &str| {
+            let values = [Datum::Formatted(message.into()), Datum::Uint(100 * id)];
+            t.push(time, task.thread, Kind::Event { site, parent: Some(task.span) }, &values);
+        };
+        request.begin(t, time, None, &[Datum::Uint(id)]);
+        request.resume(t, time);
+        log(t, time + 1_500, request, started, &format!("order {id} came"));
+        let mut learnt = FieldsBuf::new();
+        learnt.push(1, Datum::Str(user.into()));
+        t.push_fields(time + MS, web, Kind::Update { site: request.site, span: request.span }, &learnt);
+        t.enter(time + 2 * MS, web, pay, &[]);
+        if id == 2 {
+            log(t, time + 3 * MS, request, failed, "Card declined");
+        }
+        t.push(
+            time + 4 * MS,
+            web,
+            Kind::Exit { site: pay, outcome: Outcome::Returned, above: 0 },
+            &[Datum::Bool(id != 2)],
+        );
+        request.suspend(t, time + 5 * MS);
+        request.end(t, time + 5 * MS);
+        job.begin(t, time + 6 * MS, Some(request), &[]);
+        job.resume(t, time + 6 * MS);
+        log(t, time + 7 * MS, job, if id == 2 { late } else { started }, &format!("parcel {id} left"));
+        job.suspend(t, time + 8 * MS);
+        job.end(t, time + 8 * MS);
+    }
+    trace
+}
+
 /// Hostile text in every place that has text.
 pub fn hostile() -> Trace {
     let mut trace = Trace::new();
@@ -183,6 +230,8 @@ pub fn hostile() -> Trace {
         trace.enter(time, thread, site, &[Datum::Formatted(text.into())]);
         trace.enter(time, thread, site, &[Datum::Str(text.into())]);
         trace.exit(time + 500, thread, site);
+        let event = trace.site(SiteKind::Event, text, &["message", text]);
+        trace.push(time + 500, thread, Kind::Event { site: event, parent: None }, &[Datum::Str(text.into()); 2]);
     }
     trace
 }

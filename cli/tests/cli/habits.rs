@@ -8,7 +8,7 @@ use crate::fixtures::{call, crash, function, hostile, rehash};
 use crate::run::Folder;
 use crate::traces::Trace;
 
-const REPORTS: [&str; 5] = ["why", "show", "stats", "slow", "flame"];
+const REPORTS: [&str; 6] = ["why", "show", "log", "stats", "slow", "flame"];
 
 #[test]
 fn text_from_a_trace_never_steers_the_terminal_or_breaks_json() {

@@ -34,10 +34,10 @@ impl Folder {
         trace.write(&mut *output.create().unwrap());
     }
 
-    /// The binary with these arguments, which are split at spaces, for 80 columns.
+    /// The binary with these arguments, which are split at spaces, for 80 columns and in UTC.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_aftertrace"));
-        command.args(arguments.split(' ')).current_dir(self.0.path()).env("COLUMNS", "80");
+        command.args(arguments.split(' ')).current_dir(self.0.path()).envs([("COLUMNS", "80"), ("TZ", "UTC0")]);
         command
     }
 

@@ -21,6 +21,7 @@ pub const TESTS: &[Named] = named![
     run_finds_a_descendant_wherever_it_records,
     run_passes_on_a_request_to_terminate,
     follow_prints_records_as_they_come_and_ends_with_the_process,
+    a_followed_log_is_cut_as_it_comes,
     with_nothing_recorded_each_command_says_so,
 ];
 
@@ -170,6 +171,23 @@ fn follow_prints_records_as_they_come_and_ends_with_the_process() {
     counter.0.stdin.take();
     assert_eq!(seen.collect::<Vec<_>>(), [9000]);
     assert!(follower.0.wait().unwrap().success());
+}
+
+fn a_followed_log_is_cut_as_it_comes() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.subject("counts_on_demand", &[]);
+    let mut counter = Running(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+    BufReader::new(counter.0.stdout.take().unwrap()).lines().next();
+    let arguments = format!("log --follow --where n=*990 --where n=989 --pid {}", counter.0.id());
+    let mut follower = Running(tool(&sandbox, &arguments).stdout(Stdio::piped()).spawn().unwrap());
+    let lines = BufReader::new(follower.0.stdout.take().unwrap()).lines();
+    let mut seen = lines.filter_map(|line| Some(line.unwrap().split_once("INFO  numbered n=")?.1.to_owned()));
+    // It starts with the last ten events, so 989 is too old.
+    assert_eq!(seen.next().unwrap(), "990");
+    writeln!(counter.0.stdin.as_mut().unwrap()).unwrap();
+    assert_eq!(seen.next().unwrap(), "1990");
+    counter.0.stdin.take();
+    assert!(seen.next().is_none() && follower.0.wait().unwrap().success());
 }
 
 fn with_nothing_recorded_each_command_says_so() {

@@ -32,11 +32,23 @@ impl Profile {
         if row.is_other_calls { "(other calls)" } else { &self.summary.catalog.site(row.site).name }
     }
 
+    /// The name, with the place of its site if another site has that name too.
+    pub fn label(&self, row: &ProfileRow) -> &str {
+        if row.is_other_calls { self.name(row) } else { &self.summary.labelled.site(row.site).name }
+    }
+
     /// The names from the outermost call down to `row`.
     pub fn path<'a>(&'a self, row: &'a ProfileRow) -> Vec<&'a str> {
-        let upwards = std::iter::successors(Some(row), |row| Some(&self.rows[row.parent?]));
-        let mut names: Vec<_> = upwards.map(|row| self.name(row)).collect();
-        names.reverse();
-        names
+        self.rows_down_to(row).map(|row| self.name(row)).collect()
+    }
+
+    /// The labels from the outermost call down to `row`.
+    pub fn labelled_path<'a>(&'a self, row: &'a ProfileRow) -> Vec<&'a str> {
+        self.rows_down_to(row).map(|row| self.label(row)).collect()
+    }
+
+    fn rows_down_to<'a>(&'a self, row: &'a ProfileRow) -> impl Iterator<Item = &'a ProfileRow> {
+        let upwards: Vec<_> = std::iter::successors(Some(row), |row| Some(&self.rows[row.parent?])).collect();
+        upwards.into_iter().rev()
     }
 }

@@ -62,10 +62,11 @@ impl ChosenFunction {
         }
         let row = *rows.iter().max_by_key(|row| row.durations.max()).ok_or_else(|| no_whole_call(profile, sites[0]))?;
         if rows.iter().any(|other| name_of(other) != name_of(row)) {
-            let names: Vec<_> = rows.iter().take(8).map(|row| format!("`{}`", Printable(profile.name(row)))).collect();
+            let names: Vec<_> = rows.iter().take(8).map(|row| format!("`{}`", Printable(profile.label(row)))).collect();
             return Err(Failure::Usage(format!("--name must pick one function, but it fits {}", names.join(", "))));
         }
-        let shared = (rows.len() > 1).then_some("it has the slowest call of those with this name");
+        let shared = (rows.len() > 1)
+            .then_some("it has the slowest call of those with this name; --name FILE:LINE picks another");
         let trigger = slow_call.filter(|&(site, _)| site == row.site).zip(catalog.ending.time);
         let trigger =
             trigger.map(|((_, duration), end)| TriggeringCall { end, duration, thread: catalog.ending.thread });

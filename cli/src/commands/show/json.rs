@@ -24,6 +24,9 @@ pub struct RecordJson<'a> {
 #[derive(Serialize)]
 struct RecordSiteJson<'a> {
     name: &'a str,
+    /// Only if another site has the same name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<&'a str>,
     fields: FieldsJson<'a>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     untimed: bool,
@@ -45,8 +48,9 @@ enum KindJson {
     Cpu { cpu: u32 },
 }
 
-pub fn record_json<'a>(catalog: &'a Catalog, Record { time, thread, kind, fields }: Record<'a>) -> RecordJson<'a> {
+pub fn record_json<'a>(catalog: &'a Catalog, labelled: &'a Catalog, record: Record<'a>) -> RecordJson<'a> {
     use KindJson as Json;
+    let Record { time, thread, kind, fields } = record;
     let origin_name = |origin| if origin == Origin::Heap { "heap" } else { "annotation" };
     let (start, details) = match kind {
         Kind::Enter { start, .. } | Kind::Resume { start, .. } => (Some(start), None),
@@ -77,7 +81,8 @@ pub fn record_json<'a>(catalog: &'a Catalog, Record { time, thread, kind, fields
     };
     let site = kind.site().map(|id| {
         let site = catalog.site(id);
-        RecordSiteJson { name: &site.name, fields: FieldsJson(catalog, id, fields), untimed: site.untimed }
+        let label = Some(labelled.site(id).name.as_str()).filter(|&label| label != site.name);
+        RecordSiteJson { name: &site.name, label, fields: FieldsJson(catalog, id, fields), untimed: site.untimed }
     });
     let (thread, id, start) = (thread_json(catalog, thread), kind.span().map(SpanId::get), start.and_then(start_name));
     RecordJson { kind: kind.name(), thread, time_ns: time.0, site, id, start, details }

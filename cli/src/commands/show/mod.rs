@@ -7,25 +7,19 @@ use anyhow::Result;
 use json::record_json;
 use tree::TreePrinter;
 
-use super::header::{trace_json, write_header};
-use crate::input::follow::follow;
+use super::listing::Listing;
+use crate::input::cut::View;
 use crate::input::locate::SourceArgs;
-use crate::print::Printer;
+use crate::print::{GrowingLabels, Printer};
 
 pub fn report(arguments: &SourceArgs, follows: bool, out: &mut Printer<'_>) -> Result<()> {
-    let (summary, source) = match follows {
-        true => follow(arguments)?,
-        false => arguments.open().and_then(|source| Ok((source.summarise()?, source)))?,
-    };
-    if out.wants_json { out.json(trace_json(&summary)) } else { write_header(&summary, out) }?;
-    if follows {
-        out.stream.flush()?;
-    }
-    let mut tree = TreePrinter::new(out.screen);
+    let Listing { summary, source } = Listing::begin(arguments, View::Timeline, follows, out)?;
+    let (mut tree, mut labels) = (TreePrinter::new(out.screen), GrowingLabels(summary.labelled));
     let read = source.pass()?.without_progress().batches(|catalog, batch| {
+        let labelled = labels.update(catalog);
         match out.wants_json {
-            true => batch.iter().try_for_each(|record| out.json(record_json(catalog, record)))?,
-            false => tree.write(catalog, batch, out)?,
+            true => batch.iter().try_for_each(|record| out.json(record_json(catalog, labelled, record)))?,
+            false => tree.write(labelled, batch, out)?,
         }
         if follows {
             tree.flush(catalog, out)?;

@@ -3,10 +3,14 @@
 use std::fmt::{Display, Write as _};
 use std::io;
 
-use aftertrace_core::trace::{Batch, Catalog, Kind, Level, Nanos, Origin, Outcome, Printable, Record, Start, ThreadId};
+use aftertrace_core::trace::{
+    Batch, Catalog, Kind, Level, Nanos, Origin, Outcome, Printable, Record, SpanId, Start, ThreadId,
+};
 
 use crate::analysis::call_tree::{CallTree, Elapsed, TreeEntry};
-use crate::print::{Count, DurationText, Printer, Screen, TextStyle, Timestamp, call_text, plural, thread_text};
+use crate::print::{
+    Count, DurationText, Printer, Screen, TextStyle, Timestamp, call_text, loss_text, plural, thread_text,
+};
 
 /// Lines are buffered for each thread up to this total size, so a long trace is printed in slices of time.
 const HELD_BYTES: usize = 8 << 20;
@@ -90,16 +94,17 @@ impl TreePrinter {
                 format!("}} {name}{result}")
             }
             Kind::Begin { parent, start, .. } => {
-                let parent = parent.map(|parent| format!(" in #{}", parent.get())).unwrap_or_default();
-                format!("begin {name}{}{parent}{}", values(), start_mark(start))
+                format!("begin {name}{}{}{}", values(), parent_text(parent), start_mark(start))
             }
             Kind::End { outcome, .. } => format!("end {name}{}", self.result(catalog, record, outcome)),
             Kind::Update { .. } => format!("update {name}{}", values()),
             Kind::Follows { cause, .. } => format!("{name} follows #{}", cause.get()),
-            Kind::Event { site, .. } => {
+            Kind::Event { site, parent } => {
                 let (level, call) = (catalog.site(site).level, call_text(catalog, site, record.fields));
                 let style = if level <= Level::Warn { TextStyle::Alarm } else { TextStyle::Faint };
-                format!("{} {call}", self.screen.paint(style, format_args!("[{}]", level.name())))
+                // With no frame around it, as after a cut, nothing else shows which span the event belongs to.
+                let parent = parent_text(parent.filter(|_| depth == 0));
+                format!("{} {call}{parent}", self.screen.paint(style, format_args!("[{}]", level.name())))
             }
             Kind::Read(access) | Kind::Write(access) => format!(
                 "{kind} {} at {:#x}{}{}",
@@ -115,10 +120,7 @@ impl TreePrinter {
             }
             Kind::Release { address, origin: Origin::Heap } => format!("free {address:#x}"),
             Kind::Release { address, .. } => format!("release {address:#x}"),
-            Kind::Lost { count, cause } => {
-                let records = if count == 0 { "some records".to_owned() } else { plural(count, "record") };
-                self.screen.paint(TextStyle::Alarm, format_args!("lost {records} ({})", cause.name()))
-            }
+            Kind::Lost { count, cause } => self.screen.paint(TextStyle::Alarm, loss_text(count, cause)),
             Kind::Cpu { .. } => return,
             Kind::Reserved(never) => never.unreachable(),
         };
@@ -162,6 +164,10 @@ fn name(catalog: &Catalog, record: Record<'_>) -> String {
 
 fn field_text(catalog: &Catalog, record: Record<'_>) -> Option<impl Display> {
     record.kind.site().filter(|_| !record.fields.is_empty()).map(|site| record.fields.display(catalog, site))
+}
+
+fn parent_text(parent: Option<SpanId>) -> String {
+    parent.map(|parent| format!(" in #{}", parent.get())).unwrap_or_default()
 }
 
 fn start_mark(start: Start) -> &'static str {

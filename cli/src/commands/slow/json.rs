@@ -72,7 +72,7 @@ pub fn slow_json<'a>(result: &'a SlowCalls, source: &str) -> SlowJson<'a> {
         call: call_json(catalog, &diagnosis.call),
         triggered: diagnosis.call.triggered,
         cause: diagnosis.cause(),
-        explanation: explain(catalog, diagnosis),
+        explanation: explain(&result.summary.labelled, diagnosis),
         parts: diagnosis.parts.iter().map(|part| activity_json(catalog, part)).collect(),
         blocker: diagnosis.blocker.as_ref().map(|other| overlap_json(catalog, other)),
         meanwhile: diagnosis.meanwhile.iter().map(|other| overlap_json(catalog, other)).collect(),

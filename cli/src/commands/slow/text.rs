@@ -16,9 +16,9 @@ const SHOWN_PARTS: usize = 6;
 const SHOWN_THREADS: usize = 5;
 
 pub fn write(result: &SlowCalls, source: &str, out: &mut Printer<'_>) -> io::Result<()> {
-    let (catalog, row) = (&result.summary.catalog, &result.target.row);
+    let (catalog, row) = (&result.summary.labelled, &result.target.row);
     write_header(&result.summary, out)?;
-    let site = catalog.site(row.site);
+    let site = result.summary.catalog.site(row.site);
     let place = location(site).map(|place| format!(" at {place}")).unwrap_or_default();
     out.heading(format_args!("{}{place}", Printable(&site.name)))?;
     if let Some(reason) = result.target.reason {

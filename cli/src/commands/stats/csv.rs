@@ -25,8 +25,10 @@ pub fn write(profile: &Profile, rows: &[&ProfileRow], tree: bool, out: &mut Prin
 
 pub fn write_comparison(Comparison { rows, .. }: &Comparison, out: &mut Printer<'_>) -> io::Result<()> {
     let titles = |prefix| FIGURE_TITLES.split(',').map(|title| format!(",{prefix}_{title}")).collect::<String>();
-    writeln!(out, "name{}{}", titles("before"), titles("after"))?;
-    rows.iter().try_for_each(|row| writeln!(out, "{},{},{}", text(&row.name), figures(row.before), figures(row.after)))
+    writeln!(out, "name{}{},label", titles("before"), titles("after"))?;
+    rows.iter().try_for_each(|row| {
+        writeln!(out, "{},{},{},{}", text(&row.name), figures(row.before), figures(row.after), text(&row.label))
+    })
 }
 
 /// The cells under [`FIGURE_TITLES`], which are empty for a function that a trace lacks.

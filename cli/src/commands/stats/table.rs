@@ -45,7 +45,7 @@ fn write_times(profile: &Profile, rows: &[&ProfileRow], out: &mut Printer<'_>) -
     let if_any = |count| if count == 0 { String::new() } else { Count(count).to_string() };
     for row in rows {
         let RowFigures { count, total_ns, self_ns, p50_ns, p99_ns, p999_ns, max_ns, .. } = RowFigures::of(row);
-        let name = format!("{:1$}{2}", "", 2 * row.depth, Printable(profile.name(row)));
+        let name = format!("{:1$}{2}", "", 2 * row.depth, Printable(profile.label(row)));
         let place = location(profile.summary.catalog.site(row.site)).unwrap_or_default();
         let mut cells = vec![name, Count(count).to_string()];
         cells.extend([total_ns, self_ns, p50_ns, p99_ns, p999_ns, max_ns].map(time_cell));
@@ -64,7 +64,7 @@ fn write_spans(profile: &Profile, rows: &[&ProfileRow], out: &mut Printer<'_>) -
     for row in spans {
         let figures = RowFigures::of(row);
         table.push(vec![
-            Printable(&profile.path(row).join(" > ")).to_string(),
+            Printable(&profile.labelled_path(row).join(" > ")).to_string(),
             time_cell(figures.busy_ns),
             time_cell(figures.waiting_ns),
             format!("{:.1}", 100.0 * row.busy as f64 / row.total.max(1) as f64),
@@ -84,7 +84,7 @@ pub fn write_comparison(comparison: &Comparison, out: &mut Printer<'_>) -> io::R
     let shown =
         |side: Option<RowFigures>| side.map_or([None; 4], |it| [Some(it.count), it.self_ns, it.p50_ns, it.p99_ns]);
     for row in &comparison.rows {
-        let mut cells = vec![Printable(&row.name).to_string()];
+        let mut cells = vec![Printable(&row.label).to_string()];
         for (index, (before, after)) in shown(row.before).into_iter().zip(shown(row.after)).enumerate() {
             cells.push(if index == 0 { Count(after.unwrap_or(0)).to_string() } else { time_cell(after) });
             cells.push(change(before, after));

@@ -13,6 +13,7 @@ use anyhow::Result;
 
 use crate::analysis::why::EndState;
 use crate::commands::header::{write_header, write_json_report};
+use crate::input::cut::View;
 use crate::input::locate::SourceArgs;
 use crate::input::summary::Summary;
 use crate::print::{DurationText, Printer, call_text, plural, thread_text};
@@ -37,9 +38,9 @@ impl Default for Options {
 /// Explains the recordings at `paths`, which one process made.
 pub fn report(arguments: &SourceArgs, paths: &[PathBuf], options: Options, out: &mut Printer<'_>) -> Result<()> {
     let read = |path: &PathBuf| {
-        let source = arguments.cuts.apply(arguments.at(path.clone())?)?;
+        let source = arguments.cuts.apply(arguments.at(path.clone())?, View::Totals)?;
         let state = EndState::read(&source, options.events)?;
-        let explanation = ending::explain(&state.summary.catalog, source.until);
+        let explanation = ending::explain(&state.summary.labelled, source.cut.and_then(|cut| cut.until));
         Ok((state, explanation))
     };
     // A cut may name a thread or a function that only some of the recordings have.
@@ -87,7 +88,7 @@ fn write_text(state: &EndState, explanation: &str, options: Options, out: &mut P
 }
 
 fn write_events(state: &EndState, out: &mut Printer<'_>) -> io::Result<()> {
-    let catalog = &state.summary.catalog;
+    let catalog = &state.summary.labelled;
     if !state.events.is_empty() {
         out.heading("Last events, by how long before")?;
     }

@@ -15,7 +15,7 @@ const LONGEST_CHAIN: usize = 32;
 const SHOWN_OF_A_GROUP: usize = 3;
 
 pub fn write(state: &EndState, all: bool, out: &mut Printer<'_>) -> io::Result<()> {
-    let catalog = &state.summary.catalog;
+    let catalog = &state.summary.labelled;
     let spans = state.open.spans();
     if !spans.is_empty() {
         out.heading(format_args!("Open spans and tasks: {}, oldest first", Count(spans.len() as u64)))?;

@@ -20,7 +20,7 @@ enum StackLine<'a> {
 }
 
 pub fn write(state: &EndState, all: bool, out: &mut Printer<'_>) -> io::Result<()> {
-    let catalog = &state.summary.catalog;
+    let catalog = &state.summary.labelled;
     let mut stacks: Vec<_> = state.open.stacks().collect();
     stacks.sort_by_key(|&(thread, _)| Some(thread) != catalog.ending.thread);
     if stacks.is_empty() {
@@ -46,7 +46,7 @@ fn write_gap(out: &mut Printer<'_>, count: u64, note: &str) -> io::Result<()> {
 }
 
 fn write_frame(state: &EndState, frame: &OpenFrame, out: &mut Printer<'_>) -> io::Result<()> {
-    let catalog = &state.summary.catalog;
+    let catalog = &state.summary.labelled;
     let site = catalog.site(frame.site);
     if let (SiteKind::FramesNotKept, Some(Datum::Uint(count))) = (site.kind, frame.fields.as_fields().get(0)) {
         return write_gap(out, count, "that the recorder did not keep");

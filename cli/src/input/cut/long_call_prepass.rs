@@ -1,8 +1,8 @@
-//! Knowing, as a call or span begins, whether it will last as long as `--min-duration`.
+//! Knowing, as a call, span or poll begins, whether it will last as long as `--min-duration`.
 
 use std::collections::BTreeSet;
 
-use aftertrace_core::trace::{Batch, Error, Nanos, Reader, Record, Step, Tracker};
+use aftertrace_core::trace::{Batch, Error, Kind, Nanos, Reader, Record, Step, Tracker};
 
 /// A second reader that stays ahead of the cut by the minimum duration, so that the cut holds no records back.
 pub struct LongCallPrepass<'a> {
@@ -25,7 +25,7 @@ impl<'a> LongCallPrepass<'a> {
         LongCallPrepass { reader, batch, min_duration, now: Nanos(0), ended: false, read: 0, open, long }
     }
 
-    /// Whether the call or span that record `number` opens lasts the minimum duration, or never ends.
+    /// Whether the call, span or poll that record `number` opens lasts the minimum duration, or never ends.
     pub fn is_long(&mut self, number: u64, opening: Record<'_>) -> Result<bool, Error> {
         while !self.ended && (self.read < number || self.now.since(opening.time) < self.min_duration) {
             self.advance(number)?;
@@ -33,9 +33,9 @@ impl<'a> LongCallPrepass<'a> {
         while self.long.first().is_some_and(|&first| first < number) {
             self.long.pop_first();
         }
-        let still_open = match opening.kind.span() {
-            Some(span) => self.open.span(span).is_some_and(|&(opened_by, _)| opened_by == number),
-            None => self.open.stack(opening.thread).binary_search_by_key(&number, |&(opened_by, _)| opened_by).is_ok(),
+        let still_open = match opening.kind {
+            Kind::Begin { span, .. } => self.open.span(span).is_some_and(|&(opened_by, _)| opened_by == number),
+            _ => self.open.stack(opening.thread).binary_search_by_key(&number, |&(opened_by, _)| opened_by).is_ok(),
         };
         Ok(still_open || self.long.remove(&number))
     }

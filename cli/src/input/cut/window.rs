@@ -7,7 +7,8 @@ use aftertrace_core::trace::{FieldsBuf, Kind, Nanos, Open, Origin, Record, Regio
 /// Drops the records before `since`, and restores the calls, spans and regions that are open at that time.
 pub struct TimeWindow {
     since: Nanos,
-    pub until: Nanos,
+    /// `None` if the window ends before the trace starts.
+    pub until: Option<Nanos>,
     /// `None` once the window has been reached.
     before: Option<EarlierState>,
 }
@@ -20,7 +21,7 @@ struct EarlierState {
 }
 
 impl TimeWindow {
-    pub fn new(since: Nanos, until: Nanos) -> TimeWindow {
+    pub fn new(since: Nanos, until: Option<Nanos>) -> TimeWindow {
         TimeWindow { since, until, before: Some(EarlierState::default()) }
     }
 

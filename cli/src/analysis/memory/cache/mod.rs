@@ -56,6 +56,9 @@ pub struct LevelMisses {
 #[derive(Serialize)]
 pub struct MissRow {
     pub name: String,
+    /// Only if another function has the same name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     pub accesses: u64,
     pub misses: Vec<u64>,
 }
@@ -81,9 +84,10 @@ pub fn analyse(parts: FieldMap, source: &TraceSource<'_>, given: Vec<Geometry>) 
         },
     )?;
     let Accesses { parts, reads, writes, has_several_threads, .. } = accesses;
-    let function_names = std::iter::once(NO_FUNCTION).chain((0..).map(|id| &*summary.catalog.site(SiteId(id)).name));
+    let name_and_label = |id| [&summary.catalog, &summary.labelled].map(|catalog| &*catalog.site(SiteId(id)).name);
+    let function_names = std::iter::once([NO_FUNCTION; 2]).chain((0..).map(name_and_label));
     let functions = ranked(function_names.zip(&hierarchy.by_function), levels.len());
-    let fields = ranked(parts.names().iter().map(String::as_str).zip(&hierarchy.by_part), levels.len());
+    let fields = ranked(parts.names().iter().map(|name| [name.as_str(); 2]).zip(&hierarchy.by_part), levels.len());
     let mut total = Counts::default();
     hierarchy.by_part.iter().for_each(|counts| total.add(counts));
     let level = |(at, geometry)| LevelMisses {
@@ -96,15 +100,20 @@ pub fn analyse(parts: FieldMap, source: &TraceSource<'_>, given: Vec<Geometry>) 
     Ok((summary, CacheMisses { geometry, reads, writes, levels, fields, functions, has_several_threads }))
 }
 
-/// One row for each name that has accesses, sorted by misses in the first level.
-fn ranked<'a>(counts: impl Iterator<Item = (&'a str, &'a Counts)>, levels: usize) -> Vec<MissRow> {
+/// One row for each name and label that has accesses, sorted by misses in the first level.
+fn ranked<'a>(counts: impl Iterator<Item = ([&'a str; 2], &'a Counts)>, levels: usize) -> Vec<MissRow> {
     let mut by_name = BTreeMap::<_, Counts>::new();
     for (name, counts) in counts.filter(|(_, counts)| counts.reaching(0) > 0) {
         by_name.entry(name).or_default().add(counts);
     }
-    let row = |(name, counts): (&str, Counts)| {
+    let row = |([name, label], counts): ([&str; 2], Counts)| {
         let misses = (0..levels).map(|level| counts.misses(level)).collect();
-        MissRow { name: name.to_owned(), accesses: counts.reaching(0), misses }
+        MissRow {
+            name: name.to_owned(),
+            label: (label != name).then(|| label.to_owned()),
+            accesses: counts.reaching(0),
+            misses,
+        }
     };
     let mut rows: Vec<_> = by_name.into_iter().map(row).collect();
     rows.sort_by_key(|row| Reverse((row.misses[0], row.accesses)));

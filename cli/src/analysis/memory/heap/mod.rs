@@ -42,6 +42,8 @@ pub enum BlockSource {
 pub struct PathUse {
     /// The names of the innermost frames, the outermost of them first.
     pub path: Vec<String>,
+    /// The same path, with sites that share a name told apart.
+    pub labels: Vec<String>,
     #[serde(flatten)]
     pub figures: HeapFigures,
     pub at_peak_bytes: u128,
@@ -87,8 +89,9 @@ pub fn analyse(
     rows.sort_by_key(|(_, figures)| Reverse((key(figures), figures.allocated_bytes)));
     let paths = rows.iter().take(top).map(|&(path, figures)| {
         let sites: Vec<_> = calls.sites(path).take(depth).collect();
-        let path = sites.into_iter().rev().map(|site| summary.catalog.site(site).name.clone()).collect();
-        PathUse { path, figures, at_peak_bytes: figures.at_peak_bytes }
+        let [path, labels] = [&summary.catalog, &summary.labelled]
+            .map(|catalog| sites.iter().rev().map(|&site| catalog.site(site).name.clone()).collect());
+        PathUse { path, labels, figures, at_peak_bytes: figures.at_peak_bytes }
     });
     let HeapAccounting { total, peak_time, unmatched_frees, .. } = accounting;
     let (complete, paths, path_count) = (reliable_from == 0, paths.collect(), rows.len());

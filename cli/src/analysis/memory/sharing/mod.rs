@@ -5,7 +5,6 @@ mod shared_lines;
 
 use std::cmp::Reverse;
 
-use aftertrace_core::trace::Catalog;
 use anyhow::Result;
 pub use line::Sharing;
 use line::{ByteMask, CacheLine};
@@ -56,6 +55,8 @@ pub struct FieldUse {
     pub thread_name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub function: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     /// The offsets in the line of the first byte and of the end of the last.
     pub bytes: [u32; 2],
     pub reads: u64,
@@ -86,15 +87,14 @@ pub fn analyse(
     contended.sort_by_key(|&(sharing, address, line, _)| (sharing, Reverse(line.transfers()), address));
     let false_lines = contended.partition_point(|&(sharing, ..)| sharing == Sharing::False) as u64;
     let listed = contended.iter().take(top).map(|&(sharing, address, line, seldom_moved)| {
-        let (&CacheLine { false_transfers, true_transfers, .. }, uses) =
-            (line, field_uses(&summary.catalog, &parts, line));
+        let (&CacheLine { false_transfers, true_transfers, .. }, uses) = (line, field_uses(&summary, &parts, line));
         ContendedLine { address, sharing, false_transfers, true_transfers, uses, seldom_moved }
     });
     let (true_lines, lines) = (contended.len() as u64 - false_lines, listed.collect());
     Ok((summary, Contention { line: line_size, accesses, false_lines, true_lines, lines }))
 }
 
-fn field_uses(catalog: &Catalog, parts: &FieldMap, line: &CacheLine) -> Vec<FieldUse> {
+fn field_uses(Summary { catalog, labelled, .. }: &Summary, parts: &FieldMap, line: &CacheLine) -> Vec<FieldUse> {
     let mut uses: Vec<_> = line.users.iter().flat_map(|user| user.uses.iter().map(|it| (user.thread, it))).collect();
     uses.sort_by_key(|&(thread, it)| (Reverse(it.reads + it.writes), it.bytes.trailing_zeros(), thread));
     let named = uses.into_iter().map(|(thread, it)| FieldUse {
@@ -103,6 +103,7 @@ fn field_uses(catalog: &Catalog, parts: &FieldMap, line: &CacheLine) -> Vec<Fiel
         tid: catalog.thread(thread).tid,
         thread_name: catalog.thread(thread).name.clone(),
         function: it.function.map(|site| catalog.site(site).name.clone()),
+        label: it.function.map(|site| labelled.site(site).name.clone()),
         bytes: [it.bytes.trailing_zeros(), ByteMask::BITS - it.bytes.leading_zeros()],
         reads: it.reads,
         writes: it.writes,

@@ -1,0 +1,63 @@
+//! The reader of the records that the cuts keep.
+
+use aftertrace_core::trace::{Assembler, Batch, Catalog, Ending, Error, Kind, Reader, Record};
+
+use super::View;
+use super::select::RecordFilter;
+use super::window::TimeWindow;
+
+/// It holds no records back, however long the trace is.
+pub struct CutReader<'a> {
+    whole: Box<dyn Reader + 'a>,
+    input: Batch,
+    select: RecordFilter<'a>,
+    window: TimeWindow,
+    view: View,
+    assembler: Assembler,
+    finished: bool,
+    /// A copy of the catalog without its ending, if the ending lies after `--until`.
+    shortened: Option<Catalog>,
+}
+
+impl<'a> CutReader<'a> {
+    pub fn new(whole: Box<dyn Reader + 'a>, select: RecordFilter<'a>, window: TimeWindow, view: View) -> Self {
+        let (input, assembler) = Default::default();
+        CutReader { whole, input, select, window, view, assembler, finished: false, shortened: None }
+    }
+}
+
+impl Reader for CutReader<'_> {
+    fn read(&mut self, batch: &mut Batch) -> Result<bool, Error> {
+        batch.clear();
+        while batch.is_empty() && !self.finished {
+            let more = self.whole.read(&mut self.input)?;
+            let mut emit = |record: Record<'_>| self.assembler.push(batch, record);
+            let (catalog, until) = (self.whole.catalog(), self.window.until);
+            for record in self.input.iter().take_while(|record| Some(record.time) <= until) {
+                if self.view == View::Log && !matches!(record.kind, Kind::Event { .. } | Kind::Lost { .. }) {
+                    self.select.push(catalog, record, |_| ())?;
+                    self.window.push(record, &mut emit);
+                } else {
+                    self.select.push(catalog, record, |record| self.window.push(record, &mut emit))?;
+                }
+            }
+            let passed = self.input.last_time() > until;
+            self.finished = passed || !more;
+            let ending_time = catalog.ending.time;
+            if self.finished && (passed || self.window.reaches(self.select.now().max(ending_time.unwrap_or_default())))
+            {
+                self.window.restore(&mut emit);
+            }
+            if self.finished && (passed || ending_time > until) {
+                let catalog = self.shortened.insert(catalog.clone());
+                catalog.ending = Ending::default();
+                catalog.ending.time = until;
+            }
+        }
+        Ok(!batch.is_empty())
+    }
+
+    fn catalog(&self) -> &Catalog {
+        self.shortened.as_ref().unwrap_or_else(|| self.whole.catalog())
+    }
+}
