@@ -87,9 +87,11 @@ fn svg(summary: &Summary, stacks: &[FlameStack]) -> Result<Vec<u8>> {
     let (from, to) = summary.tally.covered();
     let mut options = flamegraph::Options::default();
     options.title = xml_safe(&format!("{} in {}", summary.process(), summary.file));
+    let complete = (summary.complete_from() > from).then(|| DurationText(to.since(summary.complete_from())));
     options.subtitle = Some(format!(
-        "Time on a thread's stack, over {}; records lost: {}",
+        "Time on a thread's stack, over {}{}; records lost: {}",
         DurationText(to.since(from)),
+        complete.map(|last| format!(", of which the last {last} are complete")).unwrap_or_default(),
         summary.tally.lost().text()
     ));
     (options.count_name, options.deterministic) = ("ns".to_owned(), true);

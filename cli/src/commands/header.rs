@@ -2,9 +2,10 @@
 
 use std::io;
 
-use aftertrace_core::trace::Printable;
+use aftertrace_core::trace::{Nanos, Printable};
 use serde::Serialize;
 
+use crate::input::gaps::Completeness;
 use crate::input::summary::Summary;
 use crate::print::json::{ThreadJson, thread_json};
 use crate::print::{DurationText, Printer, TextStyle, Timestamp, WallClock, plural};
@@ -26,7 +27,29 @@ pub fn write_header(summary: &Summary, out: &mut Printer<'_>) -> io::Result<()> 
     if let Some(clock) = WallClock::of(catalog).filter(|_| tally.records > 0) {
         out.paragraph(0, &format!("From {} to {}", clock.text(from), clock.text(to)))?;
     }
+    if let Some(sentence) = completeness_text(summary) {
+        out.paragraph(0, &sentence)?;
+    }
     summary.why_empty().map_or(Ok(()), |reason| out.paragraph(0, &format!("The trace is empty, because {reason}.")))
+}
+
+/// Says from when every thread is covered, unless nothing is missing.
+fn completeness_text(summary: &Summary) -> Option<String> {
+    let Completeness { last_gap_end, has_untimed_loss } = summary.completeness();
+    let time_text = |time: Nanos| {
+        let by_clock = WallClock::of(&summary.catalog).map(|clock| format!(" ({})", clock.text(time)));
+        format!("{}s{}", Timestamp(time), by_clock.unwrap_or_default())
+    };
+    let mut text = match (last_gap_end.map(time_text), has_untimed_loss) {
+        (None, false) => return None,
+        (None, true) => "Incomplete: records are missing at unknown times.".to_owned(),
+        (Some(time), false) => format!("Complete only from {time}."),
+        (Some(time), true) => format!("Incomplete: records are missing before {time}, and others at unknown times."),
+    };
+    if summary.cut.as_ref().is_some_and(|cut| cut.judges_spans) && !has_untimed_loss {
+        text += " The cuts may misjudge spans that began before then.";
+    }
+    Some(text)
 }
 
 /// Writes a report as one object: the keys `kind` and `trace`, and then the keys of `body`.
@@ -51,6 +74,7 @@ pub struct TraceJson<'a> {
     started_unix_ns: u64,
     from_ns: u64,
     to_ns: u64,
+    complete_from_ns: u64,
     records: u64,
     cut: bool,
     lost: u64,
@@ -100,6 +124,7 @@ pub fn trace_json(summary: &Summary) -> TraceJson<'_> {
         started_unix_ns: catalog.process.started_unix_ns,
         from_ns: tally.covered().0.0,
         to_ns: tally.covered().1.0,
+        complete_from_ns: summary.complete_from().0,
         records: tally.records,
         cut: cut.is_some(),
         lost: tally.lost().records,

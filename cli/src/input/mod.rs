@@ -2,6 +2,7 @@
 
 pub mod cut;
 pub mod follow;
+pub mod gaps;
 pub mod locate;
 pub mod output_guard;
 pub mod pattern;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use aftertrace_core::trace::{Batch, Catalog, Kind, LossCause, Nanos, Printable, Region, Start, ThreadId};
 
+use crate::input::gaps::{Completeness, Gaps};
 use crate::print::{Count, plural};
 
 /// What is known of a source after a pass.
@@ -24,6 +25,10 @@ pub struct CutNotes {
     pub until: Option<Nanos>,
     /// The reason to give if the cut keeps nothing.
     pub why_empty: Option<String>,
+    /// From the gaps that can have changed what the cut keeps.
+    pub completeness: Completeness,
+    /// Whether what the cut keeps of a span depends on how the span began.
+    pub judges_spans: bool,
 }
 
 /// The number, time span and losses of a trace's records.
@@ -35,6 +40,7 @@ pub struct RecordTally {
     first: Option<Nanos>,
     last: Nanos,
     pub losses: BTreeMap<(ThreadId, LossCause), Loss>,
+    gaps: Gaps,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -63,7 +69,7 @@ impl Loss {
 
 impl RecordTally {
     pub fn add(&mut self, batch: &Batch) {
-        let mut notes = 0;
+        let (mut notes, mut has_loss) = (0, false);
         for record in batch.iter() {
             // Nearly all records are of these kinds, which change nothing once the first time is known.
             let is_plain =
@@ -75,7 +81,7 @@ impl RecordTally {
                 Kind::Lost { count, cause } => {
                     let loss = Loss { records: count, uncounted: (count == 0).into() };
                     self.losses.entry((record.thread, cause)).or_default().add(loss);
-                    notes += 1;
+                    (notes, has_loss) = (notes + 1, true);
                 }
                 Kind::Cpu { .. } => notes += 1,
                 Kind::Enter { start, .. }
@@ -95,6 +101,9 @@ impl RecordTally {
                 | Kind::Release { .. } => self.first = self.first.or(Some(record.time)),
                 Kind::Reserved(never) => never.unreachable(),
             }
+        }
+        if has_loss || self.gaps.is_waiting() {
+            self.gaps.add(batch);
         }
         self.records += batch.len() as u64 - notes;
         self.last = batch.last_time().unwrap_or(self.last);
@@ -116,6 +125,18 @@ impl Summary {
     /// The time of the last record, or of the ending if that is later.
     pub fn end(&self) -> Nanos {
         self.tally.last.max(self.catalog.ending.time.unwrap_or_default())
+    }
+
+    /// From when no thread's records are missing. Damage can have taken any records, and leaves no trace of their time.
+    pub fn completeness(&self) -> Completeness {
+        let of_gaps = self.cut.as_ref().map_or_else(|| self.tally.gaps.iter().collect(), |cut| cut.completeness);
+        Completeness { has_untimed_loss: of_gaps.has_untimed_loss || self.catalog.damage_count() > 0, ..of_gaps }
+    }
+
+    /// No record after this time is missing. It is the end of the trace if some loss has no known time.
+    pub fn complete_from(&self) -> Nanos {
+        let Completeness { last_gap_end, has_untimed_loss } = self.completeness();
+        last_gap_end.max(has_untimed_loss.then(|| self.end())).unwrap_or(self.tally.covered().0)
     }
 
     /// Why there are no records, if there are none.

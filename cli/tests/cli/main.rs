@@ -1,6 +1,7 @@
 //! The `aftertrace` command, run as its users run it.
 
 mod compatibility;
+mod completeness;
 mod convert;
 mod cuts;
 mod fixtures;

@@ -56,8 +56,9 @@ pub fn report(arguments: &SourceArgs, options: Options, out: &mut Printer<'_>) -
     })?;
     if is_empty && !out.wants_json && summary.tally.records > 0 {
         let level = options.level.map(|level| format!(" at level {} or above", level.name())).unwrap_or_default();
+        let remaining = if summary.tally.losses.is_empty() { "" } else { " among the records that remain" };
         writeln!(out)?;
-        out.paragraph(0, &format!("No events{level}; `aftertrace show` prints the other records."))?;
+        out.paragraph(0, &format!("No events{level}{remaining}; `aftertrace show` prints the other records."))?;
     }
     Ok(())
 }

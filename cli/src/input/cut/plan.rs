@@ -14,6 +14,7 @@ use super::select::{RecordFilter, Selection};
 use super::window::TimeWindow;
 use super::{Cuts, TimeArgument, View};
 use crate::failure::Failure;
+use crate::input::gaps::{Gap, Gaps};
 use crate::input::pattern;
 use crate::input::source::TraceSource;
 use crate::input::summary::{CutNotes, Summary};
@@ -26,6 +27,8 @@ pub struct CutPlan {
     until: Option<Nanos>,
     selection: Selection,
     min_duration: Option<Nanos>,
+    /// The gaps that reach into the window, but whose losses are reported outside it.
+    edge_gaps: Vec<Gap>,
     notes: CutNotes,
 }
 
@@ -36,8 +39,10 @@ impl CutPlan {
             return Ok(None);
         }
         let mut prepass = LookupPrepass::new(Conditions::new(&cuts.spans, &cuts.texts, &cuts.fields)?);
+        let mut gaps = Gaps::default();
         let summary = whole.pass()?.batches(|catalog, batch| {
             prepass.add(catalog, batch);
+            gaps.add(batch);
             Ok(())
         })?;
         let (since, until) = window(cuts, &summary)?;
@@ -55,26 +60,36 @@ impl CutPlan {
         let why_empty = already_empty
             .or_else(|| outside_trace(cuts, &summary, since, until))
             .or_else(|| not_found(cuts, &prepass, &summary));
-        let notes = CutNotes { why_empty, until: cuts.until.as_ref().and(until) };
         let LookupPrepass { conditions, late, .. } = prepass;
         let selection = Selection { conditions: conditions.with_sites(sites), late: late.into(), threads };
-        Ok(Some(CutPlan { since, until, selection, min_duration: cuts.min_duration, notes }))
+
+        // Whether a span matches may depend on its records from any thread.
+        let judges_spans = selection.conditions.all() != Met::NONE || cuts.min_duration.is_some();
+        let is_on_kept_thread = |gap: &Gap| selection.threads.is_empty() || selection.threads.contains(&gap.thread);
+        let earlier_gaps = || gaps.iter().filter(|gap| Some(gap.from) <= until);
+        let completeness = earlier_gaps().filter(|gap| judges_spans || is_on_kept_thread(gap)).collect();
+        let notes = CutNotes { why_empty, until: cuts.until.as_ref().and(until), completeness, judges_spans };
+        let reaches_window = |gap: &Gap| since <= summary.end() && gap.until.is_none_or(|end| end > since);
+        let is_reported_outside = |gap: &Gap| gap.reported < since || Some(gap.reported) > until;
+        let edge_gaps =
+            earlier_gaps().filter(reaches_window).filter(is_reported_outside).filter(is_on_kept_thread).collect();
+        Ok(Some(CutPlan { since, until, selection, min_duration: cuts.min_duration, edge_gaps, notes }))
     }
 
     /// The plan for a source that has other records than the one that the plan was made from.
     pub fn without_prepass(self) -> CutPlan {
-        CutPlan { selection: Selection { late: Rc::default(), ..self.selection }, ..self }
+        CutPlan { selection: Selection { late: Rc::default(), ..self.selection }, edge_gaps: Vec::new(), ..self }
     }
 
     pub fn apply<'a>(self, whole: TraceSource<'a>, view: View) -> TraceSource<'a> {
-        let CutPlan { since, until, selection, min_duration, notes } = self;
+        let CutPlan { since, until, selection, min_duration, edge_gaps, notes } = self;
         let open_whole = whole.open.clone();
         let open = move || {
             let prepass =
                 min_duration.map(|least| open_whole().map(|reader| LongCallPrepass::new(reader, least))).transpose()?;
             let select = RecordFilter::new(selection.clone(), prepass, view == View::Timeline);
-            Ok(Box::new(CutReader::new(open_whole()?, select, TimeWindow::new(since, until), view))
-                as Box<dyn Reader + 'a>)
+            let window = TimeWindow::new(since, until, edge_gaps.clone());
+            Ok(Box::new(CutReader::new(open_whole()?, select, window, view)) as Box<dyn Reader + 'a>)
         };
         TraceSource { cut: Some(notes), open: Rc::new(open), ..whole }
     }

@@ -47,6 +47,7 @@ impl Reader for CutReader<'_> {
             if self.finished && (passed || self.window.reaches(self.select.now().max(ending_time.unwrap_or_default())))
             {
                 self.window.restore(&mut emit);
+                self.window.close(&mut emit);
             }
             if self.finished && (passed || ending_time > until) {
                 let catalog = self.shortened.insert(catalog.clone());

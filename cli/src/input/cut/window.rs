@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use aftertrace_core::trace::{FieldsBuf, Kind, Nanos, Open, Origin, Record, Region, Start, ThreadId};
 
+use crate::input::gaps::Gap;
+
 /// Drops the records before `since`, and restores the calls, spans and regions that are open at that time.
 pub struct TimeWindow {
     since: Nanos,
@@ -11,6 +13,8 @@ pub struct TimeWindow {
     pub until: Option<Nanos>,
     /// `None` once the window has been reached.
     before: Option<EarlierState>,
+    /// The gaps that reach into the window, but whose losses are reported outside it.
+    edge_gaps: Vec<Gap>,
 }
 
 #[derive(Default)]
@@ -21,8 +25,8 @@ struct EarlierState {
 }
 
 impl TimeWindow {
-    pub fn new(since: Nanos, until: Option<Nanos>) -> TimeWindow {
-        TimeWindow { since, until, before: Some(EarlierState::default()) }
+    pub fn new(since: Nanos, until: Option<Nanos>, edge_gaps: Vec<Gap>) -> TimeWindow {
+        TimeWindow { since, until, before: Some(EarlierState::default()), edge_gaps }
     }
 
     pub fn reaches(&self, time: Nanos) -> bool {
@@ -64,10 +68,22 @@ impl TimeWindow {
             Record { time, thread, kind, fields: fields.as_fields() }
         }));
         records.extend(before.cpus.iter().map(|(&thread, &cpu)| Record::new(self.since, thread, Kind::Cpu { cpu })));
+        records.extend(self.edge_gaps.iter().filter(|gap| gap.reported < self.since).map(|gap| loss(gap, self.since)));
         // The sort is stable, so a span still begins before it resumes, and each stack keeps its order.
         records.sort_by_key(|record| record.time);
         records.into_iter().for_each(emit);
     }
+
+    /// Reports the gaps that are still open at `until`. Call it after the window's last record.
+    pub fn close(&self, emit: &mut impl FnMut(Record<'_>)) {
+        let Some(until) = self.until else { return };
+        self.edge_gaps.iter().filter(|gap| gap.reported > until).for_each(|gap| emit(loss(gap, until)));
+    }
+}
+
+/// The part of a gap that is inside the window. How many of its records belong there is unknown.
+fn loss(gap: &Gap, time: Nanos) -> Record<'static> {
+    Record::new(time, gap.thread, Kind::Lost { count: 0, cause: gap.cause })
 }
 
 impl EarlierState {
