@@ -8,6 +8,7 @@ use aftertrace_formats::xray::names_path;
 use aftertrace_formats::{Destination, Format, Output};
 use anyhow::{Context, Result, bail};
 
+use super::redact::{Redacted, Redaction, Redactor};
 use crate::failure::Failure;
 use crate::input::output_guard::check_not_source;
 use crate::input::source::TraceSource;
@@ -17,11 +18,12 @@ pub struct Conversion {
     pub summary: Summary,
     pub format: Format,
     pub omissions: Omissions,
+    pub redacted: Option<Redacted>,
     /// The size of the output, if that is a file or folder.
     pub bytes: Option<u64>,
 }
 
-pub fn convert(source: &TraceSource<'_>, output: &Output) -> Result<Conversion> {
+pub fn convert(source: &TraceSource<'_>, output: &Output, redaction: Option<&Redaction>) -> Result<Conversion> {
     let path = if let Destination::Path(path) = &output.destination { Some(path.as_path()) } else { None };
     if let Some(path) = path {
         if path == Path::new("-") {
@@ -36,11 +38,16 @@ pub fn convert(source: &TraceSource<'_>, output: &Output) -> Result<Conversion> 
     let pass = source.pass()?;
     let unwritable = || format!("cannot write {}", Printable(&output.destination.to_string()));
     let mut writer = output.create().map_err(Error::Io).with_context(unwritable)?;
-    let summary =
-        pass.batches(|catalog, batch| writer.write(catalog, batch).map_err(Error::Io).with_context(unwritable))?;
-    let omissions = writer.finish(&summary.catalog).map_err(Error::Io).with_context(unwritable)?;
+    let mut redactor = redaction.map(Redactor::new);
+    let summary = pass.batches(|catalog, batch| {
+        let (catalog, batch) = redactor.as_mut().map_or((catalog, &*batch), |redactor| redactor.redact(catalog, batch));
+        writer.write(catalog, batch).map_err(Error::Io).with_context(unwritable)
+    })?;
+    let (catalog, redacted) = redactor.map(|redactor| redactor.finish(&summary.catalog)).unzip();
+    let catalog = catalog.as_ref().unwrap_or(&summary.catalog);
+    let omissions = writer.finish(catalog).map_err(Error::Io).with_context(unwritable)?;
     drop(writer);
-    Ok(Conversion { summary, format: output.format, omissions, bytes: path.and_then(size) })
+    Ok(Conversion { summary, format: output.format, omissions, redacted, bytes: path.and_then(size) })
 }
 
 fn size(path: &Path) -> Option<u64> {

@@ -9,6 +9,7 @@ pub mod log;
 pub mod memory;
 mod pipeline;
 pub mod profile;
+pub mod redact;
 pub mod slow;
 pub mod stats;
 pub mod why;

@@ -154,6 +154,7 @@ Examples:
 Examples:
   aftertrace convert crash.aftertrace -o crash.pftrace --last 2s
   aftertrace convert run.aftertrace -o run.fdr --to xray-v1
+  aftertrace convert crash.aftertrace -o ticket.aftertrace --redact 'password,*token'
   aftertrace convert xray-log.app --names ./app -o app.json")]
     Convert {
         #[command(flatten)]

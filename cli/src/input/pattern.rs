@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use aftertrace_core::name_patterns::wildcard_match;
 use aftertrace_core::trace::{Catalog, Printable, Site, SiteId, SiteKind, ThreadId};
 
 use crate::failure::Failure;
@@ -96,10 +97,7 @@ pub fn threads(catalog: &Catalog, pattern: &str) -> Result<Vec<ThreadId>, Failur
 
 /// Whether `pattern`, in which `*` matches any text, matches all of `text`.
 pub fn glob(pattern: &str, text: &str) -> bool {
-    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
-    between.and_then(|text| middle.split('*').try_fold(text, |text, piece| Some(text.split_once(piece)?.1))).is_some()
+    wildcard_match(pattern, text, u8::eq)
 }
 
 fn not_found<'a>(problem: &str, typed: &str, names: impl Iterator<Item = &'a str>) -> Failure {

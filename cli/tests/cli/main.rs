@@ -11,6 +11,7 @@ mod log;
 mod lookup;
 mod namesakes;
 mod open;
+mod redact;
 mod run;
 mod show;
 mod slow;

@@ -44,7 +44,7 @@ pub fn report(source: &TraceSource<'_>, options: Options, out: &mut Printer<'_>)
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let path = folder.path().join("trace.pftrace");
     let converted =
-        convert(source, &Output { format: Format::Perfetto, destination: Destination::Path(path.clone()) })?;
+        convert(source, &Output { format: Format::Perfetto, destination: Destination::Path(path.clone()) }, None)?;
     let file = File::open(path).context("cannot read the converted trace")?;
     // The open file stays readable once its folder is deleted, and Ctrl-C during the wait then leaves nothing behind.
     drop(folder);
