@@ -89,7 +89,7 @@ fn was_recorded(kind: Kind) -> bool {
         Kind::Enter { start, .. }
         | Kind::Begin { start, .. }
         | Kind::Resume { start, .. }
-        | Kind::Annotate(Region { start, .. }) => start != Start::Restored,
+        | Kind::Annotate(Region { start, .. }) => !matches!(start, Start::Restored | Start::Unknown),
         Kind::Exit { outcome, .. } | Kind::Suspend { outcome, .. } | Kind::End { outcome, .. } => {
             outcome != Outcome::Unknown
         }

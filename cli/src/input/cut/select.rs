@@ -112,8 +112,10 @@ impl<'a> RecordFilter<'a> {
                 *above = frames_above.filter(|frame| frame.kept).count() as u32;
                 frame.kept
             }
-            Kind::Begin { site, span, parent, .. } => {
-                let matched = self.judge_opening(record, inside.met | self.met_by_parent(parent))?;
+            Kind::Begin { site, span, parent, start } => {
+                // A span whose start is lost did not begin inside the frames where it is first seen.
+                let met = if start == Start::Unknown { own } else { inside.met };
+                let matched = self.judge_opening(record, met | self.met_by_parent(parent))?;
                 let kept = here && self.passes(matched);
                 let fields = if kept { FieldsBuf::new() } else { record.fields.into() };
                 let seen_on = kept.then_some(record.thread);
