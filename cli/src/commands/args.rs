@@ -119,6 +119,7 @@ Examples:
 Examples:
   aftertrace slow dumps/                The call that triggered the newest dump
   aftertrace slow run.aftertrace --name checkout --top 1
+  aftertrace slow --where id=4711       Why was this request slow?
 
 Here --name picks the function, and cuts nothing.")]
     Slow {

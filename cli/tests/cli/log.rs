@@ -82,6 +82,7 @@ fn a_time_that_misses_the_trace_says_what_it_covers() {
         let expected = format!("{problem} the records, which are from 2023-11-14T22:13:21.000000+00:00 to ");
         assert!(folder.words(&format!("log t.aftertrace {cut}")).contains(&expected), "{cut}");
     }
+    assert!(folder.words("why t.aftertrace --until 21:13").contains("The trace goes on after --until"));
     assert!(folder.failure("log t.aftertrace --since 22:13:22 --until 22:13").1.contains("--since is later"));
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use aftertrace::trace::{Datum, FieldsBuf, Kind, SiteKind, Text};
 use serde_json::json;
 
-use crate::fixtures::{Task, call, crash, function, orders};
+use crate::fixtures::{Task, call, crash, function, orders, rehash, requests};
 use crate::log::messages;
 use crate::run::{Folder, column};
 use crate::traces::Trace;
@@ -58,6 +58,37 @@ fn every_report_and_convert_take_a_lookup() {
     assert_eq!(folder.json_lines("show one.aftertrace")[1..], folder.json_lines("show t.aftertrace --where id=2")[1..]);
     let spans = Folder::with(&crash()).json("why t.aftertrace --where id=4")["spans"].take();
     assert_eq!(column(&spans, "name"), json!(["shop::checkout", "shop::db::query"]));
+    let child = Folder::with(&crash()).words("why t.aftertrace --span 8");
+    assert!(child.contains("in span #7, which has ended or is outside the cuts"), "{child}");
+}
+
+#[test]
+fn a_request_that_moved_between_threads_reads_in_time_order() {
+    let mut trace = Trace::new();
+    let (threads, site) = ([trace.thread("a"), trace.thread("b")], trace.site(SiteKind::Async, "handle", &[]));
+    let step = function(&mut trace, "step", &[]);
+    for (time, thread) in [(0, threads[1]), (10, threads[0]), (20, threads[1])] {
+        Task::new(thread, site, 1).resume(&mut trace, time);
+        call(&mut trace, thread, step, time + 1, time + 2);
+        Task::new(thread, site, 1).suspend(&mut trace, time + 3);
+    }
+    let text = Folder::with(&trace).text("show t.aftertrace --span 1");
+    let polls: Vec<_> =
+        text.split("\nthread ").skip(1).map(|poll| (&poll[..5], poll.matches(['{', '}']).count())).collect();
+    assert_eq!(polls, [("2 (b)", 2), ("1 (a)", 2), ("2 (b)", 2)], "{text}");
+}
+
+#[test]
+fn slow_explains_a_match_against_the_whole_trace() {
+    for (trace, lookup, name) in [(rehash(), "key=150", "store::get"), (requests(), "id=7", "web::handle")] {
+        let folder = Folder::with(&trace);
+        let found = folder.json(&format!("slow t.aftertrace --where {lookup}"));
+        let slowest = folder.json(&format!("slow t.aftertrace --name {name} --top 1"));
+        assert!(found["name"] == name && found["count"] == 1, "{found}");
+        assert_eq!((&found["calls"], &found["typical"]), (&slowest["calls"], &slowest["typical"]));
+    }
+    let several = Folder::with(&requests()).json("slow t.aftertrace --where id=13 --where id=5");
+    assert!(several["typical"]["fields"]["id"] == 5 && several["calls"][0]["cause"] == "child", "{several}");
 }
 
 #[test]

@@ -27,11 +27,28 @@ pub struct SlowCalls {
 }
 
 /// Explains the `top` slowest calls. `name` chooses the function but cuts nothing, since what other threads did is
-/// part of the answer.
-pub fn analyse(source: &TraceSource<'_>, name: Option<&str>, top: usize) -> Result<SlowCalls> {
+/// part of the answer. For the same reason, a `source` that a lookup has cut comes with its `surroundings`, which are the
+/// same source without the lookup.
+pub fn analyse<'a>(
+    source: &TraceSource<'a>,
+    surroundings: Option<&TraceSource<'a>>,
+    name: Option<&str>,
+    top: usize,
+) -> Result<SlowCalls> {
     let profile = Profile::read(source, Grouping::default())?;
-    let target = ChosenFunction::choose(&profile, name)?;
-    let Selection { histogram, typical, slowest } = selection::select(source, &target, top)?;
+    let target = ChosenFunction::choose(&profile, name, surroundings.is_some())?;
+    let Selection { histogram, mut typical, mut slowest } = selection::select(source, &target, top)?;
+    let all = surroundings.map(|all| Profile::read(all, Grouping::default())).transpose()?;
+    let (source, all) = (surroundings.unwrap_or(source), all.as_ref().unwrap_or(&profile));
+    let all_calls = all.rows.iter().find(|row| row.site == target.row.site).unwrap_or(&target.row);
+    if surroundings.is_some() {
+        selection::renumber(source, slowest.iter_mut().chain([&mut typical]).collect())?;
+        // A lookup that finds one call leaves nothing to compare it with.
+        if target.row.durations.count() == 1 {
+            let every_call = ChosenFunction { row: all_calls.clone(), reason: None, trigger: None };
+            typical = selection::select(source, &every_call, 0)?.typical;
+        }
+    }
     let (mut typical, mut slowest) =
         (Breakdown::new(typical), slowest.into_iter().map(Breakdown::new).collect::<Vec<_>>());
     let (mut open, mut number) = (Open::new(), 0);
@@ -42,7 +59,7 @@ pub fn analyse(source: &TraceSource<'_>, name: Option<&str>, top: usize) -> Resu
             breakdown.push(catalog, &open, number, record, closed.as_ref());
         }
     })?;
-    slowest.iter_mut().for_each(|slow| slow.finish(&profile.summary.catalog, &open));
-    let diagnoses = slowest.into_iter().map(|slow| Diagnosis::new(&profile, &target.row, slow, &typical)).collect();
+    slowest.iter_mut().for_each(|slow| slow.finish(&all.summary.catalog, &open));
+    let diagnoses = slowest.into_iter().map(|slow| Diagnosis::new(all, all_calls, slow, &typical)).collect();
     Ok(SlowCalls { summary: profile.summary, target, histogram, typical: typical.call, diagnoses })
 }

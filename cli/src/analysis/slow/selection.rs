@@ -1,8 +1,8 @@
-//! Diagnosis a function's slowest calls, a typical one, and the histogram of all.
+//! Selecting a function's slowest calls, a typical one, and the histogram of all.
 
 use std::cmp::Reverse;
 
-use aftertrace_core::trace::{FieldsBuf, Nanos, SiteId, SpanId, Start, Step, ThreadId, Tracker};
+use aftertrace_core::trace::{FieldsBuf, Kind, Nanos, SiteId, SpanId, Start, Step, ThreadId, Tracker};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
@@ -95,6 +95,23 @@ pub fn select(source: &TraceSource<'_>, target: &ChosenFunction, top: usize) -> 
     histogram.truncate(histogram.iter().rposition(|bucket| bucket.count > 0).map_or(0, |last| last + 1));
     histogram.drain(..histogram.iter().take_while(|bucket| bucket.count == 0).count());
     Ok(Selection { histogram, typical: typical.context("the trace changed while it was being read")?, slowest })
+}
+
+/// Gives calls that were selected from a cut of `source` the numbers that their closing records have in all of it.
+pub fn renumber(source: &TraceSource<'_>, mut calls: Vec<&mut WholeCall>) -> Result<()> {
+    let mut number = 0;
+    source.scan(|_, record| {
+        number += 1;
+        let (Kind::Exit { site, .. } | Kind::End { site, .. }) = record.kind else { return };
+        for call in
+            calls.iter_mut().filter(|call| (call.end, call.site, call.span) == (record.time, site, record.kind.span()))
+        {
+            if call.span.is_some() || call.thread == record.thread {
+                call.closing = number;
+            }
+        }
+    })?;
+    Ok(())
 }
 
 fn keep_nearer(best: &mut Option<WholeCall>, call: &WholeCall, distance: impl Fn(&WholeCall) -> u64) {

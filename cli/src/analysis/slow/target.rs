@@ -23,7 +23,8 @@ pub struct TriggeringCall {
 }
 
 impl ChosenFunction {
-    pub fn choose(profile: &Profile, name: Option<&str>) -> Result<ChosenFunction, Failure> {
+    /// `is_lookup` says that the profile is of what a lookup found.
+    pub fn choose(profile: &Profile, name: Option<&str>, is_lookup: bool) -> Result<ChosenFunction, Failure> {
         let (catalog, timed) = (&profile.summary.catalog, profile.rows.iter().filter(|row| row.durations.count() > 0));
         if let Some(reason) = profile.summary.why_empty() {
             return Err(Failure::NotFound(format!("the trace is empty, because {reason}")));
@@ -43,12 +44,17 @@ impl ChosenFunction {
         };
         let (sites, reason) = match (name, slow_call) {
             (Some(name), _) => (pattern::sites(catalog, name)?, None),
-            (None, Some((site, _))) => (vec![site], Some("a call of it triggered the dump")),
-            (None, None) => {
-                let row = timed.max_by_key(|row| spike(row));
-                let row = row.ok_or(Failure::NotFound("no call has both its start and its end in the trace".into()))?;
-                let reason = Some("it has the largest spike; --name picks another");
-                return Ok(ChosenFunction { row: row.clone(), reason, trigger: None });
+            (None, Some((site, _))) if !is_lookup => (vec![site], Some("a call of it triggered the dump")),
+            (None, _) => {
+                let (row, reason) = match is_lookup {
+                    true => {
+                        (timed.max_by_key(|row| row.total), "it took longest in what matches; --name picks another")
+                    }
+                    false => (timed.max_by_key(|row| spike(row)), "it has the largest spike; --name picks another"),
+                };
+                let problem = "no call has both its start and its end in the trace; `aftertrace why` shows open ones";
+                let row = row.ok_or(Failure::NotFound(problem.into()))?;
+                return Ok(ChosenFunction { row: row.clone(), reason: Some(reason), trigger: None });
             }
         };
         let name_of = |row: &ProfileRow| profile.name(row).to_owned();

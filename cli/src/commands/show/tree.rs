@@ -19,6 +19,8 @@ const DEEPEST_INDENT: usize = 24;
 /// Prints batches as they come. To follow a live trace, call [`flush`](Self::flush) after each.
 pub struct TreePrinter {
     screen: Screen,
+    /// Whether the threads take turns, so that one request reads from top to bottom.
+    interleaves: bool,
     tree: CallTree,
     threads: Vec<ThreadLines>,
     /// The size of all text that is held back.
@@ -29,7 +31,8 @@ pub struct TreePrinter {
 
 #[derive(Default)]
 struct ThreadLines {
-    text: String,
+    /// Runs of lines that are printed together, each with the time of its first line.
+    runs: Vec<(Nanos, String)>,
     /// The line of a frame that just opened. If the thread's next record closes the frame, one line shows both.
     opening: Option<TreeLine>,
 }
@@ -37,13 +40,15 @@ struct ThreadLines {
 struct TreeLine {
     time: Nanos,
     depth: usize,
+    /// Whether the line is outside all frames, and closes none.
+    is_outermost: bool,
     took: String,
     text: String,
 }
 
 impl TreePrinter {
-    pub fn new(screen: Screen) -> TreePrinter {
-        TreePrinter { screen, tree: CallTree::default(), threads: Vec::new(), held: 0, headed: None }
+    pub fn new(screen: Screen, interleaves: bool) -> TreePrinter {
+        TreePrinter { screen, interleaves, tree: CallTree::default(), threads: Vec::new(), held: 0, headed: None }
     }
 
     pub fn write(&mut self, catalog: &Catalog, batch: &Batch, out: &mut Printer<'_>) -> io::Result<()> {
@@ -53,10 +58,16 @@ impl TreePrinter {
 
     /// Prints every line that is held.
     pub fn flush(&mut self, catalog: &Catalog, out: &mut Printer<'_>) -> io::Result<()> {
+        let mut runs = Vec::new();
         for thread in (0..self.threads.len() as u32).map(ThreadId) {
             self.release_opening(thread);
-            let text = std::mem::take(&mut self.threads[thread.index()].text);
-            if !text.is_empty() && self.headed.replace(thread) != Some(thread) {
+            runs.extend(std::mem::take(&mut self.threads[thread.index()].runs).into_iter().map(|run| (thread, run)));
+        }
+        if self.interleaves {
+            runs.sort_by_key(|&(_, (time, _))| time);
+        }
+        for (thread, (_, text)) in runs {
+            if self.headed.replace(thread) != Some(thread) {
                 let tid = catalog.thread(thread).tid;
                 out.heading(format_args!("{}, tid {tid}", thread_text(catalog, thread)))?;
             }
@@ -125,7 +136,8 @@ impl TreePrinter {
             Kind::Reserved(never) => never.unreachable(),
         };
         self.release_opening(thread);
-        let line = TreeLine { time, depth, took, text };
+        let is_outermost = depth == 0 && !matches!(record.kind, Kind::Exit { .. } | Kind::Suspend { .. });
+        let line = TreeLine { time, depth, is_outermost, took, text };
         if opens_frame { thread.entry(&mut self.threads).opening = Some(line) } else { self.hold(thread, &line, "") }
     }
 
@@ -136,7 +148,11 @@ impl TreePrinter {
     }
 
     fn hold(&mut self, thread: ThreadId, line: &TreeLine, suffix: &str) {
-        let text = &mut thread.entry(&mut self.threads).text;
+        let runs = &mut thread.entry(&mut self.threads).runs;
+        if runs.is_empty() || self.interleaves && line.is_outermost {
+            runs.push((line.time, String::new()));
+        }
+        let Some((_, text)) = runs.last_mut() else { return };
         let (before, indent) = (text.len(), 2 * line.depth.min(DEEPEST_INDENT));
         let time = self.screen.paint(TextStyle::Faint, format_args!("{:>11}", Timestamp(line.time)));
         let depth = if line.depth > DEEPEST_INDENT { format!("[{}] ", line.depth) } else { String::new() };

@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use super::header::write_json_report;
 use crate::analysis::slow::analyse;
 use crate::failure::Failure;
+use crate::input::cut::View;
 use crate::input::locate::SourceArgs;
 use crate::print::Printer;
 
@@ -23,8 +24,11 @@ pub struct Options {
 pub fn report(mut source: SourceArgs, options: Options, out: &mut Printer<'_>) -> Result<()> {
     let name = source.cuts.name.pop();
     ensure!(source.cuts.name.is_empty(), Failure::Usage("slow takes one --name".into()));
-    let source = source.open()?;
-    let result = analyse(&source, name.as_deref(), options.top.into())?;
+    let (whole, cuts) = (source.whole()?, source.cuts);
+    let surroundings =
+        cuts.looks_up().then(|| cuts.without_lookups().apply(whole.clone(), View::Totals)).transpose()?;
+    let source = cuts.apply(whole, View::Totals)?;
+    let result = analyse(&source, surroundings.as_ref(), name.as_deref(), options.top.into())?;
     Ok(match out.wants_json {
         true => write_json_report("slow", &result.summary, json::slow_json(&result, &source.arguments), out),
         false => text::write(&result, &source.arguments, out),

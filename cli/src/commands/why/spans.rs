@@ -40,7 +40,11 @@ pub fn write(state: &EndState, all: bool, out: &mut Printer<'_>) -> io::Result<(
                 last = link;
             }
             if let Some(parent) = last.parent {
-                let fate = if state.open.span(parent).is_some() { "and further spans" } else { "no longer open" };
+                let fate = match (state.open.span(parent), &state.summary.cut) {
+                    (Some(_), _) => "and further spans",
+                    (None, Some(cut)) if cut.selects => "which has ended or is outside the cuts",
+                    (None, _) => "no longer open",
+                };
                 writeln!(out, "{:13}in span #{}, {fate}", "", parent.get())?;
             }
         }

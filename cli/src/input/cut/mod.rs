@@ -79,6 +79,15 @@ impl Cuts {
         Cuts { last: None, since: None, until: None, ..self.clone() } != Cuts::default()
     }
 
+    /// Whether `--where`, `--grep` or `--span` applies.
+    pub fn looks_up(&self) -> bool {
+        *self != self.without_lookups()
+    }
+
+    pub fn without_lookups(&self) -> Cuts {
+        Cuts { fields: Vec::new(), texts: Vec::new(), spans: Vec::new(), ..self.clone() }
+    }
+
     /// The part of `whole` that the cuts keep. Any cut costs one extra pass over the trace.
     pub fn apply<'a>(&self, whole: TraceSource<'a>, view: View) -> Result<TraceSource<'a>> {
         Ok(CutPlan::new(self, &whole)?.map_or(whole.clone(), |plan| plan.apply(whole, view)))

@@ -68,7 +68,8 @@ impl CutPlan {
         let is_on_kept_thread = |gap: &Gap| selection.threads.is_empty() || selection.threads.contains(&gap.thread);
         let earlier_gaps = || gaps.iter().filter(|gap| Some(gap.from) <= until);
         let completeness = earlier_gaps().filter(|gap| judges_spans || is_on_kept_thread(gap)).collect();
-        let notes = CutNotes { why_empty, until: cuts.until.as_ref().and(until), completeness, judges_spans };
+        let (typed_until, selects) = (cuts.until.as_ref().map(|_| until.unwrap_or_default()), cuts.selects());
+        let notes = CutNotes { why_empty, until: typed_until, completeness, selects, judges_spans };
         let reaches_window = |gap: &Gap| since <= summary.end() && gap.until.is_none_or(|end| end > since);
         let is_reported_outside = |gap: &Gap| gap.reported < since || Some(gap.reported) > until;
         let edge_gaps =

@@ -52,7 +52,7 @@ impl Reader for CutReader<'_> {
             if self.finished && (passed || ending_time > until) {
                 let catalog = self.shortened.insert(catalog.clone());
                 catalog.ending = Ending::default();
-                catalog.ending.time = until;
+                catalog.ending.time = Some(until.unwrap_or_default());
             }
         }
         Ok(!batch.is_empty())
