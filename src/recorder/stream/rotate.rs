@@ -48,10 +48,12 @@ impl Rotating {
         self.number += 1;
         let destination = Destination::Path(part_path(&self.path, self.number));
         self.part = Output { format: self.format, destination }.create()?;
+        // A kill must not find the part's header in a buffer. Removing is slow, so it comes afterwards.
+        let begun = self.part.write(catalog, &self.still_open()).and_then(|()| self.part.flush(catalog));
         if let Some(oldest) = self.number.checked_sub(self.rotation.parts.into()).filter(|&oldest| oldest > 0) {
             remove_with_companions(&part_path(&self.path, oldest));
         }
-        self.part.write(catalog, &self.still_open())
+        begun
     }
 
     fn still_open(&self) -> Batch {
@@ -132,6 +134,38 @@ fn remove_with_companions(part: &Path) {
         let found = entry.file_name();
         if matches!(found.as_encoded_bytes().strip_prefix(name.as_encoded_bytes()), Some([] | [b'.', ..])) {
             let _best_effort = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use aftertrace_core::trace::{Site, SiteKind, Thread};
+
+    use super::*;
+
+    #[test]
+    fn a_new_part_can_be_read_before_the_next_flush() {
+        let foreign = [Format::XRay, Format::Ctf, Format::Heph, Format::Apitrace];
+        for format in foreign.into_iter().filter(|_| cfg!(feature = "formats")).chain([Format::Native]) {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("shop.part");
+            let mut catalog = Catalog::default();
+            let site = catalog.add_site(Site::new(SiteKind::Function, "serve"));
+            let thread = catalog.add_thread(Thread::new(1, 1, "main"));
+            let mut batch = Batch::new();
+            let kind = Kind::Enter { site, start: Start::Restored };
+            batch.push(Record { time: Nanos(1), thread, kind, fields: Fields::EMPTY });
+
+            let mut output = Rotating::create(format, path.clone(), Rotation::new(1 << 20, 1).unwrap()).unwrap();
+            output.write(&catalog, &batch).unwrap();
+            output.next_part(&catalog).unwrap();
+
+            // The output is neither flushed nor dropped, so this reads what a kill would leave.
+            let mut reader =
+                aftertrace_formats::open(part_path(&path, 2)).unwrap_or_else(|it| panic!("{format}: {it}"));
+            while reader.read(&mut batch).unwrap() {}
+            assert!(!part_path(&path, 1).exists(), "{format}");
         }
     }
 }
