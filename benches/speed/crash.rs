@@ -4,8 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use crate::calls::call;
-use crate::measure::{self, Target, report};
+use crate::measure::{self, Target, call, report};
 
 const PROCESSES: usize = 9;
 

@@ -1,24 +1,20 @@
 //! What recording costs, mostly in pairs: the time of two back-to-back readings of the processor's counter.
 //!
-//! `cargo bench` runs every group, and `cargo bench -- calls` one. Each runs in a process of its own, since a process
+//! `cargo bench` runs every group, and `cargo bench -- start` one. Each runs in a process of its own, since a process
 //! has one recording.
 
-mod calls;
 mod crash;
 mod formats;
 mod measure;
 mod memory;
-mod spans;
 mod start;
 mod stream;
 
 use std::process::Command;
 
 const GROUPS: &[(&str, fn())] = &[
-    ("calls", calls::run),
     ("formats", formats::run),
     ("memory", memory::run),
-    ("spans", spans::run),
     ("start", start::run),
     ("crash", crash::run),
     ("stream", stream::run),

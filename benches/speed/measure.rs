@@ -44,6 +44,12 @@ fn pair(_: u64) {
     black_box((read(), read()));
 }
 
+#[aftertrace::traced]
+#[inline(never)]
+pub fn call(number: u64) -> u64 {
+    black_box(number)
+}
+
 /// The nanoseconds of one call in a round.
 pub fn per_call(round: Duration) -> f64 {
     round.as_secs_f64() * 1e9 / ROUND as f64

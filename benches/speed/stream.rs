@@ -4,8 +4,7 @@ use std::time::Instant;
 
 use aftertrace::{Builder, WhenFull};
 
-use crate::calls::call;
-use crate::measure::{self, Target, report};
+use crate::measure::{self, Target, call, report};
 
 const CALLS: u64 = 100_000_000;
 

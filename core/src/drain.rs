@@ -14,6 +14,8 @@ use crate::wire::{ThreadNumber, Ticks, Word};
 
 /// After this many pieces, the status and all sites are written again, for a reader that meets damage.
 const REPEAT_EVERY: usize = 4096;
+/// A reader is behind when more than one in this many chunks wait for it.
+const BEHIND_SHARE: usize = 8;
 
 /// How much of one chunk has been copied.
 #[derive(Clone, Copy, Default)]
@@ -101,6 +103,7 @@ impl Drain {
             return;
         }
         self.snapshot(sink).words(FrameKind::SYNC, now.encode());
+        sink.set_behind(uncopied.len() > self.live.chunk_capacity() / BEHIND_SHARE);
         uncopied.into_iter().for_each(|uncopied| self.copy_piece(sink, uncopied));
         self.progress.inspect(|progress| progress.round_ended());
         self.snapshot(sink).words(FrameKind::WATERMARK, [now.ticks.0]);
@@ -166,7 +169,9 @@ impl Drain {
     fn copy_piece(&mut self, sink: &mut dyn FrameSink, uncopied: UncopiedChunk) {
         let is_whole =
             |commit: &Commit| commit.lap() == uncopied.lap && (HEADER_WORDS..=chunk::WORDS).contains(&commit.words());
-        let Some(commit) = self.chunks[uncopied.chunk.index()].read(&mut self.words).filter(is_whole) else { return };
+        let chunk = self.chunks[uncopied.chunk.index()];
+        chunk.prefetch();
+        let Some(commit) = chunk.read(&mut self.words).filter(is_whole) else { return };
         if let Some(progress) = self.progress.filter(|_| commit.is_sealed()) {
             progress.chunk_saved(uncopied.chunk, uncopied.lap);
         }

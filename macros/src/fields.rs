@@ -62,13 +62,15 @@ pub(crate) struct Field {
     pub(crate) place: Span,
     pub(crate) style: Style,
     pub(crate) value: TokenStream,
+    /// The value is known to be `Copy`. Passing it saves storing it, and then passing its address.
+    pub(crate) is_copied: bool,
 }
 
 impl Field {
     /// The field that records a variable under its own name.
     pub(crate) fn of_variable(variable: &Ident) -> Field {
         let name = variable.unraw().to_string();
-        Field { name, place: variable.span(), style: Style::Value, value: variable.to_token_stream() }
+        Field { name, place: variable.span(), style: Style::Value, value: variable.to_token_stream(), is_copied: false }
     }
 }
 
@@ -78,13 +80,13 @@ impl Parse for Field {
             let name = parse_name(input)?;
             let style = Style::parse_sigil(input)?;
             let value: Expr = input.parse()?;
-            return Ok(Field { name, place: value.span(), style, value: value.into_token_stream() });
+            return Ok(Field { name, place: value.span(), style, value: value.into_token_stream(), is_copied: false });
         }
         let style = Style::parse_sigil(input)?;
         let value: Expr = input.parse()?;
         let name =
             implied_name(&value).ok_or_else(|| Error::new_spanned(&value, "this needs a name: `name = value`"))?;
-        Ok(Field { name, place: value.span(), style, value: value.into_token_stream() })
+        Ok(Field { name, place: value.span(), style, value: value.into_token_stream(), is_copied: false })
     }
 }
 
@@ -136,10 +138,13 @@ pub(crate) fn rename_self(fields: &mut [Field], variable: &Ident) {
     }
 }
 
-/// The fields' values, borrowed, as `(first, (second, ()))`.
+/// The fields' values, borrowed or copied, as `(first, (second, ()))`.
 pub(crate) fn list(private: &TokenStream, fields: &[Field]) -> TokenStream {
-    fields.iter().rfold(quote!(()), |rest, Field { place, style, value, .. }| {
-        let first = style.wrap(private, &quote_spanned!(generated_at(*place)=> &(#value)));
+    fields.iter().rfold(quote!(()), |rest, Field { place, style, value, is_copied, .. }| {
+        let first = match is_copied {
+            true => value.clone(),
+            false => style.wrap(private, &quote_spanned!(generated_at(*place)=> &(#value))),
+        };
         quote!((#first, #rest))
     })
 }

@@ -1,20 +1,20 @@
 //! Calls and scopes: guards that write an entry when made, and an exit when dropped.
 
 use std::marker::PhantomData;
-use std::sync::atomic::AtomicU64;
-use std::thread::panicking;
 
-use aftertrace_core::ring::store_all;
 use aftertrace_core::trace::Outcome;
 use aftertrace_core::wire::Ticks;
 use aftertrace_core::wire::record::{First, action, kind, site_word};
 
 use super::callsite::Active;
 use super::extended::Extended;
-use super::local::{self, Local, WriteRequest};
+use super::local::{self, Local, Room, WriteRequest};
+use super::outlined::outlined;
+use super::payload::Payload;
 use super::shared;
 use super::slow_calls::SlowCall;
 use super::stack::Key;
+use super::unwinding::is_unwinding;
 
 /// How a function's calls are timed.
 pub trait Mode: Copy {
@@ -71,15 +71,37 @@ impl Mode for Watched {
 
 /// An entry that was written: the bits of its frame's key, and whether the thread was panicking then. 0 is none.
 #[derive(Clone, Copy, Debug, Default)]
-struct Entered(u64);
+pub struct Entered(u64);
 
 impl Entered {
-    /// A call's key does not use this bit.
-    const WHILE_PANICKING: u64 = 1 << 62;
+    /// A call's key does not use this bit. So a guard that has it matches no frame, and exits by the slow path.
+    const WHILE_PANICKING: u64 = 4;
 
     #[inline(always)]
-    fn new(written: Option<Key>) -> Entered {
-        Entered(written.map_or(0, |key| if panicking() { key.0 | Self::WHILE_PANICKING } else { key.0 }))
+    fn new(key: Key) -> Entered {
+        Entered(if is_unwinding() { key.0 | Self::WHILE_PANICKING } else { key.0 })
+    }
+
+    /// Records an entry with encoded arguments.
+    #[inline(always)]
+    pub fn with(site: u32, timed: bool, values: &[u64]) -> Entered {
+        if timed { enter_timed_with(site, values) } else { enter_untimed_with(site, values) }
+    }
+
+    /// The fast path of [`with`](Self::with). It gives `None` if nothing was written.
+    #[inline(always)]
+    pub fn try_with(site: u32, timed: bool, values: impl Payload) -> Option<Entered> {
+        local::try_with(
+            #[inline(always)]
+            |local| {
+                let (room, words) = local.try_reserve_with(2, values, timed).filter(|_| !local.stack.is_full())?;
+                let key = local.stack.next_call(site);
+                Extended::new(kind::ENTER, 0, [site_word(site, 0)]).commit(local, room, words, 1);
+                local.push_frame(key, room);
+                Some(key)
+            },
+        )
+        .map(Entered::new)
     }
 
     #[inline(always)]
@@ -89,8 +111,8 @@ impl Entered {
 
     /// A call that a destructor makes while a panic unwinds is not itself unwound.
     #[inline(always)]
-    fn is_unwinding(self) -> bool {
-        panicking() && self.0 & Self::WHILE_PANICKING == 0
+    fn is_unwound(self) -> bool {
+        is_unwinding() && self.0 & Self::WHILE_PANICKING == 0
     }
 }
 
@@ -105,14 +127,13 @@ impl<M: Mode> Call<M> {
     /// Records the entry.
     #[inline(always)]
     pub fn enter(site: Active) -> Self {
-        Call(if M::TIMED { enter_timed(site.id) } else { enter_untimed(site.id) }, M::of(site))
+        Call::of(site, if M::TIMED { enter_timed(site.id) } else { enter_untimed(site.id) })
     }
 
-    /// Records the entry, with encoded arguments.
+    /// The guard of an entry that has been recorded with arguments.
     #[inline(always)]
-    pub fn enter_with(site: Active, values: &[u64]) -> Self {
-        let enter = if M::TIMED { enter_timed_with } else { enter_untimed_with };
-        Call(enter(site.id, values), M::of(site))
+    pub fn of(site: Active, entered: Entered) -> Self {
+        Call(entered, M::of(site))
     }
 
     /// Whether the entry was recorded.
@@ -158,32 +179,40 @@ impl Scope {
     pub const NONE: Scope = Scope { _call: Call::NONE, not_send: PhantomData };
 
     #[doc(hidden)]
-    #[inline]
-    pub fn enter(site: Active, values: &[u64]) -> Scope {
-        Scope { _call: Call::enter_with(site, values), not_send: PhantomData }
+    #[inline(always)]
+    pub fn of(call: Call<Timed>) -> Scope {
+        Scope { _call: call, not_send: PhantomData }
     }
 }
 
-// These are neither generic nor inlined, so a traced function grows by two calls, and no instrumentation reaches them.
-
-#[inline(never)]
+#[inline(always)]
 fn enter_timed(site: u32) -> Entered {
-    enter::<true>(site)
+    outlined!(|site: u32| -> Entered { enter(site, true) })
 }
 
-#[inline(never)]
+#[inline(always)]
 fn enter_untimed(site: u32) -> Entered {
-    enter::<false>(site)
+    outlined!(|site: u32| -> Entered { enter(site, false) })
 }
 
-#[inline(never)]
+#[inline(always)]
 fn exit_timed(entered: Entered) {
-    exit::<true>(entered);
+    outlined!(|entered: Entered| -> () { exit(entered, true) });
+}
+
+#[inline(always)]
+fn exit_untimed(entered: Entered) {
+    outlined!(|entered: Entered| -> () { exit(entered, false) });
 }
 
 #[inline(never)]
-fn exit_untimed(entered: Entered) {
-    exit::<false>(entered);
+fn enter_timed_with(site: u32, values: &[u64]) -> Entered {
+    Entered::try_with(site, true, values).unwrap_or_else(|| enter_slowly(site, true, values))
+}
+
+#[inline(never)]
+fn enter_untimed_with(site: u32, values: &[u64]) -> Entered {
+    Entered::try_with(site, false, values).unwrap_or_else(|| enter_slowly(site, false, values))
 }
 
 /// Calls that the compiler's hooks report. They have no guard, and may be inside the allocator.
@@ -191,26 +220,37 @@ fn exit_untimed(entered: Entered) {
 pub(crate) mod hooked {
     use aftertrace_core::wire::chunk::Dropped;
 
-    use super::{Entered, Key, WriteRequest, append_short_entry, local};
+    use super::{Entered, Key, Naming, WriteRequest, local, try_enter, write_short_entry};
 
     /// Records an entry, and gives what `exit` needs: 0 if it was not written.
     #[inline(always)]
     pub(crate) fn enter(site: u32) -> u32 {
+        let is_written = try_enter(site, true, Naming::SiteOnly).is_some() || enter_slowly(site);
+        if is_written { site << 1 | u32::from(super::is_unwinding()) } else { 0 }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enter_slowly(site: u32) -> bool {
         let request = WriteRequest { lost_on_failure: 2, may_allocate: false, ..WriteRequest::of(1) };
-        let key = Key::hooked_call(site);
-        let written = local::with(2, |local| !local.is_recorder_thread() && append_short_entry(local, key, request));
-        if written { site << 1 | u32::from(std::thread::panicking()) } else { 0 }
+        let written = local::with(2, |local| {
+            let room = if local.is_recorder_thread() { None } else { local.reserve(request) }?;
+            local.stack.make_room();
+            write_short_entry(local, room, Key::hooked_call(site), site);
+            Some(())
+        });
+        written.is_some()
     }
 
     #[inline(always)]
     pub(crate) fn exit(entered: u32) {
         let while_panicking = u64::from(entered & 1) * Entered::WHILE_PANICKING;
-        super::exit::<true>(Entered(Key::hooked_call(entered >> 1).0 | while_panicking));
+        super::exit(Entered(Key::hooked_call(entered >> 1).0 | while_panicking), true);
     }
 
     /// Whether the thread has no frame, so that an entry now would be the outermost.
     pub(crate) fn is_stack_empty() -> bool {
-        local::with(0, |local| local.stack.get(0).is_none())
+        local::with(0, |local| local.stack.is_empty())
     }
 
     /// Counts the entry and exit of a call that the hooks have no room for.
@@ -220,98 +260,128 @@ pub(crate) mod hooked {
     }
 }
 
-#[inline(always)]
-fn enter<const TIMED: bool>(site: u32) -> Entered {
-    let request = WriteRequest { lost_on_failure: 2, timed: TIMED, ..WriteRequest::of(1) };
-    Entered::new(local::with(2, |local| {
-        let key = local.stack.next_call(site);
-        append_short_entry(local, key, request).then_some(key)
-    }))
+/// What a call's key is made of.
+#[derive(Clone, Copy)]
+enum Naming {
+    Serial,
+    #[cfg_attr(not(feature = "hooks"), allow(dead_code))]
+    SiteOnly,
 }
 
 #[inline(always)]
-fn append_short_entry(local: &Local, key: Key, request: WriteRequest) -> bool {
-    local.append(request, move |room: &[AtomicU64], stamp| {
-        store_all(room, [First::short(action::ENTER, key.site()).after(stamp.delta)]);
-        local.stack.push(key, stamp.ticks, stamp.place);
-    })
-}
-
-#[inline(always)]
-fn exit<const TIMED: bool>(entered: Entered) {
-    let key = entered.key();
-    let done = !panicking()
-        && local::with(0, |local| {
-            let on_top = local.stack.is_top(key) || local.stack.is_top_that_was_not_kept(key);
-            if on_top {
-                append_short_exit(local, action::EXIT, key.site(), TIMED);
-                local.stack.pop();
-            }
-            on_top
-        });
-    if !done {
-        exit_with(entered, TIMED, 0, &[]);
+fn enter(site: u32, timed: bool) -> Entered {
+    match try_enter(site, timed, Naming::Serial) {
+        Some(entered) => entered,
+        None => enter_slowly(site, timed, &[]),
     }
 }
 
-/// The frame leaves the stack only afterwards: if the exit starts a chunk, the checkpoint must still have it.
 #[inline(always)]
-fn append_short_exit(local: &Local, action: u32, site: u32, timed: bool) -> bool {
-    local.append(WriteRequest { timed, ..WriteRequest::of(1) }, move |room: &[AtomicU64], stamp| {
-        store_all(room, [First::short(action, site).after(stamp.delta)]);
+fn try_enter(site: u32, timed: bool, naming: Naming) -> Option<Entered> {
+    local::try_with(
+        #[inline(always)]
+        |local| {
+            let Some(room) = local.try_reserve(1, timed) else { return None };
+            if local.stack.is_full() {
+                return None;
+            }
+            let key = match naming {
+                Naming::Serial => local.stack.next_call(site),
+                Naming::SiteOnly => Key::hooked_call(site),
+            };
+            write_short_entry(local, room, key, site);
+            Some(key)
+        },
+    )
+    .map(Entered::new)
+}
+
+#[cold]
+#[inline(never)]
+fn enter_slowly(site: u32, timed: bool, values: &[u64]) -> Entered {
+    let record = Extended::new(kind::ENTER, 0, [site_word(site, 0)]);
+    local::with(2, |local| {
+        let Some(room) = local.reserve(WriteRequest { lost_on_failure: 2, timed, ..record.request(values) }) else {
+            return Entered(0);
+        };
+        local.stack.make_room();
+        let key = local.stack.next_call(site);
+        if values.is_empty() {
+            write_short_entry(local, room, key, site);
+        } else {
+            record.write(local, room, values, 1);
+            local.push_frame(key, room);
+        }
+        Entered::new(key)
     })
 }
 
-#[inline(never)]
-fn enter_timed_with(site: u32, values: &[u64]) -> Entered {
-    enter_with(site, true, values)
-}
-
-#[inline(never)]
-fn enter_untimed_with(site: u32, values: &[u64]) -> Entered {
-    enter_with(site, false, values)
+#[inline(always)]
+fn write_short_entry(local: &Local, room: Room, key: Key, site: u32) {
+    local.write_short(room, First::short(action::ENTER, site), 1);
+    local.push_frame(key, room);
 }
 
 #[inline(always)]
-fn enter_with(site: u32, timed: bool, values: &[u64]) -> Entered {
-    let record = Extended::new(kind::ENTER, 0, [site_word(site, 0)], values);
-    let written = local::with(
-        2,
-        #[inline(always)]
-        |local| {
-            let key = local.stack.next_call(site);
-            let request = WriteRequest { lost_on_failure: 2, timed, ..record.request() };
-            record.append(local, request, move |stamp| local.stack.push(key, stamp.ticks, stamp.place)).then_some(key)
-        },
-    );
-    Entered::new(written)
+fn exit(entered: Entered, timed: bool) {
+    let key = Key(entered.0);
+    let written = !is_unwinding()
+        && local::try_with(
+            #[inline(always)]
+            |local| {
+                let Some(room) = local.try_reserve(1, timed) else { return None };
+                if !local.stack.is_top(key) {
+                    return None;
+                }
+                local.stack.pop();
+                local.write_short(room, key.exit_record(), 1);
+                Some(())
+            },
+        )
+        .is_some();
+    if !written {
+        exit_slowly(entered, timed);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn exit_slowly(entered: Entered, timed: bool) {
+    exit_with(entered, timed, 0, &[]);
 }
 
 #[inline(never)]
 fn exit_with(entered: Entered, timed: bool, slow_ns: u64, values: &[u64]) {
-    let (key, site, unwound) = (entered.key(), entered.key().site(), entered.is_unwinding());
+    let (key, site, unwound) = (entered.key(), entered.key().site(), entered.is_unwound());
+    let outcome = if unwound { Outcome::Unwound } else { Outcome::Returned };
+    let record = |above| Extended::new(kind::EXIT, outcome as u8, [site_word(site, above)]);
     local::with(1, |local| {
         // A guard from before a fork has no frame.
-        let Some(above) = local.stack.find(key) else { return };
-        let written = if above == 0 && values.is_empty() {
-            append_short_exit(local, if unwound { action::UNWOUND } else { action::EXIT }, site, timed)
-        } else {
-            let outcome = if unwound { Outcome::Unwound } else { Outcome::Returned };
-            let record = Extended::new(kind::EXIT, outcome as u8, [site_word(site, above)], values);
-            record.append(local, WriteRequest { timed, ..record.request() }, |_| ())
-        };
-        if let Some(frame) = local.stack.get(above).filter(|_| slow_ns != 0 && written) {
-            trigger_if_slow(local, site, frame.ticks, slow_ns);
+        if !local.owns_site(site) {
+            return;
         }
-        local.stack.remove(above);
+        // The frame leaves the stack only afterwards: if the exit starts a chunk, the checkpoint must still have it.
+        let room = local.reserve(WriteRequest { timed, ..record(0).request(values) });
+        let Some(frame) = local.stack.find(key) else { return };
+        if let Some(room) = room {
+            if frame.above == 0 && values.is_empty() {
+                local.write_short(room, First::short(if unwound { action::UNWOUND } else { action::EXIT }, site), 1);
+            } else {
+                record(frame.above).write(local, room, values, 1);
+            }
+            if let Some(began) = local.stack.began(frame).filter(|_| slow_ns != 0) {
+                trigger_if_slow(local, site, began, slow_ns);
+            }
+        }
+        local.stack.remove(frame);
     });
 }
 
 /// Asks the maintenance thread for a dump, if the last record came more than `slow_ns` after `began`.
 pub(super) fn trigger_if_slow(local: &Local, site: u32, began: Ticks, slow_ns: u64) {
     let Some(shared) = shared::get() else { return };
-    let nanoseconds = shared.nanoseconds(began, local.ticks());
-    let call = SlowCall { site, thread: local.number(), ended: local.ticks(), nanoseconds };
+    let nanoseconds = shared.nanoseconds(began, local.clock.last());
+    let call = SlowCall { site, thread: local.number(), ended: local.clock.last(), nanoseconds };
     if nanoseconds > slow_ns && shared.slow_calls.post(call) {
         shared.allocator.background_work.notify_all();
     }

@@ -8,6 +8,7 @@ use aftertrace_core::trace::SiteKind;
 use super::callsite_table::{CachedDecision, CallsiteTable, OFF};
 use super::filter::Filter;
 use super::meta::Meta;
+use super::outlined::unusual;
 use super::shared::{self, Shared};
 use crate::sys::AtomicRef;
 
@@ -54,11 +55,19 @@ impl Callsite {
         if cfg!(aftertrace_off) {
             return None;
         }
-        let word = match self.decision.get() {
-            Some(word) => word,
-            None => self.decide(),
-        };
-        (word != OFF).then_some(Active { id: word as u32, slow_ns: self.meta.slow_ns })
+        let mut word = self.decision.get();
+        // A site that records passes with one comparison.
+        if word <= OFF {
+            unusual();
+            if word == OFF {
+                return None;
+            }
+            word = self.decide();
+            if word == OFF {
+                return None;
+            }
+        }
+        Some(Active { id: word as u32, slow_ns: self.meta.slow_ns })
     }
 
     #[cold]
@@ -122,6 +131,14 @@ pub(crate) struct DynamicSite {
 }
 
 impl DynamicSite {
+    /// The id, if the site has been found to record under the filter in force.
+    #[inline(always)]
+    pub(crate) fn cached_id(&self) -> Option<u32> {
+        // Acquire: pairs with the store in `decide`, so that whoever sees a record of the site can see its entry.
+        let decision = self.decision.load(Acquire);
+        Some(decision as u32).filter(|&id| id != 0 && (decision >> 32) as u32 == TABLE.generation())
+    }
+
     /// The site, if it is recording. After a change of filter, `describe` must give the site to its argument.
     #[inline(always)]
     pub(crate) fn active(&self, describe: impl FnOnce(&mut dyn FnMut(&Meta<'_>))) -> Option<Active> {

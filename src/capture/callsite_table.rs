@@ -28,11 +28,11 @@ impl CachedDecision {
         }
     }
 
-    /// The decision, or `None` if [`CallsiteTable::decide`] must make it.
+    /// The decision, or a negative number if [`CallsiteTable::decide`] must make it.
     #[inline(always)]
-    pub(super) fn get(&self) -> Option<i32> {
+    pub(super) fn get(&self) -> i32 {
         // Acquire: pairs with the store in `decide`, so that whoever sees a record of the site can see its entry.
-        Some(self.word.load(Acquire)).filter(|&word| word >= OFF)
+        self.word.load(Acquire)
     }
 }
 

@@ -1,47 +1,71 @@
 //! Writing an extended record: any record that is more than one short word and an address.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use aftertrace_core::ring::store_all;
+use aftertrace_core::ring::store_array;
 use aftertrace_core::wire::record::{First, MAX_VALUE_WORDS};
 
-use super::local::{Local, Stamp, WriteRequest};
+use super::local::{Local, Room, WriteRequest};
+use super::payload::Payload;
 
-/// An extended record with `N` words between its first and its values.
+/// An extended record up to its values: its first word, and `N` more.
 #[derive(Clone, Copy)]
-pub(super) struct Extended<'a, const N: usize> {
-    first: First,
+pub(super) struct Extended<const N: usize> {
+    kind: u8,
+    flags: u8,
     fixed: [u64; N],
-    values: &'a [u64],
 }
 
-impl<'a, const N: usize> Extended<'a, N> {
+impl<const N: usize> Extended<N> {
     #[inline(always)]
-    pub(super) fn new(kind: u8, flags: u8, fixed: [u64; N], values: &'a [u64]) -> Self {
-        let values = if values.len() <= MAX_VALUE_WORDS { values } else { &[] };
-        Extended { first: First::extended(kind, flags, 1 + N + values.len()), fixed, values }
+    pub(super) fn new(kind: u8, flags: u8, fixed: [u64; N]) -> Self {
+        Extended { kind, flags, fixed }
     }
 
     #[inline(always)]
-    pub(super) fn request(&self) -> WriteRequest {
-        WriteRequest::of(1 + N + self.values.len())
+    pub(super) fn request(self, values: &[u64]) -> WriteRequest {
+        WriteRequest::of(1 + N + bounded(values).len())
     }
 
-    /// Writes the record under `request`, and calls `then` just before it is committed.
+    /// Writes the words before the values, which are in place, and commits `words` words as `records` records.
     #[inline(always)]
-    pub(super) fn append(self, local: &Local, request: WriteRequest, then: impl Fn(Stamp) + Copy) -> bool {
-        local.append_inline(
-            request,
-            #[inline(always)]
-            move |room: &[AtomicU64], stamp| {
-                let Some(([first], rest)) = room.split_first_chunk() else { return };
-                let Some((fixed, values)) = rest.split_first_chunk::<N>() else { return };
-                first.store(self.first.after(stamp.delta), Relaxed);
-                store_all(fixed, self.fixed);
-                store_all(values, self.values.iter().copied());
-                then(stamp);
-            },
-        )
+    pub(super) fn commit(self, local: &Local, room: Room, words: usize, records: u16) {
+        let Some((first, rest)) = room.reservation.words.split_first() else { return };
+        let Some(fixed) = rest.first_chunk() else { return };
+        first.store(First::extended(self.kind, self.flags, words).after(room.delta.0 as u32), Relaxed);
+        store_array(fixed, self.fixed);
+        local.commit(room, words, records);
     }
+
+    /// Writes and commits the record in the room that was made for its [`request`](Self::request).
+    #[inline(always)]
+    pub(super) fn write(self, local: &Local, room: Room, values: &[u64], records: u16) {
+        self.commit(local, room, store_values(room, 1 + N, values), records);
+    }
+
+    /// The fast path for one timed record.
+    #[inline(always)]
+    pub(super) fn try_append(self, local: &Local, values: impl Payload) -> Option<()> {
+        let (room, words) = local.try_reserve_with(1 + N, values, true)?;
+        self.commit(local, room, words, 1);
+        Some(())
+    }
+
+    /// The slow path for one timed record. It says `false` if that was counted as lost.
+    #[inline(always)]
+    pub(super) fn append(self, local: &Local, values: &[u64]) -> bool {
+        local.reserve(self.request(values)).map(|room| self.write(local, room, values, 1)).is_some()
+    }
+}
+
+/// Stores `values` in `room` after `fixed` words, and gives the record's length.
+#[inline(always)]
+pub(super) fn store_values(room: Room, fixed: usize, values: &[u64]) -> usize {
+    fixed + room.reservation.words.get(fixed..).and_then(|into| bounded(values).write(into)).unwrap_or(0)
+}
+
+/// The encoder gives no more words than a new chunk has room for.
+#[inline(always)]
+fn bounded(values: &[u64]) -> &[u64] {
+    if values.len() <= MAX_VALUE_WORDS { values } else { &[] }
 }

@@ -1,19 +1,25 @@
 //! Each thread's recording state, and the functions through which every record is appended to its ring.
+//!
+//! A record has a fast path, which changes nothing unless all is as usual, and a slow path that starts again from the
+//! beginning. The fast path makes no call, so it saves no registers.
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, compiler_fence};
 
-use aftertrace_core::ring::{Producer, RingIndex, store_all};
+use aftertrace_core::ring::{Producer, Reservation, RingIndex};
 use aftertrace_core::sys::{clock, keeping_errno};
 use aftertrace_core::wire::chunk::Dropped;
-use aftertrace_core::wire::record::{cpu, wrap};
+use aftertrace_core::wire::record::{First, cpu, wrap};
 use aftertrace_core::wire::{ThreadNumber, Ticks};
 
 use super::mirror::EntryCache;
+use super::payload::Payload;
+use super::recent_spans::RecentSpans;
 use super::self_tracing_guard::detect_recorder_thread;
-use super::shared;
-use super::stack::Stack;
+use super::shared::{self, Shared};
+use super::stack::{Key, Stack};
+use super::thread_clock::{Delta, ThreadClock};
 use super::thread_ring::ThreadRing;
 use crate::sys::{alternate_stack, thread};
 
@@ -33,18 +39,13 @@ const _: () = assert!(!std::mem::needs_drop::<Local>());
 pub(super) struct Local {
     /// A record is being written. A signal handler that finds this flag set must not write one.
     busy: AtomicBool,
-    /// The time of the last record.
-    ticks: Cell<Ticks>,
-    /// A record within this many ticks of the last one needs no preamble.
-    window: Cell<u64>,
-    /// The thread's copy of [`clock::offset`]. A jump of the counter leads to the slow path, which refreshes it.
-    offset: Cell<u64>,
+    /// The first site id of the thread's recording, or the largest number until the thread has joined one.
+    first_site: Cell<u32>,
+    pub(super) clock: ThreadClock,
     producer: Producer<'static>,
+    pub(super) recent_spans: RecentSpans,
     pub(super) stack: Stack,
     pub(super) open_entries: EntryCache,
-    /// The last id of a span.
-    pub(super) last_span: Cell<u64>,
-    cpu: Cell<Option<u32>>,
     role: Cell<Role>,
     /// The ring's index plus one, or 0.
     ring: AtomicU32,
@@ -66,8 +67,6 @@ enum Role {
 #[derive(Clone, Copy)]
 pub(super) struct WriteRequest {
     pub(super) words: usize,
-    /// How many records the words make.
-    pub(super) records: u8,
     /// How many records are lost if the write fails. Losing an entry also loses its exit.
     pub(super) lost_on_failure: u8,
     pub(super) timed: bool,
@@ -79,29 +78,26 @@ impl WriteRequest {
     /// One timed record.
     #[inline(always)]
     pub(super) const fn of(words: usize) -> WriteRequest {
-        WriteRequest { words, records: 1, lost_on_failure: 1, timed: true, may_allocate: true }
+        WriteRequest { words, lost_on_failure: 1, timed: true, may_allocate: true }
     }
 }
 
-/// When and where a record is being written.
+/// The space and the time for a record.
 #[derive(Clone, Copy)]
-pub(super) struct Stamp {
-    pub(super) ticks: Ticks,
-    pub(super) delta: u32,
-    pub(super) place: usize,
+pub(super) struct Room {
+    pub(super) reservation: Reservation<'static>,
+    pub(super) delta: Delta,
 }
 
-/// Runs `work` on this thread's state. If that is in use, by code that a signal interrupted, counts `lost_on_failure` records
-/// as lost instead.
+/// Runs the fast path `work` on this thread's state, unless that is in use by code that a signal interrupted.
 #[inline(always)]
-pub(super) fn with<R: Default>(lost_on_failure: u8, work: impl FnOnce(&Local) -> R) -> R {
+pub(super) fn try_with<R>(work: impl FnOnce(&Local) -> Option<R>) -> Option<R> {
     thread::with_inlined(
         &LOCAL,
         #[inline(always)]
         |local| {
             if local.busy.load(Relaxed) {
-                local.count_dropped(Dropped::Reentered, lost_on_failure);
-                return R::default();
+                return None;
             }
             // The fences pair with the load above, as made by a signal handler on this same thread.
             local.busy.store(true, Relaxed);
@@ -112,6 +108,15 @@ pub(super) fn with<R: Default>(lost_on_failure: u8, work: impl FnOnce(&Local) ->
             result
         },
     )
+}
+
+/// As [`try_with`], for a slow path. If the state is in use, it counts `lost_on_failure` records as lost.
+#[inline(always)]
+pub(super) fn with<R: Default>(lost_on_failure: u8, work: impl FnOnce(&Local) -> R) -> R {
+    try_with(|local| Some(work(local))).unwrap_or_else(|| {
+        LOCAL.with(|local| local.count_dropped(Dropped::Reentered, lost_on_failure));
+        R::default()
+    })
 }
 
 /// The calling thread's number, if it has recorded. A signal handler may call it.
@@ -129,6 +134,8 @@ pub(crate) fn forget_parent() {
     LOCAL.with(|local| {
         local.producer.abandon();
         local.stack.clear();
+        local.recent_spans.forget();
+        local.first_site.set(u32::MAX);
         local.ring.store(0, Relaxed);
         local.number.store(0, Relaxed);
         local.refused.set(None);
@@ -145,14 +152,12 @@ impl Local {
     const fn new() -> Local {
         Local {
             busy: AtomicBool::new(false),
-            ticks: Cell::new(Ticks(0)),
-            window: Cell::new(0),
-            offset: Cell::new(0),
+            first_site: Cell::new(u32::MAX),
+            clock: ThreadClock::new(),
             producer: Producer::new(),
+            recent_spans: RecentSpans::new(),
             stack: Stack::new(),
             open_entries: EntryCache::new(),
-            last_span: Cell::new(0),
-            cpu: Cell::new(None),
             role: Cell::new(Role::Recording),
             ring: AtomicU32::new(0),
             number: AtomicU64::new(0),
@@ -161,83 +166,82 @@ impl Local {
         }
     }
 
-    /// Lets `fill` store the words of `request`, and commits them. Says `false` if they were counted as lost instead.
+    /// The fast path of [`reserve`](Self::reserve).
     #[inline(always)]
-    pub(super) fn append(&self, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp) + Copy) -> bool {
-        let ticks = if request.timed { self.read_clock() } else { self.ticks.get() };
-        // One comparison rules out a clock that went back, a delta too large and a move to another processor.
-        let is_recent = !request.timed || ticks.0.wrapping_sub(self.ticks.get().0) < self.window.get();
-        is_recent && self.append_at(ticks, request, fill) || self.append_slow_path(ticks, request, fill)
+    pub(super) fn try_reserve(&self, words: usize, timed: bool) -> Option<Room> {
+        let Some(delta) = self.try_time(timed) else { return None };
+        let Some(reservation) = self.producer.reserve(words) else { return None };
+        Some(Room { reservation, delta })
     }
 
-    /// As [`append`](Self::append), for a caller that saves its registers anyway. After making room it continues on the
-    /// fast path, so `fill` and its captures are never copied to the stack.
+    /// As [`try_reserve`](Self::try_reserve), with `values` stored after `fixed` words. It also gives the record's
+    /// length. The values come before the clock, so that they need not be kept in registers meanwhile.
     #[inline(always)]
-    pub(super) fn append_inline(&self, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
-        let mut ticks = if request.timed { self.read_clock() } else { self.ticks.get() };
-        let is_recent = !request.timed || ticks.0.wrapping_sub(self.ticks.get().0) < self.window.get();
-        if !(is_recent && self.producer.has_room(request.words)) {
-            let Some(prepared) = self.prepare(ticks, request) else { return false };
-            ticks = prepared;
-        }
-        self.append_at(ticks, request, fill)
+    pub(super) fn try_reserve_with(&self, fixed: usize, values: impl Payload, timed: bool) -> Option<(Room, usize)> {
+        let reservation = self.producer.reserve(fixed + values.max_words())?;
+        let words = fixed + values.write(reservation.words.get(fixed..)?)?;
+        Some((Room { reservation, delta: self.try_time(timed)? }, words))
     }
 
-    #[inline(always)]
-    fn read_clock(&self) -> Ticks {
-        Ticks(clock::counter().0.wrapping_add(self.offset.get()))
-    }
-
-    fn read_clock_anew(&self) -> Ticks {
-        let ticks = clock::now();
-        self.offset.set(clock::offset());
-        ticks
-    }
-
-    #[inline(always)]
-    fn append_at(&self, ticks: Ticks, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
-        self.producer.append(
-            request.words,
-            request.records.into(),
-            #[inline(always)]
-            |room, place| {
-                let delta = ticks.0.wrapping_sub(self.ticks.replace(ticks).0) as u32;
-                fill(room, Stamp { ticks, delta, place });
-            },
-        )
-    }
-
-    #[cold]
+    /// Makes room for `request`, and writes its preamble. Gives `None` if its records were counted as lost instead.
     #[inline(never)]
-    fn append_slow_path(&self, counter: Ticks, request: WriteRequest, fill: impl Fn(&[AtomicU64], Stamp)) -> bool {
-        self.prepare(counter, request).is_some_and(|ticks| self.append_at(ticks, request, fill))
-    }
-
-    /// Makes room for `request`, writes its preamble, and gives the record's time.
-    #[cold]
-    #[inline(never)]
-    fn prepare(&self, counter: Ticks, request: WriteRequest) -> Option<Ticks> {
-        let mut reading =
-            Some(counter).filter(|&ticks| self.window.get() != 0 && clock::is_current(ticks, self.offset.get()));
+    pub(super) fn reserve(&self, request: WriteRequest) -> Option<Room> {
         if !self.producer.has_room(request.words + PREAMBLE_WORDS) {
             if let Err(cause) = keeping_errno(|| self.next_chunk(request))? {
                 self.count_dropped(cause, request.lost_on_failure);
                 return None;
             }
-            reading = Some(self.ticks.get());
+            // The chunk's header has the time and the processor.
+            return self.try_reserve(request.words, false);
         }
-        if !request.timed {
-            return Some(self.ticks.get());
+        self.try_reserve(request.words, request.timed).or_else(|| {
+            let (ticks, moved_to) = self.clock.read();
+            if moved_to.is_some() || ticks.0.wrapping_sub(self.clock.last().0) > u32::MAX.into() {
+                self.clock.set_last(ticks);
+                self.producer.append(wrap(ticks), 0);
+            }
+            moved_to.inspect(|&number| _ = self.producer.append(cpu(number), 0));
+            let delta = Delta(ticks.0.wrapping_sub(self.clock.last().0));
+            Some(Room { reservation: self.producer.reserve(request.words)?, delta })
+        })
+    }
+
+    /// Publishes the first `words` words of `room`, which make `records` records.
+    #[inline(always)]
+    pub(super) fn commit(&self, room: Room, words: usize, records: u16) {
+        self.producer.commit(room.reservation, words, records);
+        self.clock.advance(room.delta);
+    }
+
+    /// Adds a frame for the record that has just been committed in `room`. The stack must not be full.
+    #[inline(always)]
+    pub(super) fn push_frame(&self, key: Key, room: Room) {
+        self.stack.push(key, self.clock.last(), room.reservation.place);
+    }
+
+    /// Writes and commits a record of one word.
+    #[inline(always)]
+    pub(super) fn write_short(&self, room: Room, first: First, records: u16) {
+        if let [word, ..] = room.reservation.words {
+            word.store(first.after(room.delta.0 as u32), Relaxed);
         }
-        let ticks = reading.unwrap_or_else(|| self.read_clock_anew());
-        let put = |words: [u64; 2]| self.producer.append(2, 0, |room, _| store_all(room, words));
-        let moved_to = thread::cpu().filter(|&now| self.cpu.replace(Some(now)) != Some(now));
-        if moved_to.is_some() || ticks.0.wrapping_sub(self.ticks.get().0) > u32::MAX.into() {
-            self.ticks.set(ticks);
-            put(wrap(ticks));
-        }
-        moved_to.map(cpu).map(put);
-        Some(ticks)
+        self.commit(room, 1, records);
+    }
+
+    #[inline(always)]
+    fn try_time(&self, timed: bool) -> Option<Delta> {
+        if timed { self.clock.try_read() } else { Some(Delta(0)) }
+    }
+
+    /// Whether `site` is of the recording that this thread has joined, rather than 0 or from before a fork.
+    #[inline(always)]
+    pub(super) fn owns_site(&self, site: u32) -> bool {
+        site >= self.first_site.get()
+    }
+
+    /// Copies the begin records of the spans that are still pending into the open table.
+    pub(super) fn mirror_recent_spans(&self, shared: &Shared) {
+        self.recent_spans.mirror(shared, self.number(), self.producer.chunk());
     }
 
     /// Moves on to a new chunk, joining the recording first if need be. Gives `None` if this thread does not record.
@@ -256,18 +260,16 @@ impl Local {
             *thread_ring = ThreadRing::join(shared, request.may_allocate).inspect(|thread_ring| {
                 self.ring.store(thread_ring.ring.0 + 1, Relaxed);
                 self.number.store(thread_ring.header.thread.0, Relaxed);
-                self.window.set(clock::window());
+                self.first_site.set(shared.first_site());
                 thread::call_at_end(leave);
                 alternate_stack::provide();
             });
         }
-        let moved = thread_ring.as_mut().ok_or(Dropped::NoRoom).and_then(|thread_ring| {
-            thread_ring.next_chunk(&self.producer, &self.stack)?;
-            self.ticks.set(thread_ring.header.ticks);
-            self.offset.set(clock::offset());
-            self.cpu.set(thread_ring.header.cpu);
-            Ok(())
-        });
+        self.mirror_recent_spans(shared);
+        let moved = thread_ring
+            .as_mut()
+            .ok_or(Dropped::NoRoom)
+            .and_then(|thread_ring| thread_ring.next_chunk(&self.producer, &self.stack, &self.clock));
         self.refused.set(moved.err().map(|cause| (cause, clock::now())));
         if moved.is_err() {
             // Closing the chunk puts the lost records between two chunks, so the next checkpoint restores the open calls.
@@ -286,12 +288,6 @@ impl Local {
         }
     }
 
-    /// The time of the last record.
-    #[inline(always)]
-    pub(super) fn ticks(&self) -> Ticks {
-        self.ticks.get()
-    }
-
     /// The thread's number, which is 0 until it has recorded.
     #[inline(always)]
     pub(super) fn number(&self) -> ThreadNumber {
@@ -302,12 +298,6 @@ impl Local {
     #[inline(always)]
     pub(super) fn is_recorder_thread(&self) -> bool {
         self.number().0 == 0 && detect_recorder_thread()
-    }
-
-    /// The current chunk's words from `place` on.
-    #[inline(always)]
-    pub(super) fn written(&self, place: usize) -> &'static [AtomicU64] {
-        self.producer.chunk().get(place..).unwrap_or(&[])
     }
 }
 
@@ -321,6 +311,8 @@ fn leave() {
         if let Some(thread_ring) =
             local.thread_ring.try_borrow_mut().ok().and_then(|mut thread_ring| thread_ring.take())
         {
+            local.mirror_recent_spans(thread_ring.shared);
+            local.recent_spans.give_back(thread_ring.shared);
             local.open_entries.give_back(thread_ring.shared);
             thread_ring.leave(&local.producer);
         }

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use aftertrace_core::ring::{OpenIndex, OpenTable};
+use aftertrace_core::ring::{OpenIndex, OpenTable, store_all};
 use aftertrace_core::sys::{keeping_errno, memory};
-use aftertrace_core::wire::record::{First, MAX_VALUE_WORDS, copy_within};
+use aftertrace_core::wire::record::{First, MAX_VALUE_WORDS, copy_within, kind, site_word};
 use aftertrace_core::wire::value::Head;
 use aftertrace_core::wire::{ThreadNumber, Ticks};
 use crossbeam_utils::Backoff;
@@ -36,15 +36,20 @@ impl EntryCache {
         ticks: Ticks,
         record: impl Fn(usize) -> u64,
     ) -> Option<OpenIndex> {
-        let entry = self.take().or_else(|| allocate(shared))?;
+        let entry = self.take_or_allocate(shared)?;
         shared.open.fill(entry, thread, ticks, record);
         Some(entry)
     }
 
-    /// Clears an entry, and keeps it for next time if `may_keep`.
+    /// A free entry. If there is none, that is counted.
     #[inline]
-    pub(super) fn unmirror(&self, shared: &Shared, entry: OpenIndex, may_keep: bool) {
-        shared.open.clear(entry);
+    pub(super) fn take_or_allocate(&self, shared: &Shared) -> Option<OpenIndex> {
+        self.take().or_else(|| allocate(shared))
+    }
+
+    /// Takes back an entry that is clear, and keeps it for next time if `may_keep`.
+    #[inline]
+    pub(super) fn put(&self, shared: &Shared, entry: OpenIndex, may_keep: bool) {
         match self.entries.get(self.count.get()).filter(|_| may_keep) {
             Some(spare) => {
                 spare.set(Some(entry));
@@ -74,11 +79,37 @@ fn allocate(shared: &Shared) -> Option<OpenIndex> {
     entry
 }
 
-/// Merges encoded `values` into the entry of `span`, in place of those of the same fields. A failure is counted.
-pub(super) fn merge(shared: &Shared, entry: OpenIndex, span: u64, values: &[u64]) {
+/// Merges encoded `values` into the entry of a span, in place of those of the same fields. A failure is counted.
+pub(super) fn merge(shared: &Shared, entry: OpenIndex, site: u32, span: u64, values: &[u64]) {
+    update(shared, entry, |record| {
+        if !is_of(record, span) {
+            // The span is pending, and this is its first update.
+            store_all(record, [First::extended(kind::BEGIN, 0, 4).0, site_word(site, 0), span, 0]);
+        }
+        merge_into(record, values);
+    });
+}
+
+/// Copies `begin`, the begin record of a pending span, into its entry, and keeps the updates that are there.
+pub(super) fn complete(shared: &Shared, entry: OpenIndex, span: u64, begin: &[AtomicU64]) {
+    let copy_begin = |record: &[AtomicU64]| {
+        let word = |at: usize| begin.get(at).map_or(0, |word| word.load(Relaxed));
+        copy_within(word, OpenTable::RECORD_WORDS, |at, word| record[at].store(word, Relaxed));
+    };
+    update(shared, entry, |record| {
+        if !is_of(record, span) {
+            return copy_begin(record);
+        }
+        let updates = load(record);
+        copy_begin(record);
+        merge_into(record, parts(&updates).map_or(&[], |(_, values)| values));
+    });
+}
+
+fn update(shared: &Shared, entry: OpenIndex, change: impl Fn(&[AtomicU64])) {
     let backoff = Backoff::new();
     let tried = |_| {
-        let updated = shared.open.update(entry, |record| merge_into(record, span, values));
+        let updated = shared.open.update(entry, &change);
         if !updated {
             backoff.spin();
         }
@@ -89,17 +120,26 @@ pub(super) fn merge(shared: &Shared, entry: OpenIndex, span: u64, values: &[u64]
     }
 }
 
-fn merge_into(record: &[AtomicU64], span: u64, newer: &[u64]) {
-    let old: [u64; OpenTable::RECORD_WORDS] = std::array::from_fn(|at| record[at].load(Relaxed));
+/// Whether an entry's record is the begin of `span`. Ids are never reused, so a left-over record is of another span.
+fn is_of(record: &[AtomicU64], span: u64) -> bool {
+    First(record[0].load(Relaxed)).kind() == kind::BEGIN && record[2].load(Relaxed) == span
+}
+
+fn load(record: &[AtomicU64]) -> [u64; OpenTable::RECORD_WORDS] {
+    std::array::from_fn(|at| record[at].load(Relaxed))
+}
+
+/// The words of a record before its values, and its values.
+fn parts(record: &[u64]) -> Option<(&[u64], &[u64])> {
+    let first = First(*record.first()?);
+    record.get(..first.words())?.split_at_checked(first.words_before_values())
+}
+
+#[inline(never)]
+fn merge_into(record: &[AtomicU64], newer: &[u64]) {
+    let old = load(record);
+    let Some((fixed, older)) = parts(&old) else { return };
     let first = First(old[0]);
-    let Some((fixed @ [_, _, id, _], older)) =
-        old.get(..first.words()).and_then(|old| old.split_at_checked(first.words_before_values()))
-    else {
-        return;
-    };
-    if *id != span {
-        return;
-    }
     let slot = |value: &[u64]| Head(value[0]).slot();
     let kept = each_value(older).filter(|old| each_value(newer).all(|new| slot(new) != slot(old)));
     let mut merged = [0; OpenTable::RECORD_WORDS + MAX_VALUE_WORDS];

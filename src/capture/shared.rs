@@ -95,6 +95,10 @@ impl Shared {
         id >= self.first_site
     }
 
+    pub(super) fn first_site(&self) -> u32 {
+        self.first_site
+    }
+
     /// An id above all of this recording's.
     pub(crate) fn next_site(&self) -> u32 {
         self.sites.next_id()

@@ -1,246 +1,289 @@
-//! A thread's private stack of open calls, from which each new chunk gets its checkpoint.
+//! A thread's private stack of open calls and resumed spans, from which each new chunk gets its checkpoint.
 //!
-//! It keeps the outermost and the innermost frames. A frame's arguments are not copied here: it knows where its opening
-//! record is in the current chunk, and each checkpoint moves that record on to the next.
+//! A deep stack keeps its outermost and its innermost frames, and one frame, the gap, counts those between. A frame does
+//! not hold its arguments. It knows where its opening record is in the current chunk, and each checkpoint copies that
+//! record into the next chunk.
 
 use std::cell::Cell;
+use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use aftertrace_core::ring::store_all;
 use aftertrace_core::wire::Ticks;
-use aftertrace_core::wire::record::{First, copy_within, kind, site_word};
+use aftertrace_core::wire::record::{First, SpanStep, action, copy_within, kind, site_word};
+use aftertrace_core::wire::site::MAX_SITES;
 use aftertrace_core::wire::value::{Head, Tag};
 
-/// How many frames are kept at each end.
+/// How many frames a checkpoint keeps at each end.
 const KEPT: usize = 64;
+/// Any `u8` is an index, so the fast path checks no bounds. Index 0 holds no frame.
+const CELLS: usize = 1 << u8::BITS;
 /// The words of a checkpoint that values may take. Beyond that, each frame with values gets an even share.
 const VALUE_WORDS: usize = 640;
-/// The most words of a checkpoint. Each frame at the ends has its ticks and four words, or is in a gap of four words;
-/// one more gap may lie between the ends.
+/// The most words of a checkpoint. A frame has its ticks and at most four words before its values; the gap has four.
 pub(super) const CHECKPOINT_WORDS: usize = 2 * KEPT * 5 + 4 + VALUE_WORDS;
 
-/// What tells a frame from others: a span's id, or the site and serial number of a call or a scope.
+/// What tells a frame from others: a span's id, or the serial number and the site of a call or a scope.
 ///
-/// The site alone would not do, since calls of one site end in any order when stackful coroutines share a thread.
+/// The site alone would not do, since calls of one site end in any order when stackful coroutines share a thread. Below
+/// its serial number, a call's key has the bits of its short exit record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Key(pub(super) u64);
 
 impl Key {
-    const SPAN: u64 = 1 << 63;
-
-    #[inline(always)]
-    const fn call(site: u32, serial: u32) -> Key {
-        Key((site as u64) << 32 | serial as u64)
-    }
+    const SPAN: u64 = 1;
+    /// What a serial number of 1 adds to a key.
+    const SERIAL: u64 = First::short(0, MAX_SITES).0;
+    const NONE: Key = Key(0);
+    const GAP: Key = Key(8);
 
     /// A call that the compiler's hooks report has no guard to hold a serial number, so its key may recur.
     #[inline(always)]
-    #[cfg_attr(not(feature = "hooks"), allow(dead_code))]
     pub(super) const fn hooked_call(site: u32) -> Key {
-        Key::call(site, 0)
+        Key(First::short(action::EXIT, site).0)
     }
 
     #[inline(always)]
     pub(super) const fn span(id: u64) -> Key {
-        Key(Self::SPAN | id)
+        Key(id << 1 | Self::SPAN)
+    }
+
+    #[inline(always)]
+    pub(super) const fn exit_record(self) -> First {
+        First(self.0 % Self::SERIAL)
     }
 
     /// The site of a call's key.
     #[inline(always)]
     pub(super) const fn site(self) -> u32 {
-        (self.0 >> 32) as u32
+        self.exit_record().site()
     }
 
     #[inline(always)]
-    fn serial(self) -> Option<u32> {
-        Some(self.0 as u32).filter(|&serial| serial != 0 && self.0 < Self::SPAN)
+    fn span_id(self) -> Option<u64> {
+        (self.0 & Self::SPAN != 0).then_some(self.0 >> 1)
+    }
+
+    fn serial(self) -> Option<u64> {
+        Some(self.0 - self.0 % Self::SERIAL).filter(|&serial| serial != 0 && self.span_id().is_none())
     }
 
     fn may_recur(self) -> bool {
-        self.0 < Self::SPAN && self.serial().is_none()
+        self.span_id().is_none() && self.serial().is_none()
     }
 
     /// Whether both are calls, and this one was entered first. Serial numbers wrap around.
-    #[inline(always)]
     fn precedes(self, other: Key) -> bool {
         self.serial().zip(other.serial()).is_some_and(|(first, second)| second.wrapping_sub(first).cast_signed() > 0)
     }
 }
 
+/// A frame that [`Stack::find`] has found. A checkpoint moves frames, so it is valid only until the next chunk.
 #[derive(Clone, Copy)]
-pub(super) struct Frame {
-    key: Key,
-    pub(super) ticks: Ticks,
-    /// The depth that it was pushed at. A cell whose frame has another depth was taken over by a deeper one.
-    depth: u32,
-    /// Where its opening record is in the current chunk.
-    pub(super) place: u32,
+pub(super) struct Found {
+    index: usize,
+    /// How many frames are above it.
+    pub(super) above: u32,
 }
 
+#[repr(C)]
 pub(super) struct Stack {
-    depth: Cell<u32>,
-    /// The serial number of the last call or scope.
-    serial: Cell<u32>,
-    frames: [Cell<Frame>; 2 * KEPT],
+    /// The index of the innermost frame.
+    top: Cell<u8>,
+    /// The serial number of the last call or scope, as the key of site 0.
+    serial: Cell<u64>,
+    keys: [Cell<Key>; CELLS],
+    /// When each frame began. For the gap, it is how many frames that stands for.
+    ticks: [Cell<u64>; CELLS],
+    /// Where each frame's opening record is in the current chunk.
+    places: [Cell<u16>; CELLS],
 }
 
 impl Stack {
-    const VACANT: Frame = Frame { key: Key(0), ticks: Ticks(0), depth: 0, place: 0 };
-    /// No frame has this depth.
-    const NOT_KEPT: Frame = Frame { depth: u32::MAX, ..Self::VACANT };
-
     pub(super) const fn new() -> Stack {
-        Stack { depth: Cell::new(0), serial: Cell::new(0), frames: [const { Cell::new(Self::VACANT) }; 2 * KEPT] }
-    }
-
-    /// The outermost frames have a cell each; the others take turns.
-    #[inline(always)]
-    fn cell(&self, depth: u32) -> &Cell<Frame> {
-        let depth = depth as usize;
-        &self.frames[depth.min(KEPT + depth % KEPT)]
-    }
-
-    #[inline(always)]
-    fn kept(&self, depth: u32) -> Option<Frame> {
-        Some(self.cell(depth).get()).filter(|frame| frame.depth == depth)
+        Stack {
+            top: Cell::new(0),
+            serial: Cell::new(Key::hooked_call(0).0),
+            keys: [const { Cell::new(Key::NONE) }; CELLS],
+            ticks: [const { Cell::new(0) }; CELLS],
+            places: [const { Cell::new(0) }; CELLS],
+        }
     }
 
     /// The key for a new call or scope of `site`.
     #[inline(always)]
     pub(super) fn next_call(&self, site: u32) -> Key {
-        self.serial.set(self.serial.get().wrapping_add(1));
-        Key::call(site, self.serial.get())
+        let serial = self.serial.get().wrapping_add(Key::SERIAL);
+        self.serial.set(serial);
+        Key(serial | First::short(0, site).0)
     }
 
     #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.top.get() == u8::MAX
+    }
+
+    #[inline]
+    pub(super) fn make_room(&self) {
+        if self.is_full() {
+            self.drop_middle();
+        }
+    }
+
+    /// Adds a frame to a stack that is not full.
+    #[inline(always)]
     pub(super) fn push(&self, key: Key, ticks: Ticks, place: usize) {
-        let depth = self.depth.get();
-        self.cell(depth).set(Frame { key, ticks, depth, place: place as u32 });
-        self.depth.set(depth.wrapping_add(1));
+        let top = self.top.get().wrapping_add(1);
+        self.keys[top as usize].set(key);
+        self.ticks[top as usize].set(ticks.0);
+        self.places[top as usize].set(place as u16);
+        self.top.set(top);
     }
 
     #[inline(always)]
     pub(super) fn is_top(&self, key: Key) -> bool {
-        self.depth.get().checked_sub(1).is_some_and(|top| self.cell(top).get().key == key)
+        self.keys[self.top.get() as usize].get().0 == key.0
     }
 
-    /// Whether the top frame was not kept, and the call `key` is newer than all the frames that were. Each return from a
-    /// deep recursion is such a call.
-    #[inline(always)]
-    pub(super) fn is_top_that_was_not_kept(&self, key: Key) -> bool {
-        let (depth, last_outer) = (self.depth.get(), KEPT as u32 - 1);
-        depth > last_outer + 1
-            && self.kept(depth - 1).is_none()
-            && self.kept(last_outer).is_some_and(|frame| frame.key.precedes(key))
-    }
-
+    /// Removes the frame that [`is_top`](Self::is_top) has found.
     #[inline(always)]
     pub(super) fn pop(&self) {
-        self.depth.set(self.depth.get().wrapping_sub(1));
+        self.top.set(self.top.get().wrapping_sub(1));
     }
 
-    /// How many frames are above the one with `key`.
+    /// The frame with `key`. If that may be one that was not kept, the innermost of those stands for it.
     #[inline]
-    pub(super) fn find(&self, key: Key) -> Option<u32> {
-        let from_top = (0..self.depth.get()).rev().map(|depth| self.kept(depth));
-        match (0..).zip(from_top).find(|(_, frame)| frame.is_none_or(|frame| frame.key == key))? {
-            (above, Some(_)) => Some(above),
-            (above, None) => Some(self.find_past_gap(key, above).unwrap_or(above)),
-        }
+    pub(super) fn find(&self, key: Key) -> Option<Found> {
+        let index = self.frames().rfind(|&index| [key, Key::GAP].contains(&self.keys[index].get()))?;
+        let found = Found { index, above: (self.top() - index) as u32 };
+        Some(if self.is_gap(index) { self.find_past_gap(key, found).unwrap_or(found) } else { found })
     }
 
-    /// The same among the outermost frames, beyond a frame that was not kept and has `above` frames above it. That
-    /// frame is the better guess for a key that is not found, or that recurs.
+    /// The same among the outermost frames. The gap is the better guess for a key that is not found, or that recurs.
     #[cold]
-    fn find_past_gap(&self, key: Key, above: u32) -> Option<u32> {
-        if above == 0 && key.may_recur() {
+    fn find_past_gap(&self, key: Key, gap: Found) -> Option<Found> {
+        // Each return from a deep recursion is newer than all the outermost frames, and needs no search.
+        if gap.above == 0 && key.may_recur() || self.keys[gap.index - 1].get().precedes(key) {
             return None;
         }
-        let top = self.depth.get() - 1;
-        let outermost = (0..(top - above).min(KEPT as u32)).rev().filter_map(|depth| self.kept(depth));
-        let mut found = outermost.filter(|frame| frame.key == key);
-        found.next().filter(|_| found.next().is_none()).map(|frame| top - frame.depth)
+        let mut found = (1..gap.index).filter(|&index| self.keys[index].get() == key);
+        let index = found.next().filter(|_| found.next().is_none())?;
+        let between = (gap.index - index - 1) as u64 + self.ticks[gap.index].get();
+        Some(Found { index, above: gap.above.saturating_add(between.try_into().unwrap_or(u32::MAX)) })
     }
 
-    /// The frame that has `above` frames above it, if it was kept.
+    /// When the frame began, if it was kept.
     #[inline]
-    pub(super) fn get(&self, above: u32) -> Option<Frame> {
-        self.kept(self.depth.get().checked_sub(above + 1)?)
+    pub(super) fn began(&self, frame: Found) -> Option<Ticks> {
+        (!self.is_gap(frame.index)).then(|| Ticks(self.ticks[frame.index].get()))
     }
 
-    /// Removes the frame that has `above` frames above it.
     #[inline]
-    pub(super) fn remove(&self, above: u32) {
-        self.pop();
-        if above > 0 {
-            self.move_down(above);
+    pub(super) fn remove(&self, frame: Found) {
+        let count = &self.ticks[frame.index];
+        if self.is_gap(frame.index) && count.get() > 1 {
+            count.set(count.get() - 1);
+        } else {
+            self.move_down(frame.index + 1, frame.index);
         }
     }
 
-    /// Moves the top `count` frames one down, once the depth no longer counts the last of them.
+    /// Moves the frames from `from` on down to `to`, over those between.
+    #[inline]
+    fn move_down(&self, from: usize, to: usize) {
+        for (from, to) in (from..=self.top()).zip(to..) {
+            self.keys[to].set(self.keys[from].get());
+            self.ticks[to].set(self.ticks[from].get());
+            self.places[to].set(self.places[from].get());
+        }
+        self.top.set((self.top() + to - from) as u8);
+    }
+
+    /// Adds the frames between the outermost and the innermost to the gap.
     #[cold]
-    fn move_down(&self, count: u32) {
-        let end = self.depth.get();
-        // The first of the innermost frames may move into the last one's cell.
-        let last = self.kept(end);
-        for depth in self.ends().filter(|&depth| end - depth <= count) {
-            let moved = if depth + 1 == end { last } else { self.kept(depth + 1) };
-            self.cell(depth).set(moved.map_or(Self::NOT_KEPT, |frame| Frame { depth, ..frame }));
+    fn drop_middle(&self) {
+        let existing = self.frames().find(|&index| self.is_gap(index));
+        let (gap, first_inner) = (existing.unwrap_or(KEPT + 1), (self.top() + 1).saturating_sub(KEPT));
+        if first_inner > gap {
+            let stood_for = existing.map_or(1, |gap| self.ticks[gap].get());
+            self.keys[gap].set(Key::GAP);
+            self.ticks[gap].set(stood_for + (first_inner - gap - 1) as u64);
+            self.move_down(first_inner, gap + 1);
         }
     }
 
     pub(super) fn clear(&self) {
-        self.depth.set(0);
-    }
-
-    /// The depths whose frames may have been kept, from the outermost.
-    fn ends(&self) -> impl DoubleEndedIterator<Item = u32> + Clone {
-        let (depth, kept) = (self.depth.get(), KEPT as u32);
-        (0..depth.min(kept)).chain(depth.saturating_sub(kept).max(kept)..depth)
-    }
-
-    /// The id of the innermost span, or 0.
-    #[inline]
-    pub(super) fn current_span(&self) -> u64 {
-        match self.depth.get().checked_sub(1) {
-            Some(top) => self.span_at(top).unwrap_or_else(|| self.find_span()),
-            None => 0,
-        }
-    }
-
-    #[inline(never)]
-    fn find_span(&self) -> u64 {
-        self.ends().rev().find_map(|depth| self.span_at(depth)).unwrap_or(0)
+        self.top.set(0);
     }
 
     #[inline(always)]
-    fn span_at(&self, depth: u32) -> Option<u64> {
-        self.kept(depth)?.key.0.checked_sub(Key::SPAN)
+    pub(super) fn is_empty(&self) -> bool {
+        self.top.get() == 0
     }
 
-    /// Writes the checkpoint into `new` from `start` on, copying from `old`, and gives its end. Frames that were not
-    /// kept become one frame of the site `not_kept`.
-    pub(super) fn checkpoint(&self, old: &[AtomicU64], new: &[AtomicU64], start: usize, not_kept: u32) -> usize {
-        let word = |frame: Frame, at: usize| old.get(frame.place as usize + at).map_or(0, |word| word.load(Relaxed));
-        let frames = self.ends().filter_map(|depth| self.kept(depth));
-        let value_words =
-            frames.clone().map(|frame| First(word(frame, 0))).map(|first| first.words() - first.words_before_values());
-        let share = even_share(value_words);
-        let (mut end, mut next_depth, mut ticks) = (start, 0, Ticks(0));
-        for frame in frames.map(Some).chain([None]) {
-            let missing = frame.map_or(self.depth.get(), |frame| frame.depth) - next_depth;
-            if missing > 0 {
-                let count = Head::new(Tag::SmallUint, 0, missing.into()).0;
-                store_all(&new[end..], [ticks.0, First::extended(kind::ENTER, 0, 3).0, site_word(not_kept, 0), count]);
-                end += 4;
+    #[inline(always)]
+    fn top(&self) -> usize {
+        self.top.get().into()
+    }
+
+    #[inline(always)]
+    fn frames(&self) -> RangeInclusive<usize> {
+        1..=self.top()
+    }
+
+    #[inline(always)]
+    fn is_gap(&self, index: usize) -> bool {
+        self.keys[index].get() == Key::GAP
+    }
+
+    /// The id of the innermost span, or 0.
+    #[inline(always)]
+    pub(super) fn current_span(&self) -> u64 {
+        let mut index = self.top.get();
+        while index > 0 {
+            if let Some(id) = self.keys[index as usize].get().span_id() {
+                return id;
             }
-            let Some(frame) = frame else { break };
-            (next_depth, ticks) = (frame.depth + 1, frame.ticks);
-            new[end].store(ticks.0, Relaxed);
-            let (place, room) = (end + 1, First(word(frame, 0)).words_before_values() + share);
-            end = place + copy_within(|at| word(frame, at), room, |at, word| new[place + at].store(word, Relaxed));
-            self.cell(frame.depth).set(Frame { place: place as u32, ..frame });
+            index -= 1;
+        }
+        0
+    }
+
+    /// Writes the checkpoint into `new` from `start` on, copying from `old`, and gives its end. The gap becomes a frame of
+    /// the site `not_kept`.
+    #[inline]
+    pub(super) fn checkpoint(&self, old: &[AtomicU64], new: &[AtomicU64], start: usize, not_kept: u32) -> usize {
+        if self.is_empty() {
+            return start;
+        }
+        if self.top() > 2 * KEPT {
+            self.drop_middle();
+        }
+        let word = |index: usize, at: usize| {
+            old.get(usize::from(self.places[index].get()) + at).map_or(0, |word| word.load(Relaxed))
+        };
+        let firsts = self.frames().filter(|&index| !self.is_gap(index)).map(|index| First(word(index, 0)));
+        let share = even_share(firsts.map(|first| first.words() - first.words_before_values()));
+        let (mut end, mut ticks) = (start, 0);
+        for index in self.frames() {
+            if self.is_gap(index) {
+                let count = Head::new(Tag::SmallUint, 0, self.ticks[index].get()).0;
+                store_all(&new[end..], [ticks, First::extended(kind::ENTER, 0, 3).0, site_word(not_kept, 0), count]);
+                end += 4;
+                continue;
+            }
+            ticks = self.ticks[index].get();
+            new[end].store(ticks, Relaxed);
+            let (place, first) = (end + 1, First(word(index, 0)));
+            let store = |at: usize, word: u64| new[place + at].store(word, Relaxed);
+            end = place
+                + match SpanStep::remainder(first).and(self.keys[index].get().span_id()) {
+                    // The span's begin stays behind in the old chunk, so its id must be spelt out.
+                    Some(span) => copy_within(|at| SpanStep::extend(first, span)[at], 3, store),
+                    None => copy_within(|at| word(index, at), first.words_before_values() + share, store),
+                };
+            self.places[index].set(place as u16);
         }
         end
     }

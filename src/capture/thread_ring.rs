@@ -3,12 +3,12 @@
 use std::sync::atomic::AtomicU64;
 
 use aftertrace_core::ring::{ChunkIndex, Producer, RingIndex, ThreadSlot, store_all};
-use aftertrace_core::sys::clock;
 use aftertrace_core::wire::chunk::{self, Dropped, HEADER_WORDS, Header, at};
 use aftertrace_core::wire::record::MAX_VALUE_WORDS;
 
 use super::shared::Shared;
 use super::stack::{CHECKPOINT_WORDS, Stack};
+use super::thread_clock::ThreadClock;
 use crate::sys::thread;
 
 // A new chunk has room for the largest checkpoint, a change of time and processor, and the largest record.
@@ -39,13 +39,19 @@ impl ThreadRing {
     }
 
     /// Moves `producer` on to a new chunk, which starts with the checkpoint of `stack`.
-    pub(super) fn next_chunk(&mut self, producer: &Producer<'static>, stack: &Stack) -> Result<(), Dropped> {
+    pub(super) fn next_chunk(
+        &mut self,
+        producer: &Producer<'static>,
+        stack: &Stack,
+        clock: &ThreadClock,
+    ) -> Result<(), Dropped> {
         let allocator = &self.shared.allocator;
         let next = allocator.claim(self.ring, self.header.sequence.wrapping_add(self.header.thread.0 << 32))?;
         let old = producer.chunk();
         self.update_counts(producer);
         self.header.sequence += u64::from(self.chunk.is_some());
-        (self.header.ticks, self.header.cpu) = (clock::now(), thread::cpu());
+        (self.header.ticks, self.header.cpu) = (clock.read().0, clock.cpu());
+        clock.set_last(self.header.ticks);
         producer.switch_to(allocator.pool.chunk(next), |new: &[AtomicU64]| {
             let end = stack.checkpoint(old, new, HEADER_WORDS, self.shared.frames_not_kept);
             self.header.checkpoint_words = Some((end - HEADER_WORDS) as u32);

@@ -3,26 +3,51 @@
 //! A function that holds the encoder's buffer is never inlined: a recursive traced function would otherwise take
 //! 2 KiB more stack at each level.
 
+use super::direct::Direct;
 use super::fields::{FieldList, Report, report};
 use super::inference::TypeOf;
-use crate::capture::{self, Active, Call, Mode, Scope};
+use crate::capture::{self, Active, COMPILES_IN_CALLER, Call, Entered, Mode, Scope};
 
 /// Records the entry of a call with its arguments.
-#[inline(never)]
+#[inline(always)]
 pub fn enter<M: Mode>(site: Active, arguments: impl FieldList) -> Call<M> {
-    arguments.encoded(|words| Call::enter_with(site, words))
+    #[inline(never)]
+    fn directly<M: Mode>(site: u32, arguments: impl FieldList) -> Entered {
+        match Direct::of(&arguments).and_then(|values| Entered::try_with(site, M::TIMED, &values)) {
+            Some(entered) => entered,
+            None => encoded::<M>(site, arguments),
+        }
+    }
+    #[inline(never)]
+    fn encoded<M: Mode>(site: u32, arguments: impl FieldList) -> Entered {
+        arguments.encoded(|words| Entered::with(site, M::TIMED, words))
+    }
+    Call::of(
+        site,
+        if COMPILES_IN_CALLER { directly::<M>(site.id, arguments) } else { encoded::<M>(site.id, arguments) },
+    )
 }
 
 /// Records the start of a scope.
-#[inline(never)]
-pub fn enter_scope(site: Active, fields: impl FieldList) -> Scope {
-    fields.encoded(|words| Scope::enter(site, words))
+#[inline(always)]
+pub fn enter_scope<L: FieldList>(site: Active, fields: L) -> Scope {
+    Scope::of(if L::LEN == 0 { Call::enter(site) } else { enter(site, fields) })
 }
 
 /// Records an event.
-#[inline(never)]
+#[inline(always)]
 pub fn record_event(site: Active, fields: impl FieldList) {
-    fields.encoded(|words| capture::event(site, words));
+    #[inline(never)]
+    fn directly(site: u32, fields: impl FieldList) {
+        if Direct::of(&fields).and_then(|values| capture::try_event(site, &values)).is_none() {
+            encoded(site, fields);
+        }
+    }
+    #[inline(never)]
+    fn encoded(site: u32, fields: impl FieldList) {
+        fields.encoded(|words| capture::event(site, words));
+    }
+    if COMPILES_IN_CALLER { directly(site.id, fields) } else { encoded(site.id, fields) }
 }
 
 /// Runs a function's body and records its result with the exit. The body records the entry, and stores the guard.

@@ -2,6 +2,7 @@
 
 use std::fmt::{Debug, Display};
 use std::marker::PhantomData;
+use std::sync::atomic::AtomicU64;
 
 use crate::value::{Encoder, Value, Values, with_buffer};
 
@@ -9,6 +10,12 @@ use crate::value::{Encoder, Value, Values, with_buffer};
 pub trait FieldList: Sized {
     /// The number of fields.
     const LEN: usize;
+
+    /// The most words that the fields take, if all have a plain form.
+    fn plain_words(&self) -> Option<usize>;
+
+    /// Stores the fields' plain forms, numbered from `slot` on, from `into[at]` on. Gives the place after them.
+    fn write_plain(&self, slot: u16, into: &[AtomicU64], at: usize) -> Option<usize>;
 
     /// Adds the fields to `values`, numbered from `slot` on.
     fn push_to(self, values: &mut Values<'_>, slot: u16);
@@ -27,11 +34,31 @@ impl FieldList for () {
     const LEN: usize = 0;
 
     #[inline(always)]
+    fn plain_words(&self) -> Option<usize> {
+        Some(0)
+    }
+
+    #[inline(always)]
+    fn write_plain(&self, _: u16, _: &[AtomicU64], at: usize) -> Option<usize> {
+        Some(at)
+    }
+
+    #[inline(always)]
     fn push_to(self, _: &mut Values<'_>, _: u16) {}
 }
 
 impl<First: Value, Rest: FieldList> FieldList for (First, Rest) {
     const LEN: usize = 1 + Rest::LEN;
+
+    #[inline(always)]
+    fn plain_words(&self) -> Option<usize> {
+        Some(self.0.plain()?.max_words() + self.1.plain_words()?)
+    }
+
+    #[inline(always)]
+    fn write_plain(&self, slot: u16, into: &[AtomicU64], at: usize) -> Option<usize> {
+        self.1.write_plain(slot + 1, into, self.0.plain()?.write(slot, into, at)?)
+    }
 
     #[inline(always)]
     fn push_to(self, values: &mut Values<'_>, slot: u16) {

@@ -18,21 +18,23 @@ pub trait Begin {
     const INSIDE: bool = false;
 
     /// Begins the span, just before the first poll.
-    fn begin(&self) -> Option<Span>;
+    fn begin(&self, span: &mut Span);
 }
 
 /// A site with no arguments.
 impl Begin for &'static Callsite {
     #[inline]
-    fn begin(&self) -> Option<Span> {
-        Span::begin_resumed(self.active()?, &[])
+    fn begin(&self, span: &mut Span) {
+        if let Some(site) = self.active() {
+            span.begin(site);
+        }
     }
 }
 
 impl<B: Begin> Begin for Option<B> {
     #[inline]
-    fn begin(&self) -> Option<Span> {
-        self.as_ref()?.begin()
+    fn begin(&self, span: &mut Span) {
+        self.as_ref().inspect(|begin| begin.begin(span));
     }
 }
 
@@ -43,20 +45,20 @@ impl Begin for BeginInside {
     const INSIDE: bool = true;
 
     #[inline]
-    fn begin(&self) -> Option<Span> {
-        None
-    }
+    fn begin(&self, _: &mut Span) {}
 }
 
 thread_local! {
     /// Carries a span from inside a first poll out to the [`Traced`] that is making that poll.
-    static BEGUN: Cell<Option<Span>> = const { Cell::new(None) };
+    static BEGUN: Cell<Span> = const { Cell::new(Span::NONE) };
 }
 
 /// Begins the span of the future that is being polled.
 #[inline(never)]
 pub fn begin_inside(site: Active, arguments: impl FieldList) {
-    BEGUN.set(arguments.encoded(|words| Span::begin_resumed(site, words)));
+    let mut span = Span::NONE;
+    arguments.encoded(|words| span.begin_with(site, words));
+    BEGUN.set(span);
 }
 
 /// Arguments encoded when a plain function was called, since the future that it returns may not have them.
@@ -85,15 +87,17 @@ impl<const WORDS: usize> SavedArguments<WORDS> {
 
 impl<const WORDS: usize> Begin for SavedArguments<WORDS> {
     #[inline]
-    fn begin(&self) -> Option<Span> {
-        Span::begin_resumed(self.site?.active()?, &self.words[..self.len])
+    fn begin(&self, span: &mut Span) {
+        if let Some(site) = self.site.and_then(Callsite::active) {
+            span.begin_with(site, &self.words[..self.len]);
+        }
     }
 }
 
 /// Traces `future`; `X` says what to record of its output.
 #[inline(always)]
 pub fn trace_future<X, B: Begin, F: Future>(begin: B, future: F) -> Traced<F, B, X> {
-    Traced { future, state: SpanState { span: None, polled: false }, begin, report: PhantomData }
+    Traced { future, state: SpanState { span: Span::NONE, polled: false }, begin, report: PhantomData }
 }
 
 pin_project! {
@@ -118,21 +122,22 @@ impl<F: Future, B: Begin, X: Report<F::Output>> Future for Traced<F, B, X> {
         let first = !std::mem::replace(&mut this.state.polled, true);
         let unwind_guard = EndOnUnwind(&mut this.state.span);
         if first {
-            *unwind_guard.0 = this.begin.begin();
-        } else if let Some(span) = unwind_guard.0 {
-            span.resume();
+            this.begin.begin(unwind_guard.0);
+        } else if unwind_guard.0.is_open() {
+            unwind_guard.0.resume();
         }
         let poll = {
-            let _collect = (B::INSIDE && first).then(|| CollectBegunSpan { outer: BEGUN.take(), span: unwind_guard.0 });
+            let _collect = (B::INSIDE && first)
+                .then(|| CollectBegunSpan { outer: BEGUN.replace(Span::NONE), span: unwind_guard.0 });
             this.future.poll(context)
         };
         match (&poll, &mut *unwind_guard.0) {
-            (_, None) => {}
-            (Poll::Pending, Some(span)) => span.suspend(),
+            (Poll::Pending, span) => span.suspend(),
+            (Poll::Ready(_), span) if !span.is_open() => {}
             (Poll::Ready(output), span) if X::applies(output) => {
-                report::<_, X>(output, |words| end(span, Outcome::Returned, words));
+                report::<_, X>(output, |words| span.end(Outcome::Returned, words));
             }
-            (Poll::Ready(_), span) => end(span, Outcome::Returned, &[]),
+            (Poll::Ready(_), span) => span.finish(),
         }
         std::mem::forget(unwind_guard);
         poll
@@ -140,44 +145,44 @@ impl<F: Future, B: Begin, X: Report<F::Output>> Future for Traced<F, B, X> {
 }
 
 #[inline]
-fn end(span: &mut Option<Span>, outcome: Outcome, values: &[u64]) {
-    if let Some(span) = span.take() {
-        span.end(outcome, values);
+fn end_if_open(span: &mut Span, outcome: Outcome) {
+    if span.is_open() {
+        span.end(outcome, &[]);
     }
 }
 
 struct SpanState {
-    span: Option<Span>,
+    span: Span,
     polled: bool,
 }
 
 impl Drop for SpanState {
     #[inline]
     fn drop(&mut self) {
-        end(&mut self.span, Outcome::Cancelled, &[]);
+        end_if_open(&mut self.span, Outcome::Cancelled);
     }
 }
 
 /// Ends the span at once when a panic leaves a poll. An executor may catch the panic and drop the future much later, or
 /// on another thread.
-struct EndOnUnwind<'a>(&'a mut Option<Span>);
+struct EndOnUnwind<'a>(&'a mut Span);
 
 impl Drop for EndOnUnwind<'_> {
     #[inline]
     fn drop(&mut self) {
-        end(self.0, Outcome::Unwound, &[]);
+        end_if_open(self.0, Outcome::Unwound);
     }
 }
 
 /// Collects the span from [`BEGUN`] however the poll ends, and restores the span of an enclosing first poll.
 struct CollectBegunSpan<'a> {
-    outer: Option<Span>,
-    span: &'a mut Option<Span>,
+    outer: Span,
+    span: &'a mut Span,
 }
 
 impl Drop for CollectBegunSpan<'_> {
     #[inline]
     fn drop(&mut self) {
-        *self.span = BEGUN.replace(self.outer.take());
+        *self.span = BEGUN.replace(std::mem::replace(&mut self.outer, Span::NONE));
     }
 }

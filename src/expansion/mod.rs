@@ -2,6 +2,7 @@
 
 mod call;
 mod derive;
+mod direct;
 mod fields;
 mod future;
 mod inference;

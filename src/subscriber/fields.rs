@@ -3,43 +3,59 @@
 use std::error::Error;
 use std::fmt::{self, Debug, Display};
 
-use aftertrace_core::wire::value::MAX_SLOTS;
+use aftertrace_core::wire::value::{Head, MAX_PAYLOAD, MAX_SLOTS, Tag, is_small_int};
 use tracing_core::field::{Field, Visit};
 
-use crate::value::{Encoder, Values, with_buffer};
+use crate::value::{Encoder, MAX_WORDS, Values, Word};
 
 /// Encodes up to `count` values that `visit` supplies, and passes the encoded words to `then`. The program's own
 /// `Debug` and `Display` code has finished before `then` runs.
 #[inline(always)]
 pub(super) fn encoded<R>(count: usize, visit: impl FnOnce(&mut dyn Visit), then: impl FnOnce(&[u64]) -> R) -> R {
-    with_buffer(count, |values| {
-        visit(&mut Visitor(values));
-        then(values.words())
-    })
+    let mut buffer = [const { Word::uninit() }; MAX_WORDS];
+    let mut visitor = Visitor(Values::of_record(&mut buffer, count));
+    visit(&mut visitor);
+    then(visitor.0.words())
 }
 
-struct Visitor<'a, 'b>(&'a mut Values<'b>);
+struct Visitor<'a>(Values<'a>);
 
-impl Visitor<'_, '_> {
+impl Visitor<'_> {
     #[inline(always)]
     fn put(&mut self, field: &Field, encode: impl FnOnce(Encoder<'_>)) {
         if field.index() < MAX_SLOTS {
-            self.0.next(field.index() as u16).map(encode);
+            let Some(out) = self.0.next(field.index() as u16) else { return };
+            encode(out);
+        }
+    }
+
+    #[inline(always)]
+    fn put_head(&mut self, field: &Field, tag: Tag, payload: u64) {
+        if field.index() < MAX_SLOTS {
+            self.0.push_head(Head::new(tag, field.index() as u16, payload));
         }
     }
 }
 
-impl Visit for Visitor<'_, '_> {
+impl Visit for Visitor<'_> {
     fn record_f64(&mut self, field: &Field, value: f64) {
         self.put(field, |out| out.f64(value));
     }
 
     fn record_i64(&mut self, field: &Field, value: i64) {
-        self.put(field, |out| out.i64(value));
+        if is_small_int(value) {
+            self.put_head(field, Tag::SmallInt, value as u64);
+        } else {
+            self.put(field, |out| out.i64(value));
+        }
     }
 
     fn record_u64(&mut self, field: &Field, value: u64) {
-        self.put(field, |out| out.u64(value));
+        if value <= MAX_PAYLOAD {
+            self.put_head(field, Tag::SmallUint, value);
+        } else {
+            self.put(field, |out| out.u64(value));
+        }
     }
 
     fn record_i128(&mut self, field: &Field, value: i128) {
@@ -51,7 +67,7 @@ impl Visit for Visitor<'_, '_> {
     }
 
     fn record_bool(&mut self, field: &Field, value: bool) {
-        self.put(field, |out| out.bool(value));
+        self.put_head(field, Tag::Bool, value.into());
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
@@ -67,7 +83,11 @@ impl Visit for Visitor<'_, '_> {
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
-        self.put(field, |out| out.debug(value));
+        self.put(
+            field,
+            #[inline(always)]
+            |out| out.format_inline(Tag::Formatted, format_args!("{value:?}")),
+        );
     }
 }
 

@@ -115,7 +115,7 @@ pub(super) fn record(event: &Event<'_>, parent: Parent) {
         return;
     }
     let write = |site: Option<Active>, count, visit: &dyn Fn(&mut dyn Visit)| {
-        site.inspect(|&site| fields::encoded(count, visit, |values| event_in(site, parent, values)));
+        site.inspect(|&site| fields::encoded(count, visit, |values| event_in(site.id(), parent, values)));
     };
     match site_at(hash) {
         Some(site) => {

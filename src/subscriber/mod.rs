@@ -15,6 +15,7 @@ mod sites;
 mod slots;
 mod spans;
 mod standalone;
+mod thread_spans;
 mod trie;
 
 #[cfg(feature = "layer")]

@@ -9,8 +9,14 @@ use crate::capture::{Active, DynamicSite, FieldMeta, Meta, Name, installed_filte
 /// The sites, keyed by the address of their metadata.
 static SITES: Trie<DynamicSite> = Trie::new();
 
+/// The fast path of [`find`]: the id of a site that is known to be recording.
+#[inline(always)]
+pub(super) fn try_find(metadata: &'static Metadata<'static>) -> Option<u32> {
+    SITES.find(key(metadata))?.value.cached_id()
+}
+
 /// The site, if it is recording.
-#[inline]
+#[inline(never)]
 pub(super) fn find(metadata: &'static Metadata<'static>) -> Option<Active> {
     state(metadata)?.active(|take| describe(metadata, take))
 }
@@ -22,8 +28,12 @@ pub(super) fn find_unfiltered(metadata: &'static Metadata<'static>) -> Option<Ac
 
 #[inline]
 pub(super) fn state(metadata: &'static Metadata<'static>) -> Option<&'static DynamicSite> {
-    let key = std::ptr::from_ref(metadata).addr() as u64;
-    Some(&SITES.find(key).or_else(|| SITES.insert(key))?.value)
+    Some(&SITES.insert(key(metadata))?.value)
+}
+
+#[inline(always)]
+fn key(metadata: &'static Metadata<'static>) -> u64 {
+    std::ptr::from_ref(metadata).addr() as u64
 }
 
 /// Whether the recorder's filter enables `target` at `level`. Nothing is enabled while nothing records.

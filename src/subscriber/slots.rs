@@ -9,12 +9,16 @@ use aftertrace_core::ring::OpenIndex;
 use once_cell::race::OnceBox;
 use tracing_core::Metadata;
 
-use crate::capture::{SharedSpan, SpanIdentity};
+use crate::capture::SharedSpan;
 use crate::sys::AtomicRef;
 
 /// Slots are numbered from 1. Slots with a number below this are in a static array, which is the fastest to index.
 const STATIC_SLOTS: usize = 1024;
 const LOW_HALF: u64 = u32::MAX as u64;
+/// What a slot's next handle has more than its last.
+const GENERATION: u64 = 1 << 32;
+/// A count of further references that reaches this stays there.
+const MAX_FURTHER: u64 = i32::MAX as u64;
 
 static FIRST: [Slot; STATIC_SLOTS] = [const { Slot::new() }; STATIC_SLOTS];
 /// The other slots, in segments indexed by the logarithm of their numbers. Threads race to fill a segment and none
@@ -31,7 +35,8 @@ pub(super) struct Handle(pub(super) NonZeroU64);
 
 /// Exclusive ownership of a slot that holds no span.
 pub(super) struct Vacant {
-    number: u32,
+    /// The handle of the slot's next span.
+    handle: u64,
     slot: &'static Slot,
 }
 
@@ -48,13 +53,14 @@ pub(super) struct Contents {
 /// The state of one span. Each slot has a cache line to itself.
 #[repr(align(64))]
 pub(super) struct Slot {
-    /// The generation (high half), and how many references there are.
+    /// The span's handle, plus how many references there are beyond the first. A vacant slot has its next handle
+    /// minus one, or 0 if it was never used.
     state: AtomicU64,
     metadata: AtomicRef<Metadata<'static>>,
     parent: AtomicU64,
     id: AtomicU64,
     site: AtomicU32,
-    mirror: AtomicU32,
+    entry: AtomicU32,
     began_panicking: AtomicBool,
     /// The next slot on the free stack.
     next_free: AtomicU32,
@@ -68,7 +74,8 @@ impl Vacant {
         let popped = |stack| Some(with_top(stack, top(stack)?.next_free.load(Relaxed)));
         // Acquire: pairs with the release in `give_back`.
         let number = FREE.fetch_update(Acquire, Acquire, popped).map(|stack| stack as u32).ok().or_else(new_number)?;
-        Some(Vacant { number, slot: slot(number)? })
+        let slot = slot(number)?;
+        Some(Vacant { handle: slot.state.load(Relaxed) & !LOW_HALF | u64::from(number), slot })
     }
 
     #[cold]
@@ -76,67 +83,85 @@ impl Vacant {
         // Release: pairs with the acquire in `take`.
         let _always = FREE.fetch_update(Release, Relaxed, |stack| {
             self.slot.next_free.store(stack as u32, Relaxed);
-            Some(with_top(stack, self.number))
+            Some(with_top(stack, self.handle as u32))
         });
     }
 
     /// Stores a span in the slot, with one reference.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fill(self, Contents { metadata, parent, span, began_panicking }: Contents) -> Option<Handle> {
-        let Vacant { number, slot } = self;
+        let Vacant { handle, slot } = self;
         slot.metadata.set_release(Some(metadata));
         slot.parent.store(parent.map_or(0, |parent| parent.0.get()), Relaxed);
-        slot.id.store(span.identity.id, Relaxed);
-        slot.site.store(span.identity.site, Relaxed);
-        slot.mirror.store(span.mirror.map_or(0, |entry| entry.0.get()), Relaxed);
+        slot.id.store(span.id, Relaxed);
+        slot.site.store(span.site, Relaxed);
+        slot.entry.store(span.entry.map_or(0, |entry| entry.0.get()), Relaxed);
         slot.began_panicking.store(began_panicking, Relaxed);
-        let generation = slot.state.load(Relaxed) & !LOW_HALF;
         // Release: pairs with the acquires in `Handle`'s methods.
-        slot.state.store(generation | 1, Release);
-        NonZeroU64::new(generation | u64::from(number)).map(Handle)
+        slot.state.store(handle, Release);
+        NonZeroU64::new(handle).map(Handle)
     }
 }
 
 impl Handle {
     /// The span's slot, if it is open.
-    #[inline]
+    #[inline(always)]
     pub(super) fn slot(self) -> Option<&'static Slot> {
         // Acquire: pairs with the release in `Vacant::fill`.
-        slot(self.number()).filter(|slot| self.references(slot.state.load(Acquire)) > 0)
+        slot(self.number()).filter(|slot| self.further(slot.state.load(Acquire)) <= MAX_FURTHER)
     }
 
-    /// Adds a reference, and says whether the span is open. A count that reaches its limit stays there.
+    /// The span's slot, if this is its only reference.
+    #[inline(always)]
+    pub(super) fn sole_slot(self) -> Option<&'static Slot> {
+        // Acquire: pairs with the releases in `Vacant::fill` and `release`.
+        slot(self.number()).filter(|slot| slot.state.load(Acquire) == self.0.get())
+    }
+
+    /// Adds a reference, and says whether the span is open.
     #[inline]
     pub(super) fn retain(self) -> bool {
-        let one_more = |state| Some(self.references(state)).filter(|&n| n > 0).map(|n| state + u64::from(n < u32::MAX));
+        let one_more = |state: u64| {
+            let further = self.further(state);
+            (further <= MAX_FURTHER).then(|| state.wrapping_add((further < MAX_FURTHER).into()))
+        };
         slot(self.number()).is_some_and(|slot| slot.state.fetch_update(Relaxed, Relaxed, one_more).is_ok())
     }
 
     /// Drops a reference. If that was the last one, returns the span's contents and its vacant slot.
-    #[inline(always)]
+    #[inline]
     pub(super) fn release(self) -> Option<(Contents, Vacant)> {
-        let (number, slot) = (self.number(), slot(self.number())?);
-        let one_less = |state| (2..u32::MAX).contains(&self.references(state)).then(|| state - 1);
+        let slot = slot(self.number())?;
+        let one_less = |state: u64| (1..MAX_FURTHER).contains(&self.further(state)).then(|| state.wrapping_sub(1));
         // Release and Acquire pair with each other: all uses of the span come before its close.
         let state = slot.state.fetch_update(Release, Acquire, one_less).err()?;
-        if self.references(state) != 1 {
-            return None;
-        }
-        // The last owner needs no compare-and-swap. A thread on which the span was left entered may be adding a
-        // reference just now; this store discards that reference, and that thread's handle then matches no slot.
-        slot.state.store((state | LOW_HALF).wrapping_add(1), Relaxed);
-        Some((slot.contents()?, Vacant { number, slot }))
+        (state == self.0.get()).then(|| Some((slot.contents()?, self.vacate(slot))))?
     }
 
-    #[inline]
+    /// What `slot` will be after [`vacate`](Self::vacate).
+    #[inline(always)]
+    pub(super) fn vacant(self, slot: &'static Slot) -> Vacant {
+        Vacant { handle: self.0.get().wrapping_add(GENERATION), slot }
+    }
+
+    /// Drops the only reference to `slot`, which needs no compare-and-swap. A thread on which the span was left entered
+    /// may be adding a reference just now; this discards that reference, and that thread's handle then matches no slot.
+    #[inline(always)]
+    pub(super) fn vacate(self, slot: &'static Slot) -> Vacant {
+        let vacant = self.vacant(slot);
+        slot.state.store(vacant.handle.wrapping_sub(1), Relaxed);
+        vacant
+    }
+
+    #[inline(always)]
     fn number(self) -> u32 {
         self.0.get() as u32
     }
 
-    /// The reference count in `state`, or 0 if `state` belongs to another generation than this handle.
-    #[inline]
-    fn references(self, state: u64) -> u32 {
-        if (state ^ self.0.get()) <= LOW_HALF { state as u32 } else { 0 }
+    /// The references in `state` beyond the first. It is over [`MAX_FURTHER`] if the span has closed.
+    #[inline(always)]
+    fn further(self, state: u64) -> u64 {
+        state.wrapping_sub(self.0.get())
     }
 }
 
@@ -148,31 +173,42 @@ impl Slot {
             parent: AtomicU64::new(0),
             id: AtomicU64::new(0),
             site: AtomicU32::new(0),
-            mirror: AtomicU32::new(0),
+            entry: AtomicU32::new(0),
             began_panicking: AtomicBool::new(false),
             next_free: AtomicU32::new(0),
         }
     }
 
+    #[inline(always)]
+    pub(super) fn parent(&self) -> Option<Handle> {
+        NonZeroU64::new(self.parent.load(Relaxed)).map(Handle)
+    }
+
+    /// As [`span`](Self::span), without the entry, which only an update or a slow end needs.
+    #[inline(always)]
+    pub(super) fn identity(&self) -> SharedSpan {
+        SharedSpan { id: self.id.load(Relaxed), site: self.site.load(Relaxed), entry: None }
+    }
+
     #[inline]
-    pub(super) fn identity(&self) -> SpanIdentity {
-        SpanIdentity { id: self.id.load(Relaxed), site: self.site.load(Relaxed) }
+    pub(super) fn span(&self) -> SharedSpan {
+        let entry = std::num::NonZeroU32::new(self.entry.load(Relaxed)).map(OpenIndex);
+        SharedSpan { entry, ..self.identity() }
     }
 
     #[inline]
     pub(super) fn contents(&self) -> Option<Contents> {
         let metadata = self.metadata.get()?;
-        let mirror = std::num::NonZeroU32::new(self.mirror.load(Relaxed)).map(OpenIndex);
         Some(Contents {
             metadata,
-            parent: NonZeroU64::new(self.parent.load(Relaxed)).map(Handle),
-            span: SharedSpan { identity: self.identity(), mirror },
+            parent: self.parent(),
+            span: self.span(),
             began_panicking: self.began_panicking.load(Relaxed),
         })
     }
 }
 
-#[inline]
+#[inline(always)]
 fn slot(number: u32) -> Option<&'static Slot> {
     FIRST.get(number as usize).or_else(|| {
         let segment = number.checked_ilog2()?;

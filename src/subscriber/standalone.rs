@@ -6,7 +6,7 @@ use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
 use super::log::{self, Query};
 use super::slots::Handle;
 use super::{events, interest, rebuild, spans};
-use crate::capture::{Parent, installed_filter};
+use crate::capture::{Parent, installed_filter, outlined};
 
 /// While nothing records, spans up to this level still have ids, so that `Span::current` works as it will later.
 const IDLE_LEVEL: LevelFilter = if cfg!(aftertrace_off) { LevelFilter::OFF } else { LevelFilter::INFO };
@@ -49,15 +49,9 @@ impl Subscriber for Standalone {
         interest::level_hint().or(Some(IDLE_LEVEL))
     }
 
+    #[inline]
     fn new_span(&self, attributes: &Attributes<'_>) -> Id {
-        let (parent, recorded_parent) = if attributes.is_contextual() {
-            (spans::current(), Parent::Contextual)
-        } else {
-            let parent = attributes.parent().map(handle);
-            (parent, spans::parent(false, || parent))
-        };
-        let span = spans::begin(attributes, || recorded_parent).unwrap_or_default();
-        spans::open(attributes, span, parent.filter(|parent| parent.retain())).map_or_else(|| Id::from_u64(NO_SPAN), id)
+        outlined!(|attributes: &Attributes<'_>| -> Id { new_span(attributes) })
     }
 
     fn record(&self, span: &Id, values: &Record<'_>) {
@@ -68,14 +62,17 @@ impl Subscriber for Standalone {
         spans::follows(Some(handle(span)), Some(handle(cause)));
     }
 
+    #[inline]
     fn event(&self, event: &Event<'_>) {
-        events::record(event, || spans::parent(event.is_contextual(), || event.parent().map(handle)));
+        events::record(event, &|| event.parent().map(handle));
     }
 
+    #[inline]
     fn enter(&self, span: &Id) {
         spans::enter(handle(span));
     }
 
+    #[inline]
     fn exit(&self, span: &Id) {
         spans::exit(handle(span));
     }
@@ -85,6 +82,7 @@ impl Subscriber for Standalone {
         span.clone()
     }
 
+    #[inline]
     fn try_close(&self, span: Id) -> bool {
         spans::release(handle(&span))
     }
@@ -93,6 +91,26 @@ impl Subscriber for Standalone {
         let current = spans::current().and_then(|handle| Some((handle, handle.slot()?.contents()?.metadata)));
         current.map_or_else(Current::none, |(handle, metadata)| Current::new(id(handle), metadata))
     }
+}
+
+#[inline(always)]
+fn new_span(attributes: &Attributes<'_>) -> Id {
+    let explicit = || attributes.parent().map(handle);
+    let mut current = None;
+    let span = spans::begin(
+        attributes,
+        #[inline(always)]
+        || match attributes.is_contextual() {
+            true => {
+                current = Some(spans::current());
+                Parent::Contextual
+            }
+            false => spans::parent(false, explicit),
+        },
+    );
+    let parent = current.unwrap_or_else(|| if attributes.is_contextual() { spans::current() } else { explicit() });
+    let opened = spans::open(attributes, span.unwrap_or_default(), parent.filter(|parent| parent.retain()));
+    opened.map_or_else(|| Id::from_u64(NO_SPAN), id)
 }
 
 fn is_kept_while_idle(metadata: &Metadata<'_>) -> bool {

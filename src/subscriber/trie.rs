@@ -8,11 +8,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use once_cell::race::OnceBox;
 
+use crate::capture::unusual;
+
 const ROOT_BITS: u32 = 10;
 const BRANCH_BITS: u32 = 2;
 /// `Registry` reuses the low bits of its ids and counts generations in the high ones. Leaving the high bits out of
 /// the hash makes a thread reuse the same few nodes, which stay in its cache. Only speed depends on this.
-const HASHED_BITS: u64 = (1 << 48) - 1;
+const UNHASHED_BITS: u32 = 16;
 const FREE: u64 = 0;
 /// 2^64 over the golden ratio.
 pub(super) const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -38,11 +40,12 @@ impl<V: Default> Trie<V> {
         Trie { roots: OnceBox::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&self, key: u64) -> Option<&Node<V>> {
         let mut path = Path::of(key);
         let mut node = &self.roots.get()?[path.next_index(ROOT_BITS)];
         while node.key.load(Relaxed) != key {
+            unusual();
             node = &node.children.get()?[path.next_index(BRANCH_BITS)];
         }
         Some(node)
@@ -85,13 +88,14 @@ struct Path(u64);
 impl Path {
     #[inline]
     fn of(key: u64) -> Path {
-        Path((key & HASHED_BITS).wrapping_mul(HASH_MULTIPLIER))
+        Path(key.wrapping_mul(HASH_MULTIPLIER << UNHASHED_BITS))
     }
 
     #[inline]
     fn next_index(&mut self, bits: u32) -> usize {
-        self.0 = self.0.rotate_left(bits);
-        (self.0 % (1 << bits)) as usize
+        let index = self.0 >> (u64::BITS - bits);
+        self.0 <<= bits;
+        index as usize
     }
 }
 

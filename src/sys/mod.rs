@@ -12,6 +12,7 @@ pub(crate) mod loaded;
 pub(crate) mod mask;
 mod notify;
 pub(crate) mod process;
+pub(crate) mod processor;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) mod raw_path;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]

@@ -1,6 +1,6 @@
 //! What the system knows of the calling thread, and a call at its very end.
 
-pub(crate) use platform::{call_at_end, cpu, tid, with_name};
+pub(crate) use platform::{call_at_end, tid, with_name};
 
 /// As `key.with(work)`, which the compiler does not inline around a large closure: that costs two calls, one of them
 /// indirect, in place of one addition.
@@ -21,12 +21,6 @@ mod platform {
     pub(crate) fn tid() -> u64 {
         // SAFETY: it has no preconditions.
         unsafe { libc::syscall(libc::SYS_gettid) as u64 }
-    }
-
-    #[inline]
-    pub(crate) fn cpu() -> Option<u32> {
-        // SAFETY: it has no preconditions.
-        u32::try_from(unsafe { libc::sched_getcpu() }).ok()
     }
 
     /// Gives `take` the thread's name, of which the kernel keeps 15 bytes. The standard library has the rest, but asking
@@ -75,10 +69,6 @@ mod platform {
 
     pub(crate) fn tid() -> u64 {
         0
-    }
-
-    pub(crate) fn cpu() -> Option<u32> {
-        None
     }
 
     pub(crate) fn with_name<R>(may_allocate: bool, take: impl FnOnce(&str) -> R) -> R {

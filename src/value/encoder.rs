@@ -135,6 +135,12 @@ impl<'a> Encoder<'a> {
 
     /// Writes the text that `arguments` print, with the tag `Str` or `Formatted`.
     pub(crate) fn format(self, tag: Tag, arguments: fmt::Arguments<'_>) {
+        self.format_inline(tag, arguments);
+    }
+
+    /// As [`format`](Self::format), for the one caller that formats on nearly every record.
+    #[inline(always)]
+    pub(crate) fn format_inline(self, tag: Tag, arguments: fmt::Arguments<'_>) {
         let words = self.text_capacity() / 8;
         if let Some(printed) = formatted::print(&mut self.body[..words], arguments) {
             *self.head = Head::new(tag, self.slot, printed.bytes as u64).cut_if(printed.cut).0;
@@ -169,7 +175,7 @@ impl<'a> Encoder<'a> {
     fn text(self, tag: Tag, bytes: &[u8], cut: bool) {
         let words = bytes.len().div_ceil(8);
         let Some(buffer) = self.body.get_mut(..words) else { return };
-        pack(bytes, buffer);
+        pack(bytes, usize::MAX, |index, word| _ = buffer.get_mut(index).map(|place| place.write(word)));
         *self.head = Head::new(tag, self.slot, bytes.len() as u64).cut_if(cut).0;
         *self.written += words;
     }
@@ -181,23 +187,28 @@ impl Debug for Encoder<'_> {
     }
 }
 
-/// Copies `bytes` into `buffer`, which has a word for every eight bytes or part of eight. Whole words are stored, because loading a
-/// word that was stored in pieces stalls, and short texts avoid the call to `memcpy`.
+/// Gives `put` each word of `bytes` with its index, unless there are over `limit` bytes, and says how many those are. The
+/// last word is padded with zeros. Whole words are stored, because loading a word that was stored in pieces stalls,
+/// and short texts avoid `memcpy`.
 #[inline(always)]
-fn pack(bytes: &[u8], buffer: &mut [Word]) {
-    let Some((last, before)) = buffer.split_last_mut() else { return };
-    let Some(tail) = bytes.last_chunk() else {
-        last.write(short_word(bytes));
-        return;
-    };
-    last.write(u64::from_le_bytes(*tail) >> (bytes.len().wrapping_neg() % 8 * 8));
-    match (before, bytes.as_chunks().0) {
-        ([], _) => {}
-        ([only], [first, ..]) => *only = Word::new(u64::from_le_bytes(*first)),
-        (before, chunks) => {
-            before.iter_mut().zip(chunks).for_each(|(word, chunk)| *word = Word::new(u64::from_le_bytes(*chunk)));
-        }
+pub(super) fn pack(bytes: &[u8], limit: usize, mut put: impl FnMut(usize, u64)) -> Option<usize> {
+    let word_at = |at: usize| bytes.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |word| u64::from_le_bytes(*word));
+    let last_word = || word_at(bytes.len() - 8) >> (bytes.len().wrapping_mul(56) % 64);
+    if (9..=16).contains(&bytes.len()) {
+        put(0, word_at(0));
+        put(1, last_word());
+        return Some(2);
     }
+    match bytes.len() {
+        0 => {}
+        1..=7 => put(0, short_word(bytes)),
+        len if len <= limit => {
+            (0..(len - 1) / 8).for_each(|index| put(index, word_at(8 * index)));
+            put((len - 1) / 8, last_word());
+        }
+        _ => return None,
+    }
+    Some(bytes.len().div_ceil(8))
 }
 
 /// Packs fewer than eight bytes into one word, using overlapping loads.

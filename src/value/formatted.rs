@@ -10,7 +10,7 @@ use super::word::Word;
 const MAX_NESTING: u8 = 2;
 /// Text that does not fit is discarded without an error, because some code unwraps each write. Only after this many
 /// discarded writes is an error returned, so that code which prints until it fails still ends.
-const MAX_DISCARDED_WRITES: u32 = 1 << 16;
+const MAX_DISCARDED_WRITES: u32 = 1 << 24;
 /// An error is also returned once the stack is this many bytes deeper than at the first discarded write, so that
 /// printing a cycle does not overflow the stack.
 const MAX_STACK_GROWTH: usize = 32 << 10;
@@ -26,19 +26,30 @@ pub(super) struct Printed {
 }
 
 /// Prints into `buffer`. Returns `None` if this thread is already [`MAX_NESTING`] prints deep.
+#[inline(always)]
 pub(super) fn print(buffer: &mut [Word], arguments: fmt::Arguments<'_>) -> Option<Printed> {
     let _nested = Nested::enter()?;
     // SAFETY: the same memory, borrowed for as long; a `MaybeUninit` holds any bytes, and bytes need no alignment.
     let bytes = unsafe { std::slice::from_raw_parts_mut(buffer.as_mut_ptr().cast(), size_of_val(buffer)) };
     let mut sink = Sink { buffer: bytes, len: 0, discarded_writes: 0, stack_at_cut: 0 };
-    let cut = sink.write_fmt(arguments).is_err() || sink.discarded_writes > 0;
+    let cut = fmt::write(&mut sink, arguments).is_err() || sink.discarded_writes > 0;
     let len = sink.len;
-    sink.buffer[len..len.next_multiple_of(8)].fill(MaybeUninit::new(0));
-    for word in &mut buffer[..len.div_ceil(8)] {
+    match sink.buffer.get_mut(len..).and_then(<[_]>::first_chunk_mut) {
+        // A fixed length makes this one store.
+        Some(padding) => *padding = [MaybeUninit::new(0); 8],
+        None => fill_with_zeros(&mut sink.buffer[len..]),
+    }
+    for word in buffer.iter_mut().take(len.div_ceil(8)) {
         // SAFETY: the text and its padding cover these words.
         word.write(u64::from_le(unsafe { word.assume_init() }));
     }
     Some(Printed { bytes: len, cut })
+}
+
+#[cold]
+#[inline(never)]
+fn fill_with_zeros(bytes: &mut [MaybeUninit<u8>]) {
+    bytes.fill(MaybeUninit::new(0));
 }
 
 /// The whole characters among the first `limit` bytes.
@@ -60,11 +71,14 @@ struct Sink<'a> {
 impl Sink<'_> {
     /// Counts a write that is not kept whole. After one error, every write fails.
     #[cold]
-    fn discard(&mut self) -> fmt::Result {
+    #[inline(never)]
+    fn discard(&mut self, text: &str) -> fmt::Result {
         let local = 0u8;
         let stack = std::ptr::from_ref(std::hint::black_box(&local)).addr();
         if self.discarded_writes == 0 {
-            self.stack_at_cut = stack;
+            let kept = prefix(text, self.buffer.len() - self.len);
+            copy(kept, &mut self.buffer[self.len..]);
+            (self.len, self.stack_at_cut) = (self.len + kept.len(), stack);
         }
         // The stack grows downwards. Code that returns from a deep call is no danger.
         let is_too_deep = self.stack_at_cut.saturating_sub(stack) > MAX_STACK_GROWTH;
@@ -80,22 +94,27 @@ impl Sink<'_> {
 impl Write for Sink<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         // A later, shorter piece must not be added after the gap.
-        if self.discarded_writes > 0 {
-            return self.discard();
+        match self.buffer.get_mut(self.len..self.len + text.len()).filter(|_| self.discarded_writes == 0) {
+            Some(place) => {
+                self.len += text.len();
+                copy(text.as_bytes(), place);
+                Ok(())
+            }
+            None => self.discard(text),
         }
-        let buffer = &mut self.buffer[self.len..];
-        let fits = text.len() <= buffer.len();
-        let kept = if fits { text.as_bytes() } else { prefix(text, buffer.len()) };
-        buffer.iter_mut().zip(kept).for_each(|(place, &byte)| *place = MaybeUninit::new(byte));
-        self.len += kept.len();
-        if fits { Ok(()) } else { self.discard() }
     }
+}
+
+#[inline(always)]
+fn copy(bytes: &[u8], into: &mut [MaybeUninit<u8>]) {
+    into.iter_mut().zip(bytes).for_each(|(place, &byte)| *place = MaybeUninit::new(byte));
 }
 
 /// Counts one level of nested printing until it is dropped, which a panic also does.
 struct Nested(u8);
 
 impl Nested {
+    #[inline(always)]
     fn enter() -> Option<Nested> {
         let outer = NESTING.get();
         (outer < MAX_NESTING).then(|| Nested(NESTING.replace(outer + 1)))
@@ -103,6 +122,7 @@ impl Nested {
 }
 
 impl Drop for Nested {
+    #[inline(always)]
     fn drop(&mut self) {
         NESTING.set(self.0);
     }

@@ -22,36 +22,46 @@ use aftertrace_core::trace::SiteKind;
 use aftertrace_core::wire::value::Tag;
 
 use super::encoder::{Encoder, MAX_TEXT_BYTES};
+use super::plain::Plain;
 use super::value_trait::Value;
 use crate::capture::{Callsite, FieldMeta, Meta, Name};
 
-/// Each row is `[generics] types => |value, encoder| body;`.
+/// Each row is `[generics] types => |value, encoder| body;`, with `, plain form` after the body if the types have one.
 macro_rules! values {
-    ($($generics:tt $($type:ty),+ => |$value:ident, $out:ident| $body:expr;)*) => {
-        $($(values!(@one $generics $type, $value, $out, $body);)+)*
+    ($($generics:tt $($type:ty),+ => |$value:ident, $out:ident| $body:expr $(, $plain:expr)?;)*) => {
+        $(values!(@row $generics [$($type),+] ($value, $out, $body $(, $plain)?));)*
     };
-    (@one [$($generics:tt)*] $type:ty, $value:ident, $out:ident, $body:expr) => {
+    (@row $generics:tt [$($type:ty),+] $methods:tt) => {
+        $(values!(@one $generics $type, $methods);)+
+    };
+    (@one [$($generics:tt)*] $type:ty, ($value:ident, $out:ident, $body:expr $(, $plain:expr)?)) => {
         impl<$($generics)*> Value for $type {
             #[inline(always)]
             fn encode(&self, $out: Encoder<'_>) {
                 let $value = self;
                 $body
             }
+
+            $(#[inline(always)]
+            fn plain(&self) -> Option<Plain<'_>> {
+                let $value = self;
+                $plain
+            })?
         }
     };
 }
 
 values! {
-    [] bool => |truth, out| out.bool(*truth);
-    [] char => |character, out| out.char(*character);
-    [] u64 => |number, out| out.u64(*number);
-    [] i64 => |number, out| out.i64(*number);
-    [] u16, u32, usize => |number, out| out.u64(*number as u64);
-    [] i8, i16, i32, isize => |number, out| out.i64(*number as i64);
+    [] bool => |truth, out| out.bool(*truth), Some(Plain::Head(Tag::Bool, (*truth).into()));
+    [] char => |character, out| out.char(*character), Some(Plain::Head(Tag::Char, (*character).into()));
+    [] u64 => |number, out| out.u64(*number), Some(Plain::Uint(*number));
+    [] i64 => |number, out| out.i64(*number), Some(Plain::Int(*number));
+    [] u16, u32, usize => |number, out| out.u64(*number as u64), Some(Plain::Uint(*number as u64));
+    [] i8, i16, i32, isize => |number, out| out.i64(*number as i64), Some(Plain::Int(*number as i64));
     [] u128 => |number, out| out.u128(*number);
     [] i128 => |number, out| out.i128(*number);
-    [] f32 => |number, out| out.f32(*number);
-    [] f64 => |number, out| out.f64(*number);
+    [] f32 => |number, out| out.f32(*number), Some(Plain::Head(Tag::F32, number.to_bits().into()));
+    [] f64 => |number, out| out.f64(*number), Some(Plain::F64(*number));
     [] NonZero<u8>, NonZero<u16>, NonZero<u32>, NonZero<u64>, NonZero<u128>, NonZero<usize>,
         NonZero<i8>, NonZero<i16>, NonZero<i32>, NonZero<i64>, NonZero<i128>, NonZero<isize>
         => |number, out| number.get().encode(out);
@@ -60,7 +70,7 @@ values! {
     [] Infallible => |never, _out| match *never {};
     [T: ?Sized] PhantomData<T> => |_marker, out| ().encode(out);
 
-    [] str, String => |text, out| out.str(text);
+    [] str, String => |text, out| out.str(text), Some(Plain::Str(text));
     [] std::fmt::Arguments<'_> => |arguments, out| out.format(Tag::Str, *arguments);
     [] CStr, CString => |text, out| text_or_bytes(text.to_bytes(), out);
     [] OsStr, OsString => |text, out| text_or_bytes(text.as_encoded_bytes(), out);
@@ -70,7 +80,7 @@ values! {
 
     [T: ?Sized] *const T, *mut T => |pointer, out| out.pointer(*pointer);
     [T: ?Sized] NonNull<T> => |pointer, out| out.pointer(pointer.as_ptr());
-    [T: Value + ?Sized] &T, &mut T, Box<T>, Rc<T>, Arc<T> => |pointer, out| T::encode(pointer, out);
+    [T: Value + ?Sized] &T, &mut T, Box<T>, Rc<T>, Arc<T> => |pointer, out| T::encode(pointer, out), T::plain(pointer);
     [T: Value + ToOwned + ?Sized] Cow<'_, T> => |pointer, out| T::encode(pointer, out);
     [P: Deref<Target: Value>] Pin<P> => |pointer, out| P::Target::encode(pointer, out);
 
@@ -96,6 +106,11 @@ impl Value for u8 {
     #[inline(always)]
     fn encode(&self, out: Encoder<'_>) {
         out.u64((*self).into());
+    }
+
+    #[inline(always)]
+    fn plain(&self) -> Option<Plain<'_>> {
+        Some(Plain::Uint((*self).into()))
     }
 
     #[inline]

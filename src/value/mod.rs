@@ -3,6 +3,7 @@
 mod encoder;
 mod formatted;
 mod impls;
+mod plain;
 mod value_trait;
 mod values;
 mod word;

@@ -3,6 +3,7 @@
 use aftertrace_core::wire::value::Tag;
 
 use super::encoder::Encoder;
+use super::plain::Plain;
 use super::values::Values;
 
 /// The most items kept of one array.
@@ -33,6 +34,13 @@ const MAX_ITEMS: usize = 64;
 pub trait Value {
     /// Describes the value to `out`. If that is not used, the value shows as left out.
     fn encode(&self, out: Encoder<'_>);
+
+    /// The same value as [`encode`](Self::encode) gives, if it is simple enough to go straight into the ring.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn plain(&self) -> Option<Plain<'_>> {
+        None
+    }
 
     /// Lets a slice of `u8` be bytes rather than an array.
     #[doc(hidden)]

@@ -18,8 +18,31 @@ const MAX_DEPTH: u8 = 16;
 #[inline(always)]
 pub(crate) fn with_buffer<R>(count: usize, fill: impl FnOnce(&mut Values<'_>) -> R) -> R {
     let mut buffer = [const { Word::uninit() }; MAX_WORDS];
-    fill(&mut Values::new(&mut buffer, count, 0))
+    fill(&mut Values::of_record(&mut buffer, count))
 }
+
+/// The words that each of `count` values is guaranteed in a buffer of `words`: half an even share.
+#[inline(always)]
+const fn reserved_each(words: usize, count: usize) -> usize {
+    let Some(share) = words.checked_div(count) else { return 0 };
+    if share / 2 > SCALAR_WORDS {
+        share / 2
+    } else if share > SCALAR_WORDS {
+        SCALAR_WORDS
+    } else {
+        share
+    }
+}
+
+/// [`reserved_each`] for a whole record, by count. `tracing` gives its counts at run time, and dividing is slow.
+const RESERVED_IN_RECORD: [u8; MAX_WORDS + 1] = {
+    let (mut table, mut count) = ([0; _], 0);
+    while count <= MAX_WORDS {
+        table[count] = reserved_each(MAX_WORDS, count) as u8;
+        count += 1;
+    }
+    table
+};
 
 /// Writes values one after another, and reserves space for those still to come.
 #[derive(Debug)]
@@ -27,10 +50,10 @@ pub struct Values<'a> {
     buffer: &'a mut [Word],
     /// This many words at the start of `buffer` are written.
     len: usize,
-    /// The words reserved for all the values that are still expected.
-    reserved: usize,
+    /// The words reserved for all the values that are still expected. It is negative after unexpected ones.
+    reserved: isize,
     /// The words reserved for each expected value.
-    reserved_each: usize,
+    reserved_each: isize,
     depth: u8,
     cut: bool,
 }
@@ -39,16 +62,32 @@ impl<'a> Values<'a> {
     /// Each of the `count` values is guaranteed half an even share of `buffer`. More may follow if space is left.
     #[inline(always)]
     pub(crate) fn new(buffer: &'a mut [Word], count: usize, depth: u8) -> Values<'a> {
-        let share = buffer.len().checked_div(count).unwrap_or(0);
-        let reserved_each = (share / 2).max(SCALAR_WORDS).min(share);
-        Values { buffer, len: 0, reserved: count * reserved_each, reserved_each, depth, cut: false }
+        let reserved_each = reserved_each(buffer.len(), count) as isize;
+        Values { buffer, len: 0, reserved: count as isize * reserved_each, reserved_each, depth, cut: false }
+    }
+
+    /// As [`new`](Self::new), for the fields of a record.
+    #[inline(always)]
+    pub(crate) fn of_record(buffer: &'a mut [Word; MAX_WORDS], count: usize) -> Values<'a> {
+        let reserved_each = RESERVED_IN_RECORD.get(count).map_or(0, |&words| isize::from(words));
+        Values { buffer, len: 0, reserved: count as isize * reserved_each, reserved_each, depth: 0, cut: false }
+    }
+
+    /// Adds a value that is only a head. One word fits in the space that was reserved for it, whatever came before.
+    #[inline(always)]
+    pub(crate) fn push_head(&mut self, head: Head) {
+        self.reserved -= self.reserved_each;
+        if let Some(word) = self.buffer.get_mut(self.len) {
+            word.write(head.0);
+            self.len += 1;
+        }
     }
 
     /// The encoder of the field in `slot`, or `None` if the buffer is full.
     #[inline(always)]
     pub(crate) fn next(&mut self, slot: u16) -> Option<Encoder<'_>> {
-        self.reserved = self.reserved.saturating_sub(self.reserved_each);
-        let end = self.buffer.len() - self.reserved;
+        self.reserved -= self.reserved_each;
+        let end = self.buffer.len() - self.reserved.max(0) as usize;
         if self.len >= end {
             self.cut = true;
             return None;
@@ -71,7 +110,7 @@ impl<'a> Values<'a> {
     /// The words written so far.
     #[inline(always)]
     pub(crate) fn words(&self) -> &[u64] {
-        // SAFETY: only an `Encoder` advances `len`, and only over words of `buffer` that it has written.
+        // SAFETY: only `push_head` and an `Encoder` advance `len`, and only over words of `buffer` that they have written.
         unsafe { std::slice::from_raw_parts(self.buffer.as_ptr().cast(), self.len) }
     }
 }

@@ -54,7 +54,7 @@ fn code_that_prints_until_it_fails_ends() {
     }
     let endless = Endless(Cell::new(0));
     assert_eq!(lines(|| event!("e", %endless)), [format!("event e(endless={}…)", "x".repeat(1024))]);
-    assert_eq!(endless.0.get(), 1024 + (1 << 16));
+    assert_eq!(endless.0.get(), 1024 + (1 << 24));
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn table_with(filter: &'static i32) -> &'static Table {
 }
 
 fn reach(table: &Table, site: &'static CachedDecision) -> i32 {
-    site.get().unwrap_or_else(|| table.decide(site, |&filter| filter))
+    cached(site).unwrap_or_else(|| table.decide(site, |&filter| filter))
 }
 
 #[test]
@@ -52,7 +52,11 @@ fn whoever_sees_a_sites_id_sees_its_entry() {
             id
         };
         let first = thread::spawn(move || table.decide(site, register));
-        site.get().inspect(|&id| assert_eq!(entry.load(Relaxed), id));
+        cached(site).inspect(|&id| assert_eq!(entry.load(Relaxed), id));
         first.join().unwrap();
     });
+}
+
+fn cached(site: &CachedDecision) -> Option<i32> {
+    Some(site.get()).filter(|&decision| decision >= 0)
 }

@@ -59,7 +59,7 @@ fn open_spans_outlive_laps_and_a_kill() {
             connection.to_owned(),
             format!("waits(id=42) < {connection}"),
             format!("socket() < waits(id=42) < {connection}"),
-            format!("long(text=\"{}\"…, n=2)", "x".repeat(184)),
+            format!("long(text=\"{}\"…, n=2)", "x".repeat(176)),
             "entered(n=3)".to_owned(),
         ];
         assert_eq!((open_spans(&trace), trace.catalog.untracked), (expected.to_vec(), 0));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use aftertrace::trace::{Batch, Kind};
 
@@ -18,9 +18,9 @@ pub fn run(wrapper: &[String], measurement: &str, subject: &str) -> Vec<u8> {
     let mut words = wrapper.iter().map(String::as_str).chain([&program, FLAG, measurement, subject]);
     let mut command = Command::new(words.next().expect("there is a program"));
     command.args(words).env("AFTERTRACE_LIVE_DIR", folder.path()).env("AFTERTRACE_DIR", folder.path().join("dumps"));
-    let output = command.stderr(Stdio::inherit()).output();
-    let output = output.unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program()));
-    assert!(output.status.success(), "{measurement} of {subject} ended with {}", output.status);
+    let output = command.output().unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program()));
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{measurement} of {subject} ended with {}: {said}", output.status);
     output.stdout
 }
 

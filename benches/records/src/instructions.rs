@@ -104,8 +104,8 @@ fn count(setup: Setup) -> Counts {
 pub fn run_counted(setup: Setup) {
     setup.install(Builder::new().memory(MEMORY));
     for work in works(setup) {
-        (0..WARM_UP).for_each(|number| _ = (work.back_to_back)(number));
-        (work.with_pause)(0);
+        (0..WARM_UP).for_each(|number| work.back_to_back.call(number));
+        work.with_pause.call(0);
         counted_calls(black_box(work.with_pause));
     }
     child::check_records(setup.records() * (WARM_UP + 1 + CALLS));
@@ -113,10 +113,10 @@ pub fn run_counted(setup: Setup) {
 
 #[inline(never)]
 #[unsafe(no_mangle)]
-fn counted_calls(function: fn(u64) -> u64) {
+fn counted_calls(function: work::Function) {
     for number in 0..CALLS {
         clock::uncounted_pause();
-        function(number);
+        function.call(number);
     }
 }
 

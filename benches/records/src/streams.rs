@@ -27,11 +27,11 @@ pub fn measure(work: &Work) -> Figures {
     let path = folder.path().join("stream.aftertrace");
     Setup::Subscriber.install(Builder::new().output(&path).when_full(WhenFull::Overwrite));
     let function = black_box(work.back_to_back);
-    (0..CALLS_IN_DUMP).for_each(|number| _ = function(number));
+    (0..CALLS_IN_DUMP).for_each(|number| function.call(number));
     let dump = aftertrace::dump("size").expect("the dump is written").expect("recording has started");
     let dump = dump.metadata().expect("the dump exists").len();
     let start = Instant::now();
-    (CALLS_IN_DUMP..CALLS).for_each(|number| _ = function(number));
+    (CALLS_IN_DUMP..CALLS).for_each(|number| function.call(number));
     let nanoseconds = start.elapsed().as_secs_f64() * 1e9 / (CALLS - CALLS_IN_DUMP) as f64;
     aftertrace::flush().expect("the output takes everything");
     let (total, (_, lost)) = (work.records * CALLS, child::count_records(&path));

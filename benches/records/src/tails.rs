@@ -33,11 +33,11 @@ pub fn measure(setup: Setup) -> Figures {
 
 fn quantiles(work: &Work) -> Vec<f64> {
     let (function, mut ticks) = (black_box(work.back_to_back), vec![u32::MAX; CALLS as usize]);
-    (0..WARM_UP).for_each(|number| _ = function(number));
+    (0..WARM_UP).for_each(|number| function.call(number));
     let (start, first_tick) = (Instant::now(), clock::counter());
     for (number, took) in (0..).zip(&mut ticks) {
         let before = clock::counter();
-        function(number);
+        function.call(number);
         clock::barrier();
         *took = u32::try_from(clock::counter().wrapping_sub(before)).unwrap_or(u32::MAX);
     }

@@ -80,14 +80,14 @@ pub fn measure_two_threads() -> Figures {
 
 fn back_to_back(work: &Work) -> f64 {
     let function = black_box(work.back_to_back);
-    nanoseconds_each(CALLS, |number| _ = function(number))
+    nanoseconds_each(CALLS, |number| function.call(number))
 }
 
 fn apart(work: &Work) -> f64 {
     let function = black_box(work.with_pause);
     nanoseconds_each(CALLS_APART, |number| {
         clock::uncounted_pause();
-        function(number);
+        function.call(number);
     })
 }
 

@@ -15,13 +15,29 @@ pub struct Work {
     pub name: &'static str,
     /// How many records one call makes in the recorder's rings.
     pub records: u64,
-    pub back_to_back: fn(u64) -> u64,
-    pub with_pause: fn(u64) -> u64,
+    pub back_to_back: Function,
+    pub with_pause: Function,
+}
+
+/// All works take the same arguments, so that passing them is no part of what recording adds.
+#[derive(Clone, Copy)]
+pub struct Function(fn(u64, u64, &str) -> u64);
+
+impl Function {
+    #[inline(always)]
+    pub fn call(self, number: u64) {
+        self.0(number, number + 7, "0123456789abcdef");
+    }
 }
 
 macro_rules! work {
     ($name:literal, $records:literal, $function:ident) => {
-        Work { name: $name, records: $records, back_to_back: $function::<false>, with_pause: $function::<true> }
+        Work {
+            name: $name,
+            records: $records,
+            back_to_back: Function($function::<false>),
+            with_pause: Function($function::<true>),
+        }
     };
 }
 
@@ -110,12 +126,12 @@ fn body<const PAUSES: bool>(number: u64) -> u64 {
 }
 
 #[inline(never)]
-fn untraced<const PAUSES: bool>(number: u64) -> u64 {
+fn untraced<const PAUSES: bool>(number: u64, _: u64, _: &str) -> u64 {
     body::<PAUSES>(number)
 }
 
 #[inline(never)]
-fn in_bare_ring<const PAUSES: bool>(number: u64) -> u64 {
+fn in_bare_ring<const PAUSES: bool>(number: u64, _: u64, _: &str) -> u64 {
     bare_ring::store(1);
     let result = body::<PAUSES>(number);
     bare_ring::store(2);
@@ -124,40 +140,36 @@ fn in_bare_ring<const PAUSES: bool>(number: u64) -> u64 {
 
 #[traced]
 #[inline(never)]
-fn call<const PAUSES: bool>(number: u64) -> u64 {
+fn call<const PAUSES: bool>(number: u64, _: u64, _: &str) -> u64 {
     body::<PAUSES>(number)
 }
 
+#[traced(args)]
 #[inline(never)]
-fn call_with_arguments<const PAUSES: bool>(number: u64) -> u64 {
-    #[traced(args)]
-    #[inline(always)]
-    fn with_arguments<const PAUSES: bool>(id: u64, size: u64, key: &str) -> u64 {
-        body::<PAUSES>(id)
-    }
-    with_arguments::<PAUSES>(number, black_box(number + 7), black_box("0123456789abcdef"))
+fn call_with_arguments<const PAUSES: bool>(id: u64, size: u64, key: &str) -> u64 {
+    body::<PAUSES>(id)
 }
 
 #[traced(untimed)]
 #[inline(never)]
-fn untimed_call<const PAUSES: bool>(number: u64) -> u64 {
+fn untimed_call<const PAUSES: bool>(number: u64, _: u64, _: &str) -> u64 {
     body::<PAUSES>(number)
 }
 
 #[traced(level = "trace")]
 #[inline(never)]
-fn turned_off<const PAUSES: bool>(number: u64) -> u64 {
+fn turned_off<const PAUSES: bool>(number: u64, _: u64, _: &str) -> u64 {
     body::<PAUSES>(number)
 }
 
 #[inline(never)]
-fn event<const PAUSES: bool>(number: u64) -> u64 {
-    aftertrace::event!("hit", id = number, size = black_box(number + 7));
+fn event<const PAUSES: bool>(number: u64, size: u64, _: &str) -> u64 {
+    aftertrace::event!("hit", id = number, size);
     body::<PAUSES>(number)
 }
 
 #[inline(never)]
-fn poll_once<const PAUSES: bool>(number: u64) -> u64 {
+fn poll_once<const PAUSES: bool>(number: u64, _: u64, _: &str) -> u64 {
     #[traced]
     async fn async_call<const PAUSES: bool>(number: u64) -> u64 {
         body::<PAUSES>(number)
@@ -167,19 +179,19 @@ fn poll_once<const PAUSES: bool>(number: u64) -> u64 {
 
 /// The span is created, entered, left and closed.
 #[inline(never)]
-fn span<const PAUSES: bool>(number: u64) -> u64 {
-    let _entered = tracing::info_span!("request", id = number, size = black_box(number + 7)).entered();
+fn span<const PAUSES: bool>(number: u64, size: u64, _: &str) -> u64 {
+    let _entered = tracing::info_span!("request", id = number, size).entered();
     body::<PAUSES>(number)
 }
 
 #[inline(never)]
-fn tracing_event<const PAUSES: bool>(number: u64) -> u64 {
-    tracing::info!(id = number, size = black_box(number + 7));
+fn tracing_event<const PAUSES: bool>(number: u64, size: u64, _: &str) -> u64 {
+    tracing::info!(id = number, size);
     body::<PAUSES>(number)
 }
 
 #[inline(never)]
-fn tracing_message<const PAUSES: bool>(number: u64) -> u64 {
-    tracing::info!(id = number, size = black_box(number + 7), "cache hit");
+fn tracing_message<const PAUSES: bool>(number: u64, size: u64, _: &str) -> u64 {
+    tracing::info!(id = number, size, "cache hit");
     body::<PAUSES>(number)
 }

@@ -6,10 +6,10 @@ use super::records;
 use super::thread_pieces::{ThreadPieces, frame_key};
 use super::tick_converter::TickConverter;
 use crate::trace::{
-    Assembler, Batch, Catalog, Datum, FieldsBuf, Kind, Nanos, Outcome, Record, SiteId, SiteKind, StackFrame, Start,
-    ThreadId,
+    Assembler, Batch, Catalog, Datum, FieldsBuf, Kind, LossCause, Nanos, Outcome, Record, SiteId, SiteKind, StackFrame,
+    Start, ThreadId,
 };
-use crate::wire::record::{First, action, flag, kind, time_of};
+use crate::wire::record::{First, RECENT_SPANS, SpanStep, action, flag, kind, time_of};
 use crate::wire::{Ticks, Word, word_at};
 
 /// How far down the stack an event looks for its span.
@@ -56,7 +56,19 @@ impl Emitter {
             } else if let Some((kind, later)) = records::decode_access(rest) {
                 self.assembler.push(out, Record::new(self.tick_converter.time(now), thread, kind));
                 rest = later;
+            } else if let Some(remainder) = SpanStep::remainder(first) {
+                self.span_step(
+                    out,
+                    thread,
+                    now,
+                    SpanStep::extend(first, pieces.recent_spans[remainder]),
+                    pieces.offset,
+                );
+                rest = &rest[1..];
             } else if let Some((record, later)) = rest.split_at_checked(first.words()) {
+                if first.is_extended() && first.kind() == kind::BEGIN && first.flags() & flag::CODE == 0 {
+                    pieces.recent_spans[word_at(record, 2) as usize % RECENT_SPANS] = word_at(record, 2);
+                }
                 self.record(out, thread, now, record, pieces.offset);
                 rest = later;
             } else {
@@ -71,6 +83,19 @@ impl Emitter {
     /// Emits an entry of the open table in place of the record that it is a copy of.
     pub(super) fn open_entry(&mut self, out: &mut Batch, thread: ThreadId, entry: &OpenEntry) {
         self.record(out, thread, entry.ticks, &entry.record, 0);
+    }
+
+    /// Emits the extended form of a span's short record. If the span's begin was in a damaged frame, its id is not known.
+    #[inline(never)]
+    fn span_step(&mut self, out: &mut Batch, thread: ThreadId, ticks: Ticks, words: [u64; 3], offset: u64) {
+        let [first, _, span] = words;
+        if span != 0 {
+            return self.record(out, thread, ticks, &words.map(u64::to_le_bytes), offset);
+        }
+        let count = 1 + u64::from(First(first).flags() & flag::PAIRED != 0);
+        self.losses.0 += 1;
+        let lost = Kind::Lost { count, cause: LossCause::Damaged };
+        self.assembler.push(out, Record::new(self.tick_converter.time(ticks), thread, lost));
     }
 
     #[inline(never)]
@@ -93,6 +118,9 @@ impl Emitter {
             (None, _) | (_, Kind::Annotate(_)) => {}
             (Some(entry), Kind::Begin { span, .. }) => self.late_values.watch(span, entry.fields()),
             (Some(entry), _) => self.open_entry(out, thread, &entry),
+        }
+        if let Kind::Begin { span, .. } = kind {
+            self.open_entries.take_updates(span).inspect(|entry| self.late_values.watch(span, entry.fields()));
         }
         let is_after_table = self.open_entries.complete_at.is_some_and(|read| ticks >= read);
         self.open_entries.confirmed_open.extend(kind.span().filter(|_| is_after_table));

@@ -1,12 +1,14 @@
 //! Reading and writing frames as a stream of bytes.
 
 use std::io::{self, Read, Write};
+use std::time::Instant;
 
+use super::packing::{Packing, PackingChoice};
 use crate::ring::FrameSink;
 use crate::trace::{Catalog, Error};
 use crate::wire::frame::{self, FrameHeader, FrameKind, HEADER_BYTES, MAGIC, MARKER};
 use crate::wire::planes::Planes;
-use crate::wire::{Word, chunk};
+use crate::wire::{Word, chunk, predicted};
 
 pub(super) const FORMAT: &str = "aftertrace";
 /// Fewer words than this are not worth packing.
@@ -35,6 +37,7 @@ pub(super) struct Frame<'a> {
 pub struct FrameWriter<W> {
     out: W,
     planes: Planes,
+    choice: PackingChoice,
     payload: Vec<u8>,
     failure: Option<io::Error>,
 }
@@ -43,7 +46,7 @@ impl<W: Write> FrameWriter<W> {
     /// Writes the file's header, with these flags.
     pub fn new(mut out: W, flags: u16) -> FrameWriter<W> {
         let failure = out.write_all(&frame::file_header(flags)).err();
-        FrameWriter { out, planes: Planes::default(), payload: Vec::new(), failure }
+        FrameWriter { out, planes: Planes::default(), choice: PackingChoice::default(), payload: Vec::new(), failure }
     }
 
     /// The first failure so far, if any.
@@ -64,15 +67,25 @@ impl<W: Write> FrameSink for FrameWriter<W> {
         }
         // A piece's header stays plain, so that readers can sort pieces without unpacking them.
         let plain = if kind == FrameKind::PIECE { chunk::HEADER_WORDS } else { 0 };
+        let (packing, start) =
+            (self.choice.next(), (self.choice.is_behind && kind == FrameKind::PIECE).then(Instant::now));
         self.payload.clear();
         if words.len() >= plain + PACK_FROM {
             self.payload.extend_from_slice(words[..plain].as_flattened());
-            self.planes.pack(&words[plain..], &mut self.payload);
+            match packing {
+                Packing::Thorough => self.planes.pack(&words[plain..], &mut self.payload),
+                Packing::Quick => predicted::pack(&words[plain..], &mut self.payload),
+            }
         }
         let gains = (1..size_of_val(words)).contains(&self.payload.len());
         let payload = if gains { &self.payload } else { words.as_flattened() };
         let header = FrameHeader { kind, plain_words: gains.then_some(plain as u16), length: payload.len() };
         self.failure = self.out.write_all(&header.encode(payload)).and_then(|()| self.out.write_all(payload)).err();
+        start.inspect(|start| self.choice.note(packing, words.len(), start.elapsed()));
+    }
+
+    fn set_behind(&mut self, is_behind: bool) {
+        self.choice.is_behind = is_behind;
     }
 }
 
@@ -96,7 +109,7 @@ impl<R: Read> FrameReader<R> {
             return Err(Error::invalid(FORMAT, head.len() as u64, "the file ends inside its header"));
         };
         let flags = match frame::parse_file_header(header) {
-            Some((frame::VERSION, flags)) => flags,
+            Some((1..=frame::VERSION, flags)) => flags,
             Some((version, _)) => {
                 return Err(Error::invalid(
                     FORMAT,

@@ -11,6 +11,7 @@ mod frames;
 mod late_values;
 pub mod live;
 mod open_entries;
+mod packing;
 mod read;
 mod records;
 mod thread_pieces;

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::records;
 use crate::trace::{Fields, Kind, Origin, Region, SpanId};
+use crate::wire::live::open::PENDING;
 use crate::wire::record::{First, flag};
 use crate::wire::{ThreadNumber, Ticks, Word, word_at};
 
@@ -41,6 +42,8 @@ impl OpenEntry {
 #[derive(Default)]
 pub(super) struct OpenEntries {
     waiting: HashMap<EntryKey, OpenEntry>,
+    /// The values that pending spans were given after their begins.
+    updates: HashMap<SpanId, OpenEntry>,
     /// The entries' times and keys. After [`sort`](Self::sort), the earliest is last.
     order: Vec<(Ticks, EntryKey)>,
     /// Spans that were open when the open table was read, or that have later records.
@@ -59,8 +62,15 @@ impl OpenEntries {
             let opening = records::decode(&record)
                 .map(|(kind, _)| kind)
                 .filter(|kind| matches!(kind, Kind::Begin { .. } | Kind::Annotate(_)));
-            let Some(key) = opening.and_then(EntryKey::of) else { continue };
             let (thread, ticks) = (ThreadNumber(word_at(entry, 0)), Ticks(word_at(entry, 1)));
+            if let Some(span) = thread.0.checked_sub(PENDING).and_then(SpanId::new) {
+                self.confirmed_open.insert(span);
+                if opening.and_then(|kind| kind.span()) == Some(span) {
+                    self.updates.insert(span, OpenEntry { thread, ticks, record });
+                }
+                continue;
+            }
+            let Some(key) = opening.and_then(EntryKey::of) else { continue };
             self.confirmed_open.extend(opening.and_then(|kind| kind.span()));
             self.order.push((ticks, key));
             self.waiting.insert(key, OpenEntry { thread, ticks, record });
@@ -80,6 +90,12 @@ impl OpenEntries {
     /// Removes the earliest entry, and returns it unless [`take`](Self::take) already has.
     pub(super) fn pop(&mut self) -> Option<OpenEntry> {
         self.waiting.remove(&self.order.pop()?.1)
+    }
+
+    /// Removes and returns the updates of a pending span.
+    #[inline]
+    pub(super) fn take_updates(&mut self, span: SpanId) -> Option<OpenEntry> {
+        if self.updates.is_empty() { None } else { self.updates.remove(&span) }
     }
 
     /// Removes and returns the entry for the span or annotation that a record is about.

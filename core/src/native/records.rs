@@ -4,8 +4,8 @@ use crate::trace::{Access, Fields, Kind, LossCause, Origin, Outcome, Region, Sit
 use crate::wire::record::{ATOMIC, First, MAX_ACCESS, UNALIGNED, action, flag, kind, site_word};
 use crate::wire::{Word, word_at};
 
-// The recorder writes this code without knowing the model.
-const _: () = assert!(Start::Restored as u8 == flag::RESTORED);
+// The recorder writes these codes without knowing the model.
+const _: () = assert!(Start::Restored as u8 == flag::RESTORED && Outcome::Returned as u8 == 0);
 
 /// Decodes a short record. `address` is the word after it, which only reads and writes use.
 #[inline(always)]

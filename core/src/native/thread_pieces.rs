@@ -9,7 +9,7 @@ use super::records;
 use crate::trace::{Catalog, Datum, Fields, Kind, LossCause, Outcome, SiteId, SiteKind, StackFrame, ThreadId};
 use crate::wire::chunk::{DROP_CAUSES, Dropped, Drops, Header};
 use crate::wire::planes::Planes;
-use crate::wire::record::{First, flag, kind, time_of, wrap};
+use crate::wire::record::{First, RECENT_SPANS, flag, kind, time_of, wrap};
 use crate::wire::{Ticks, Word, word_at};
 
 /// The cause of loss for each counter in [`Drops`].
@@ -39,6 +39,8 @@ pub(super) struct ThreadPieces {
     pub(super) written: u64,
     /// The drops that have been reported.
     pub(super) drops: Drops,
+    /// For each remainder, the id of the last span begun, or 0. Short records of spans refer to these.
+    pub(super) recent_spans: [u64; RECENT_SPANS],
     /// The `records_before` that the next piece should have. It is `None` before the first piece.
     expected: Option<u64>,
     /// Whether the decoder's stack is known to match the thread's real stack.
@@ -84,6 +86,7 @@ impl ThreadPieces {
         }
         self.put_time(header.ticks);
         if missing > 0 {
+            self.recent_spans.fill(0);
             let cause = match (catalog.damage_count(), self.expected) {
                 (0, _) => LossCause::Overwritten,
                 (_, Some(_)) => LossCause::Damaged,

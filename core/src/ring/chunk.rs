@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::words::load_all;
+use super::words::{load_all, store_all};
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::{AtomicU64, fence};
 use crate::wire::Word;
@@ -40,6 +40,13 @@ impl Chunk<'_> {
         (Commit(self.0[at::COMMIT].load(Relaxed)).lap() == commit.lap()).then_some(commit)
     }
 
+    /// Brings the committed words into the cache. With one load for each line, many lines are on their way at once.
+    pub fn prefetch(self) {
+        const LINE_WORDS: usize = 8;
+        let committed = self.0.iter().take(self.commit().words());
+        std::hint::black_box(committed.step_by(LINE_WORDS).fold(0, |all, word| all | word.load(Relaxed)));
+    }
+
     /// Empties a chunk that the caller has just claimed, and publishes the new lap before any of its words change.
     #[inline]
     fn recycle(self) -> Commit {
@@ -49,6 +56,16 @@ impl Chunk<'_> {
         fence(Release);
         empty
     }
+}
+
+/// Words at the end of a chunk's records, which no reader looks at until they are committed.
+#[derive(Clone, Copy)]
+pub struct Reservation<'a> {
+    pub words: &'a [AtomicU64],
+    /// Where they are in the chunk.
+    pub place: usize,
+    chunk: &'a [AtomicU64],
+    commit: Commit,
 }
 
 /// The writing end of a thread's current chunk. It is for one thread, and has no destructor.
@@ -71,21 +88,36 @@ impl<'a> Producer<'a> {
         Producer { room: Cell::new(&[]), commit: Cell::new(Commit(0)), chunk: Cell::new(&[]) }
     }
 
-    /// Lets `fill` store `words` words that make `records` records, and commits them; or says that there is no room.
-    /// `fill` also gets their place in the chunk.
+    /// The next `words` words of the chunk, if it has room for them.
     #[inline(always)]
-    pub fn append(&self, words: usize, records: u16, fill: impl FnOnce(&[AtomicU64], usize)) -> bool {
+    pub fn reserve(&self, words: usize) -> Option<Reservation<'a>> {
         let (chunk, commit) = (self.room.get(), self.commit.get());
-        let Some(room) = chunk.get(commit.words()..commit.words() + words) else { return false };
-        fill(room, commit.words());
-        self.publish(chunk, commit.plus(words, records));
+        let place = commit.unsealed_words();
+        match chunk.get(place..place + words) {
+            Some(words) => Some(Reservation { words, place, chunk, commit }),
+            None => None,
+        }
+    }
+
+    /// Publishes the first `words` words of the last reservation, which make `records` records.
+    #[inline(always)]
+    pub fn commit(&self, reservation: Reservation<'a>, words: usize, records: u16) {
+        self.publish(reservation.chunk, reservation.commit.plus(words, records));
+    }
+
+    /// Writes and commits `words`, or says that there is no room.
+    #[inline]
+    pub fn append<const N: usize>(&self, words: [u64; N], records: u16) -> bool {
+        let Some(reservation) = self.reserve(N) else { return false };
+        store_all(reservation.words, words);
+        self.commit(reservation, N, records);
         true
     }
 
     #[inline(always)]
     fn publish(&self, chunk: &[AtomicU64], commit: Commit) {
         self.commit.set(commit);
-        if let Some(word) = chunk.get(at::COMMIT) {
+        if let [word, ..] = chunk {
             // Release: pairs with the acquire in `Chunk::commit`.
             word.store(commit.0, Release);
         }

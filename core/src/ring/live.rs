@@ -51,12 +51,17 @@ impl<'a> Live<'a> {
         let header = words.get(..HEADER_WORDS).ok_or(NotLive::NoHeader)?;
         let word = |index: usize| header[index].load(Relaxed);
         match (word(at::MAGIC).to_le_bytes(), word(at::VERSION)) {
-            (live::MAGIC, live::VERSION) => {
+            (live::MAGIC, 1..=live::VERSION) => {
                 Ok(Live { words, layout: LiveLayout::decode(word).ok_or(NotLive::Layout)? })
             }
             (live::MAGIC, version) => Err(NotLive::Version(version)),
             _ => Err(NotLive::NoHeader),
         }
+    }
+
+    /// How many chunks the pool can have.
+    pub fn chunk_capacity(&self) -> usize {
+        self.layout.chunks.count
     }
 
     /// Whether the header is still there. It is gone once the file has been emptied under its process.

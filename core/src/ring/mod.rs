@@ -13,11 +13,11 @@ mod site_table;
 mod snapshot;
 mod words;
 
-pub use chunk::{Chunk, ChunkIndex, Producer};
+pub use chunk::{Chunk, ChunkIndex, Producer, Reservation};
 pub use live::{Live, ThreadSlot};
-pub use open_table::{OpenIndex, OpenTable};
+pub use open_table::{OpenIndex, OpenTable, SpanMarker};
 pub use pool::{Pool, Reuse, RingIndex};
 pub use queue::Refusal;
 pub use site_table::SiteTable;
 pub use snapshot::{FrameSink, SCRATCH_WORDS, Snapshot};
-pub use words::store_all;
+pub use words::{store_all, store_array};

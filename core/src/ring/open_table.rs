@@ -1,11 +1,15 @@
 //! The table of spans and annotations that are open but on no thread's stack, so that they outlive a ring's wrap.
+//!
+//! Most spans end in the chunk in which they began, and are never copied here. Their entry is only *pending*: one word
+//! says that the span is open, and the entry still belongs to the thread that began the span. If the span outlives the
+//! chunk, that thread fills the entry and hands it over to the span.
 
 use crossbeam_utils::CachePadded;
 
 use super::words::load_all;
-use crate::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::atomic::{AtomicU32, AtomicU64, fence};
-use crate::wire::live::open::{RECORD, STRIDE, THREAD, TICKS, VERSION};
+use crate::wire::live::open::{PENDING, RECORD, STRIDE, THREAD, TICKS, VERSION};
 use crate::wire::record::{First, copy_within};
 use crate::wire::{ThreadNumber, Ticks, Word, word_at};
 
@@ -16,6 +20,30 @@ pub struct OpenIndex(pub std::num::NonZeroU32);
 impl OpenIndex {
     fn index(self) -> usize {
         self.0.get() as usize - 1
+    }
+}
+
+/// The word of an entry that says whether a span is pending in it. Only the thread that owns the entry has this.
+#[derive(Clone, Copy)]
+pub struct SpanMarker<'a>(pub &'a AtomicU64);
+
+impl SpanMarker<'_> {
+    /// Whether the last span has ended, on whichever thread.
+    #[inline(always)]
+    pub fn is_free(self) -> bool {
+        // Acquire: pairs with the swap in `OpenTable::close`, which follows the span's last update of the entry.
+        self.0.load(Acquire) == 0
+    }
+
+    #[inline(always)]
+    pub fn set_pending(self, span: u64) {
+        self.0.store(PENDING | span, Relaxed);
+    }
+
+    /// Ends the pending span on the thread that began it.
+    #[inline(always)]
+    pub fn clear(self) {
+        self.0.store(0, Relaxed);
     }
 }
 
@@ -82,14 +110,41 @@ impl<'a> OpenTable<'a> {
         locked.map(|version| rewrite(words, version, || change(&words[RECORD..]))).is_ok()
     }
 
-    /// Marks the entry as holding nothing.
+    pub fn marker(&self, entry: OpenIndex) -> SpanMarker<'a> {
+        SpanMarker(&self.entry(entry)[THREAD])
+    }
+
+    /// Hands a pending entry, whose record the caller has completed, over to its span. Says `false` if the span has ended
+    /// meanwhile, and then the entry is still the caller's.
+    pub fn hand_over(&self, entry: OpenIndex, span: u64, thread: ThreadNumber, ticks: Ticks) -> bool {
+        let words = self.entry(entry);
+        words[TICKS].store(ticks.0, Relaxed);
+        // Release: pairs with the acquires in `close` and `OpenEntry::read`. Acquire: pairs with the swap in `close`.
+        words[THREAD].compare_exchange(PENDING | span, thread.0, AcqRel, Acquire).is_ok()
+    }
+
+    /// Ends the entry's span, on any thread. Says whether the entry had been handed over, and so is now the caller's.
+    #[inline]
+    pub fn close(&self, entry: OpenIndex) -> bool {
+        let is_handed_over = |word: u64| (1..PENDING).contains(&word);
+        let word = &self.entry(entry)[THREAD];
+        // Acquire: pairs with the release in `hand_over`, after which no other thread writes this word.
+        if is_handed_over(word.load(Acquire)) {
+            word.store(0, Relaxed);
+            return true;
+        }
+        // AcqRel: pairs with the exchange in `hand_over`, and with the load in `SpanMarker::is_free`.
+        is_handed_over(word.swap(0, AcqRel))
+    }
+
+    /// Marks an entry that was filled as holding nothing.
     #[inline]
     pub fn clear(&self, entry: OpenIndex) {
         self.entry(entry)[THREAD].store(0, Relaxed);
     }
 
     #[inline]
-    fn entry(&self, entry: OpenIndex) -> &[AtomicU64] {
+    fn entry(&self, entry: OpenIndex) -> &'a [AtomicU64] {
         &self.words[entry.index() * STRIDE..][..STRIDE]
     }
 }
@@ -118,7 +173,9 @@ impl OpenEntry<'_> {
     pub fn read(self, into: &mut [Word]) -> Option<usize> {
         // Acquire: pairs with the release store in `rewrite`.
         let version = self.0[VERSION].load(Acquire);
-        load_all(&self.0[THREAD..], into);
+        // Acquire: pairs with the release in `OpenTable::hand_over`.
+        *into.first_mut()? = self.0[THREAD].load(Acquire).to_le_bytes();
+        load_all(&self.0[TICKS..], &mut into[1..]);
         // Acquire: pairs with the release fence in `rewrite`.
         fence(Acquire);
         let words = RECORD - THREAD + First(word_at(into, RECORD - THREAD)).words();

@@ -19,6 +19,9 @@ const _: () = assert!(status::WORDS + MAX_THREADS * thread::WORDS <= SCRATCH_WOR
 /// Takes frames. A sink that fails remembers the error, and its owner asks for it afterwards.
 pub trait FrameSink {
     fn frame(&mut self, kind: FrameKind, words: &[Word]);
+
+    /// Says whether records will be lost unless the next frames are taken more quickly.
+    fn set_behind(&mut self, _is_behind: bool) {}
 }
 
 /// Copies parts of a live file to a sink.

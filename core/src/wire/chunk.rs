@@ -72,6 +72,12 @@ impl Commit {
         (self.0 % Self::SEALED) as usize
     }
 
+    /// As [`words`](Self::words), in one instruction less, for a word that is known not to be sealed.
+    #[inline(always)]
+    pub const fn unsealed_words(self) -> usize {
+        self.0 as u16 as usize
+    }
+
     pub const fn is_sealed(self) -> bool {
         self.0 & Self::SEALED != 0
     }

@@ -6,10 +6,11 @@
 //! ```
 //!
 //! A payload is a sequence of words. If "plain words" is all ones, no word is packed. Otherwise that many words are
-//! plain, and the rest are packed: see [`planes`](super::planes).
+//! plain, and the rest are packed: see [`planes`](super::planes) and [`predicted`](super::predicted).
 
 pub const MAGIC: [u8; 8] = *b"AFTRTRCE";
-pub const VERSION: u16 = 1;
+/// The version that is written. Every earlier one is read too.
+pub const VERSION: u16 = 2;
 pub const MARKER: [u8; 4] = *b"\xa7FRM";
 /// The size of the file's header, and of each frame's.
 pub const HEADER_BYTES: usize = 16;

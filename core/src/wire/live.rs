@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::{chunk, status};
 
 pub const MAGIC: [u8; 8] = *b"AFTRLIVE";
-pub const VERSION: u64 = 1;
+/// The version that is written. Every earlier one is read too.
+pub const VERSION: u64 = 2;
 pub const HEADER_WORDS: usize = 512;
 pub const MAX_THREADS: usize = 4096;
 const PAGE_WORDS: usize = 512;
@@ -58,11 +59,14 @@ pub mod thread {
 pub mod open {
     /// Odd while the entry is being written.
     pub const VERSION: usize = 0;
-    /// 0 if the entry is free.
+    /// 0 if the entry is free; else the thread's number, or [`PENDING`] with a span's id.
     pub const THREAD: usize = 1;
     pub const TICKS: usize = 2;
     pub const RECORD: usize = 3;
     pub const STRIDE: usize = 32;
+    /// The span is open, and its begin record is still only in its thread's current chunk. If the entry's record is of
+    /// this span, it has the values that were recorded after the begin; otherwise it is left over, and means nothing.
+    pub const PENDING: u64 = 1 << 63;
 }
 
 /// Where a table is.

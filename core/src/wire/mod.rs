@@ -6,6 +6,7 @@ pub mod frame;
 pub mod live;
 mod lz4;
 pub mod planes;
+pub mod predicted;
 pub mod record;
 pub mod site;
 pub mod status;

@@ -4,8 +4,8 @@
 //! second, and so on. Most planes of a run of records are nearly constant, so they pack far better than the words.
 
 use super::frame::MAX_BYTES;
-use super::lz4;
 use super::word::Word;
+use super::{lz4, predicted};
 
 /// Scratch space for packing and unpacking.
 #[derive(Debug, Default)]
@@ -32,8 +32,11 @@ impl Planes {
         out.truncate(start + packed);
     }
 
-    /// Appends the words in `packed` to `out`, or gives `None` if it is not a packed form.
+    /// Appends the words in `packed` to `out`, or gives `None` if it is neither this form nor the [`predicted`] one.
     pub fn unpack(&mut self, packed: &[u8], out: &mut Vec<Word>) -> Option<()> {
+        if predicted::recognises(packed) {
+            return predicted::unpack(packed, out);
+        }
         let (count, block) = packed.split_first_chunk()?;
         let count = Some(u32::from_le_bytes(*count) as usize).filter(|&count| count <= MAX_BYTES / 8)?;
         let blocks = count.div_ceil(8);

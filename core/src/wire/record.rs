@@ -25,6 +25,8 @@ pub mod action {
     pub const READ: u32 = 5;
     /// As `READ`.
     pub const WRITE: u32 = 6;
+    /// The site's bits hold a [`SpanStep`](super::SpanStep).
+    pub const SPAN_STEP: u32 = 7;
 }
 
 /// The kinds of extended record, each with the words after its first. The `site` word has `above` in its high half.
@@ -153,6 +155,55 @@ impl First {
     }
 }
 
+/// How many of a thread's spans can have short records at one time.
+pub const RECENT_SPANS: usize = 16;
+
+/// A record in one word, for a span that began in the same chunk: a resume, a suspend from the top of the stack, or an
+/// end without values. The last two have the outcome "returned".
+///
+/// ```text
+/// bits 0..22 site | bits 22..24 step | bits 24..28 the span's id modulo 16
+/// ```
+///
+/// The span is the last that the thread began with that remainder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SpanStep {
+    Resume = 0,
+    Suspend = 1,
+    End = 2,
+    SuspendAndEnd = 3,
+}
+
+impl SpanStep {
+    const SITE_BITS: u32 = 22;
+
+    #[inline(always)]
+    pub const fn first(self, site: u32, span: u64) -> First {
+        // The shift in `First::short` drops the id's higher bits.
+        First::short(
+            action::SPAN_STEP,
+            site | (self as u32) << Self::SITE_BITS | (span as u32) << (Self::SITE_BITS + 2),
+        )
+    }
+
+    /// The remainder of the span's id, if `first` is such a record.
+    #[inline(always)]
+    pub fn remainder(first: First) -> Option<usize> {
+        let is_step = !first.is_extended() && first.action() == action::SPAN_STEP;
+        is_step.then_some((first.site() >> (Self::SITE_BITS + 2)) as usize)
+    }
+
+    /// The extended record that says the same as the short record `first` of `span`, with no delta.
+    #[inline]
+    pub fn extend(first: First, span: u64) -> [u64; 3] {
+        let forms = [(kind::RESUME, 0), (kind::SUSPEND, 0), (kind::END, 0), (kind::END, flag::PAIRED)];
+        let (kind, flags) = forms[(first.site() >> Self::SITE_BITS) as usize % forms.len()];
+        [First::extended(kind, flags, 3).0, site_word(first.site() % (1 << Self::SITE_BITS), 0), span]
+    }
+}
+
+const _: () = assert!(super::site::MAX_SITES == 1 << SpanStep::SITE_BITS);
+
 /// The second word of most extended records.
 #[inline(always)]
 pub const fn site_word(site: u32, above: u32) -> u64 {
@@ -241,6 +292,13 @@ mod tests {
     fn an_entry_is_an_xray_function_record() {
         assert_eq!(First::short(action::ENTER, 0x123).after(0x0a0b).to_le_bytes(), [0x30, 0x12, 0, 0, 11, 10, 0, 0]);
         assert_eq!(First::short(action::EXIT, 1).after(u32::MAX), 0xffff_ffff_0000_0012);
+    }
+
+    #[test]
+    fn a_span_step_has_the_documented_bits() {
+        let first = SpanStep::SuspendAndEnd.first(0x12345, 0xabcd_0007);
+        assert_eq!((first.0, first.words(), SpanStep::remainder(first)), (0x7c12_345e, 1, Some(7)));
+        assert_eq!(SpanStep::extend(first, 23), [First::extended(kind::END, flag::PAIRED, 3).0, 0x12345, 23]);
     }
 
     #[test]

@@ -15,9 +15,9 @@ fn a_copy_ends_between_records() {
             store_all(&new[1..], [10]);
             2
         });
-        assert!(producer.append(2, 1, |room, _| store_all(room, [11, 12])));
-        assert!(!producer.append(2, 1, |room, _| store_all(room, [98, 99])));
-        assert!(producer.append(1, 1, |room, _| store_all(room, [13])));
+        assert!(producer.append([11, 12], 1));
+        assert!(!producer.append([98, 99], 1));
+        assert!(producer.append([13], 1));
         producer.seal();
         if let Some((commit, copy)) = reader.join().unwrap() {
             let whole: [&[u64]; 3] = [&[10], &[10, 11, 12], &[10, 11, 12, 13]];

@@ -6,9 +6,10 @@ use loom::cell::Cell;
 use loom::thread;
 
 use crate::atomic::Ordering::Relaxed;
-use crate::ring::{Live, OpenIndex, OpenTable};
+use crate::ring::{Live, OpenIndex, OpenTable, store_all};
 use crate::support::{check, frames, live, numbers};
 use crate::wire::frame::FrameKind;
+use crate::wire::live::open::PENDING;
 use crate::wire::record::{First, kind};
 use crate::wire::{ThreadNumber, Ticks};
 
@@ -104,5 +105,44 @@ fn a_free_entry_goes_to_one_thread() {
         let mut all = Vec::from_iter(threads.into_iter().flat_map(|thread| thread.join().unwrap()));
         all.extend(std::iter::from_fn(|| shared.0.allocate(|_| true)).take(3));
         assert!(all.len() == 2 && entries.iter().all(|entry| all.contains(entry)), "{all:?}");
+    });
+}
+
+#[test]
+fn a_pending_entry_has_one_owner_after_its_span_ends_elsewhere() {
+    check(3, || {
+        let table = Rc::new(live().open_table());
+        let entry = table.allocate(|_| true).unwrap();
+        let (marker, contents) = (table.marker(entry), Rc::new(Cell::new(0)));
+        marker.set_pending(16);
+        let ender = thread::spawn({
+            let (table, contents) = (table.clone(), contents.clone());
+            move || table.close(entry).then(|| contents.set(contents.get() + 1)).is_some()
+        });
+        contents.set(1);
+        let is_handed_over = !marker.is_free() && table.hand_over(entry, 16, ThreadNumber(1), Ticks(1));
+        if !is_handed_over {
+            contents.set(2);
+        }
+        assert_eq!((ender.join().unwrap(), contents.get(), marker.is_free()), (is_handed_over, 2, true));
+    });
+}
+
+#[test]
+fn an_entry_that_is_handed_over_during_a_read_is_pending_or_whole() {
+    check(2, || {
+        let live = live();
+        let table = live.open_table();
+        let entry = table.allocate(|_| true).unwrap();
+        table.marker(entry).set_pending(16);
+        let owner = thread::spawn(move || {
+            assert!(table.update(entry, |record| store_all(record, [FIRST, 7])));
+            assert!(table.hand_over(entry, 16, ThreadNumber(7), Ticks(7)));
+        });
+        let mut words = [[0; 8]; 4];
+        let count = live.open_entries().next().unwrap().read(&mut words);
+        let seen = numbers(&words[..count.unwrap_or(0)]);
+        assert!(count.is_none() || seen[0] == PENDING | 16 || seen == [7, 7, FIRST, 7], "{seen:?}");
+        owner.join().unwrap();
     });
 }

@@ -15,7 +15,7 @@ fn a_chunk_that_is_reused_during_a_read_gives_one_lap_or_nothing() {
                 store_all(&new[1..], [lap * 10]);
                 2
             });
-            assert!(producer.append(1, 1, |room, _| store_all(room, [lap * 10 + 1])));
+            assert!(producer.append([lap * 10 + 1], 1));
             producer.seal();
         };
         write(1);

@@ -14,7 +14,7 @@ use super::body::{self, Instrumentation};
 use super::kind::{FunctionKind, Output};
 use super::options::{Args, Options, Origin, Reported};
 use super::parameters;
-use crate::fields::{self, Field};
+use crate::fields::{self, Field, Style};
 use crate::recording::Recording;
 use crate::site::Site;
 use crate::tokens::{any_token, generated_at};
@@ -148,6 +148,9 @@ fn arguments(function: &mut ItemFn, kind: FunctionKind, args: Option<Args>) -> V
         Some(Args::Listed(fields)) => fields,
     };
     this.inspect(|this| fields::rename_self(&mut arguments, this));
+    for field in arguments.iter_mut().filter(|field| kind == FunctionKind::Plain && field.style == Style::Value) {
+        field.is_copied = parameters::is_small_copy(&function.sig, &field.value.to_string());
+    }
     arguments
 }
 

@@ -97,6 +97,22 @@ fn sole_variable(pattern: &Pat) -> Option<&PatIdent> {
     (!binding.ident.to_string().starts_with(char::is_uppercase)).then_some(binding)
 }
 
+/// Whether `name` is a parameter whose type is written as a primitive or as `&str`.
+pub(super) fn is_small_copy(signature: &Signature, name: &str) -> bool {
+    const PRIMITIVES: [&str; 14] =
+        ["bool", "char", "f32", "f64", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize"];
+    let is_among = |ty: &Type, names: &[&str]| matches!(ty, Type::Path(ty) if ty.qself.is_none() && names.iter().any(|name| ty.path.is_ident(name)));
+    signature.inputs.iter().any(|input| match input {
+        FnArg::Typed(parameter) if sole_variable(&parameter.pat).is_some_and(|it| it.ident == name) => {
+            match &*parameter.ty {
+                Type::Reference(reference) => reference.mutability.is_none() && is_among(&reference.elem, &["str"]),
+                other => is_among(other, &PRIMITIVES),
+            }
+        }
+        _ => false,
+    })
+}
+
 /// A reference has no destructor, and a second binding would only make a future larger. One that is assigned to needs
 /// that binding, whose lifetime can be shorter than the parameter's.
 fn needs_no_binding(parameter: &PatType) -> bool {

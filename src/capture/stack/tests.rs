@@ -41,14 +41,15 @@ impl Thread {
         let head = Head::new(Tag::Bytes, 0, 8 * value_words.saturating_sub(1) as u64).0;
         let values = [head].into_iter().chain(std::iter::repeat(id)).take(value_words);
         store_all(&self.chunk[self.end..], fixed.into_iter().chain(values));
+        self.stack.make_room();
         self.stack.push(key, Ticks(id), self.end);
         self.end += 4 + value_words;
     }
 
     fn close(&self, key: Key) -> u32 {
-        let above = self.stack.find(key).unwrap();
-        self.stack.remove(above);
-        above
+        let frame = self.stack.find(key).unwrap();
+        self.stack.remove(frame);
+        frame.above
     }
 
     /// Moves on to a new chunk, and decodes its checkpoint.
@@ -88,7 +89,7 @@ fn a_deep_stack_keeps_both_ends_and_counts_the_middle() {
     assert!((100..1000).rev().all(|id| thread.close(Key::span(id)) == 0));
     assert_eq!(thread.switch(), Vec::from_iter(plain(0..64).chain([Seen::Gap(36)])));
     assert!((0..100).rev().all(|id| thread.close(Key::span(id)) == 0));
-    assert_eq!((thread.switch(), thread.stack.find(Key::span(0))), (vec![], None));
+    assert_eq!((thread.switch(), thread.stack.find(Key::span(0)).is_none()), (vec![], true));
 }
 
 #[test]
@@ -102,6 +103,7 @@ fn a_frame_can_leave_from_the_middle() {
 #[test]
 fn the_innermost_frames_survive_when_one_that_was_not_kept_leaves() {
     let mut thread = Thread::with_spans(200, 0);
+    thread.switch();
     assert_eq!(thread.close(Key::span(135)), 64);
     assert_eq!(thread.switch(), Vec::from_iter(plain(0..64).chain([Seen::Gap(71)]).chain(plain(136..200))));
 }
@@ -109,6 +111,7 @@ fn the_innermost_frames_survive_when_one_that_was_not_kept_leaves() {
 #[test]
 fn an_outer_frame_can_leave_from_under_the_gap() {
     let mut thread = Thread::with_spans(200, 0);
+    thread.switch();
     assert_eq!(thread.close(Key::span(0)), 199);
     assert_eq!(thread.switch(), Vec::from_iter(plain(1..64).chain([Seen::Gap(72)]).chain(plain(136..200))));
 }
@@ -131,17 +134,15 @@ fn deep_recursion_returns_in_order() {
 
 #[test]
 fn calls_of_one_site_are_told_apart_at_any_depth_and_serial_number() {
-    for first_serial in [0, u32::MAX - 100] {
+    for first_serial in [0, Key::SERIAL.wrapping_mul(100).wrapping_neg()] {
         let mut thread = Thread::new();
-        thread.stack.serial.set(first_serial);
+        thread.stack.serial.set(thread.stack.serial.get() + first_serial);
         let keys = Vec::from_iter((0..300).map(|_| thread.stack.next_call(1)));
         (0..).zip(&keys).for_each(|(id, &key)| thread.push(key, id, 0));
+        thread.switch();
         assert!((200..300).rev().all(|id| thread.close(keys[id]) == 0));
         // The top frame is now one that was not kept.
-        assert_eq!(
-            [3, 63, 64, 199].map(|id| thread.stack.is_top_that_was_not_kept(keys[id])),
-            [false, false, true, true]
-        );
+        assert_eq!([3, 63, 64, 199].map(|id| thread.stack.find(keys[id]).unwrap().above), [196, 136, 0, 0]);
         assert_eq!(thread.close(keys[3]), 196);
         assert!((10..200).rev().all(|id| thread.close(keys[id]) == 0));
         assert_eq!(thread.close(keys[0]), 8);
@@ -166,21 +167,37 @@ fn small_arguments_stay_whole_beside_large_ones() {
     (0..3).for_each(|_| assert_eq!(thread.switch(), expected));
 }
 
-/// The model has every frame, and whether it is still kept: one is lost when `KEPT` frames are pushed above it, unless
-/// it is among the outermost then.
+#[test]
+fn a_short_resume_is_spelt_out_in_a_checkpoint() {
+    let thread = Thread::new();
+    thread.chunk[HEADER_WORDS].store(SpanStep::Resume.first(5, 0x123).after(9), Relaxed);
+    thread.stack.push(Key::span(0x123), Ticks(77), HEADER_WORDS);
+    let new = empty_chunk();
+    assert_eq!(thread.stack.checkpoint(&thread.chunk, &new, 0, GAP_SITE), 4);
+    let words = Vec::from_iter(new.into_iter().take(4).map(AtomicU64::into_inner));
+    assert_eq!(words, [77, First::extended(kind::RESUME, 0, 3).0, 5, 0x123]);
+}
+
+/// The model has every frame. The stack may drop a frame, but only one that has `KEPT` frames above it.
 #[test]
 fn it_agrees_with_a_list_of_all_frames() {
     for seed in 0..8 {
         let mut random = TestRng::from_seed(RngAlgorithm::XorShift, &[seed + 1; 16]);
         let mut below = |limit: usize| random.next_u64() as usize % limit;
         let (mut thread, mut model) = (Thread::new(), Vec::<(u64, bool)>::new());
+        let note_dropped = |thread: &Thread, model: &mut [(u64, bool)]| {
+            let kept =
+                Vec::from_iter(thread.stack.frames().filter_map(|index| thread.stack.keys[index].get().span_id()));
+            let innermost = model.len().saturating_sub(KEPT);
+            for (depth, frame) in model.iter_mut().enumerate().filter(|(_, frame)| frame.1) {
+                frame.1 = kept.binary_search(&frame.0).is_ok();
+                assert!(frame.1 || depth < innermost, "seed {seed}, frame {}", frame.0);
+            }
+        };
         for id in 0..4000 {
             let grows = below(10) < if id / 500 % 2 == 0 { 8 } else { 2 };
             if grows || model.is_empty() {
-                thread.push(Key::span(id), id, [0, 0, 3, 40, MAX_VALUE_WORDS][below(5)]);
-                if let Some(depth) = model.len().checked_sub(KEPT).filter(|&depth| depth >= KEPT) {
-                    model[depth].1 = false;
-                }
+                thread.push(Key::span(id), id, [0, 0, 3, 40, MAX_VALUE_WORDS][below(5)] * (usize::from(seed) % 2));
                 model.push((id, true));
             } else {
                 let depth = if below(4) == 0 { below(model.len()) } else { model.len() - 1 };
@@ -190,8 +207,10 @@ fn it_agrees_with_a_list_of_all_frames() {
                 model.swap(depth, expected);
                 model.remove(expected);
             }
-            if below(20) == 0 {
-                let ids = thread.switch().into_iter().flat_map(|seen| match seen {
+            let seen = (below(300) == 0).then(|| thread.switch());
+            note_dropped(&thread, &mut model);
+            if let Some(seen) = seen {
+                let ids = seen.into_iter().flat_map(|seen| match seen {
                     Seen::Frame { id, .. } => vec![Some(id)],
                     Seen::Gap(count) => vec![None; count as usize],
                 });

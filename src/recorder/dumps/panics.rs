@@ -107,6 +107,6 @@ fn record_event(message: &str, location: &str) {
     with_buffer(2, |values| {
         values.push(0, message);
         values.push(1, location);
-        capture::event(site, values.words());
+        capture::event(site.id(), values.words());
     });
 }

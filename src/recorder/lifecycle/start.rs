@@ -24,7 +24,7 @@ use crate::recorder::error::{Error, warn};
 use crate::recorder::live_file::{LiveFile, ProcessInfo};
 use crate::recorder::recording::Recording;
 use crate::recorder::stream::{OutputPlan, WriterThread};
-use crate::sys::{mask, process};
+use crate::sys::{mask, process, processor};
 
 /// Decides whether to go on despite a problem: `init` does, and `try_init` does not.
 type Tolerate<'a> = &'a mut dyn FnMut(Error) -> Result<(), Error>;
@@ -43,6 +43,7 @@ pub(crate) fn start(mut builder: Builder, mut tolerated: Option<&mut Vec<Error>>
     if !IS_PREPARED.swap(true, Relaxed) {
         fork::install();
         process::stay_loaded();
+        processor::prepare();
     }
     let mut control = global::control();
     LIFECYCLE.apply(Event::Start).map_err(|_| Error::new("recording has already started"))?;

@@ -174,6 +174,10 @@ impl FrameSink for Outputs {
             self.decode();
         }
     }
+
+    fn set_behind(&mut self, is_behind: bool) {
+        self.native.iter_mut().for_each(|(_, native)| native.set_behind(is_behind));
+    }
 }
 
 /// Does `work` on each output, and drops those that fail.

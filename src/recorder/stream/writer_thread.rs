@@ -193,4 +193,8 @@ impl FrameSink for CountingSink<'_> {
             self.is_short_of_memory = taken.is_multiple_of(FRAMES_PER_MEMORY_CHECK) && budget::is_short_of_memory();
         }
     }
+
+    fn set_behind(&mut self, is_behind: bool) {
+        self.outputs.set_behind(is_behind);
+    }
 }

@@ -23,8 +23,9 @@ use self::filter_state::Layers;
 use self::open_spans::OpenSpans;
 use self::placement::{Placement, Root, Stack};
 use super::log::{self, Query};
+use super::slots::Handle;
 use super::{events, interest, rebuild, spans};
-use crate::capture::{Parent, installed_filter};
+use crate::capture::installed_filter;
 
 /// A `tracing-subscriber` layer that writes the same records as [`subscriber`](crate::subscriber()).
 ///
@@ -78,17 +79,15 @@ struct RecordingLayer<S> {
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> RecordingLayer<S> {
     /// An explicit parent that is not recorded is replaced by its nearest recorded ancestor.
-    #[inline]
-    fn parent(&self, contextual: bool, explicit: Option<&Id>, context: &Context<'_, S>) -> Parent {
-        spans::parent(contextual, || {
-            let nearest = || context.span_scope(explicit?)?.find_map(|span| self.open.get(&span.id()));
-            self.open.get(explicit?).or_else(nearest)
-        })
+    #[inline(never)]
+    fn explicit_parent(&self, explicit: Option<&Id>, context: &Context<'_, S>) -> Option<Handle> {
+        let nearest = || context.span_scope(explicit?)?.find_map(|span| self.open.get(&span.id()));
+        self.open.get(explicit?).or_else(nearest)
     }
 
     #[inline]
     fn record(&self, event: &Event<'_>, context: &Context<'_, S>) {
-        events::record(event, || self.parent(event.is_contextual(), event.parent(), context));
+        events::record(event, &|| self.explicit_parent(event.parent(), context));
     }
 
     #[inline]
@@ -170,7 +169,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for RecordingLayer<S> {
         deep_close::on_new_span();
         let metadata = attributes.metadata();
         filter_state::on_delivered(metadata);
-        let parent = || self.parent(attributes.is_contextual(), attributes.parent(), &context);
+        let parent = || self.explicit_parent(attributes.parent(), &context);
         let is_disturbed = filter_state::formatting(|| self.open.begin(id, attributes, &parent));
         filter_state::after_new_span(metadata, is_disturbed, self.layers(&context));
     }

@@ -105,10 +105,10 @@ fn a_cut_file_gives_its_whole_frames_and_says_that_it_is_cut() {
 
 #[test]
 fn a_later_version_is_refused_by_name() {
-    let mut header = b"AFTRTRCE\x02\0\0\0".to_vec();
+    let mut header = b"AFTRTRCE\x03\0\0\0".to_vec();
     header.extend(crc32fast::hash(&header).to_le_bytes());
     let error = read(&header).err().unwrap().to_string();
-    assert_eq!(error, "not a valid aftertrace trace at byte 8: it has version 2, which needs a newer aftertrace");
+    assert_eq!(error, "not a valid aftertrace trace at byte 8: it has version 3, which needs a newer aftertrace");
 }
 
 #[test]

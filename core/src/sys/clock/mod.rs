@@ -19,9 +19,6 @@ use crate::wire::status::SyncPoint;
 static USES_COUNTER: AtomicBool = AtomicBool::new(false);
 static STEADY: Steady = Steady::new();
 
-/// About a microsecond or two of the counter: less than it takes to move a thread to another processor.
-const MIGRATION_TICKS: u64 = if cfg!(target_arch = "x86_64") { 4096 } else { 256 };
-
 /// Decides which clock to use: the counter if that `is_allowed` and can be trusted.
 pub fn choose(is_allowed: bool) {
     // A forked child may choose differently from its parent, whose rate then means nothing.
@@ -40,11 +37,11 @@ pub fn uses_counter() -> bool {
     USES_COUNTER.load(Relaxed)
 }
 
-/// Two readings of [`counter`] that are closer than this are of the recording's clock, and from one processor. It is
-/// 0 if the counter is not used.
+/// Two readings of [`counter`] that are closer than this have no jump between them that needs to be hidden. It is 0 if
+/// the counter is not used.
 #[inline]
-pub fn window() -> u64 {
-    if uses_counter() { MIGRATION_TICKS } else { 0 }
+pub fn window() -> u32 {
+    if uses_counter() { STEADY.window() } else { 0 }
 }
 
 /// What is added to the [`counter`] to get the recording's ticks.
@@ -53,10 +50,9 @@ pub fn offset() -> u64 {
     STEADY.offset()
 }
 
-/// Whether `ticks`, which were made from the counter and `offset`, are the recording's. If not, ask [`now`].
-#[inline(always)]
-pub fn is_current(ticks: Ticks, offset: u64) -> bool {
-    offset == STEADY.offset() && !STEADY.needs_check(ticks.0)
+/// As [`now`], but it notices even a short jump of the counter.
+pub fn now_checked() -> Ticks {
+    if uses_counter() { Ticks(STEADY.check(read_together).0) } else { now() }
 }
 
 /// The recording's clock.

@@ -4,8 +4,8 @@
 //! monotonic clock does. The recording's ticks are therefore the counter plus an offset, which absorbs each jump.
 //! So readers see one clock that is nearly a straight line.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::rate::TickRate;
 
@@ -20,6 +20,7 @@ pub(super) struct Steady {
     offset: AtomicU64,
     /// The [`TickRate`], or 0 while nothing is checked.
     rate: AtomicU64,
+    window: AtomicU32,
     check_after: AtomicU64,
     last_ticks: AtomicU64,
     last_monotonic_ns: AtomicU64,
@@ -32,6 +33,7 @@ impl Steady {
         Steady {
             offset: AtomicU64::new(0),
             rate: AtomicU64::new(0),
+            window: AtomicU32::new(0),
             check_after: AtomicU64::new(u64::MAX),
             last_ticks: AtomicU64::new(0),
             last_monotonic_ns: AtomicU64::new(0),
@@ -43,6 +45,7 @@ impl Steady {
     pub(super) fn start(&self, rate: TickRate, (counter, monotonic_ns): (u64, u64)) {
         self.accept(rate, counter.wrapping_add(self.offset()), monotonic_ns);
         self.check_after.store(rate.ticks(CHECK_AFTER_NS), Relaxed);
+        self.window.store(u32::try_from(rate.ticks(JUMP_NS / 5 * 4)).unwrap_or(u32::MAX), Relaxed);
         self.rate.store(rate.0, Relaxed);
     }
 
@@ -54,6 +57,12 @@ impl Steady {
     #[inline(always)]
     pub(super) fn offset(&self) -> u64 {
         self.offset.load(Relaxed)
+    }
+
+    /// Somewhat fewer ticks than the shortest jump.
+    #[inline]
+    pub(super) fn window(&self) -> u32 {
+        self.window.load(Relaxed)
     }
 
     /// Whether `ticks` may lie after a jump that no check has seen.
