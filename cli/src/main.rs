@@ -1,6 +1,7 @@
 //! The `aftertrace` command.
 //!
-//! Imports go one way: `commands` uses `analysis` and `launch`, `analysis` uses `input`, and all may use `print`.
+//! Imports go one way: `commands` uses `analysis` and `launch`, `analysis` uses `input`, and all may use `output` and
+//! `print`.
 #![deny(unsafe_code)]
 
 mod analysis;
@@ -8,6 +9,7 @@ mod commands;
 mod failure;
 mod input;
 mod launch;
+mod output;
 mod print;
 
 use std::io::{self, BufWriter, Write};

@@ -1,7 +1,7 @@
 //! Writing a source in another format.
 
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
 use aftertrace_core::trace::{Error, Omissions, Printable};
 use aftertrace_formats::xray::names_path;
@@ -13,6 +13,7 @@ use crate::failure::Failure;
 use crate::input::output_guard::check_not_source;
 use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
+use crate::output::StagedOutput;
 
 pub struct Conversion {
     pub summary: Summary,
@@ -34,10 +35,12 @@ pub fn convert(source: &TraceSource<'_>, output: &Output, redaction: Option<&Red
             check_not_source(source, &names_path(path), false)?;
         }
     }
-    // The source is opened first, so that a bad one leaves the destination as it was.
     let pass = source.pass()?;
     let unwritable = || format!("cannot write {}", Printable(&output.destination.to_string()));
-    let mut writer = output.create().map_err(Error::Io).with_context(unwritable)?;
+    let staged = path.map(|path| stage(output, path)).transpose().map_err(Error::Io).with_context(unwritable)?;
+    let destination = staged.as_ref().map_or_else(|| output.destination.clone(), |it| Destination::Path(it.path()));
+    let mut writer =
+        Output { format: output.format, destination }.create().map_err(Error::Io).with_context(unwritable)?;
     let mut redactor = redaction.map(Redactor::new);
     let summary = pass.batches(|catalog, batch| {
         let (catalog, batch) = redactor.as_mut().map_or((catalog, &*batch), |redactor| redactor.redact(catalog, batch));
@@ -47,7 +50,13 @@ pub fn convert(source: &TraceSource<'_>, output: &Output, redaction: Option<&Red
     let catalog = catalog.as_ref().unwrap_or(&summary.catalog);
     let omissions = writer.finish(catalog).map_err(Error::Io).with_context(unwritable)?;
     drop(writer);
+    staged.map(StagedOutput::commit).transpose().map_err(Error::Io).with_context(unwritable)?;
     Ok(Conversion { summary, format: output.format, omissions, redacted, bytes: path.and_then(size) })
+}
+
+fn stage(output: &Output, path: &Path) -> io::Result<StagedOutput> {
+    output.check()?;
+    if output.format == Format::Ctf { StagedOutput::trace_folder(path) } else { StagedOutput::file(path) }
 }
 
 fn size(path: &Path) -> Option<u64> {

@@ -1,7 +1,5 @@
 //! `flame`: a flame graph, or the stacks behind one.
 
-use std::fs::OpenOptions;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use aftertrace_core::trace::{Error, Printable};
@@ -14,6 +12,7 @@ use crate::failure::Failure;
 use crate::input::output_guard::check_not_source;
 use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
+use crate::output::write_file;
 use crate::print::{DurationText, Printer, path_text};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -41,16 +40,9 @@ pub fn report(source: &TraceSource<'_>, options: &Options, out: &mut Printer<'_>
         graph = if options.folded { folded(&flame.stacks).into_bytes() } else { svg(&summary, &flame.stacks)? };
     }
     let Some(path) = path else { return Ok(out.stream.write_all(&graph)?) };
-    save(path, &graph).map_err(Error::Io).with_context(|| format!("cannot write {}", path_text(path)))?;
+    write_file(path, &graph).map_err(Error::Io).with_context(|| format!("cannot write {}", path_text(path)))?;
     write_header(&summary, out)?;
     Ok(writeln!(out, "\nWrote {}.", path_text(path))?)
-}
-
-fn save(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create(true).truncate(true).open(path)?.write_all(contents)
 }
 
 fn folded(stacks: &[FlameStack]) -> String {

@@ -7,6 +7,8 @@ mod cuts;
 mod fixtures;
 mod flame;
 mod habits;
+#[cfg(target_os = "linux")]
+mod interrupted;
 mod log;
 mod lookup;
 mod namesakes;
