@@ -15,6 +15,7 @@ use crate::capture::self_tracing_guard::SelfTracingGuard;
 /// Starts recording, with the settings in the environment. There is no guard to keep: exit drains the outputs.
 ///
 /// It never fails: it prints one warning about what is wrong, and does what it can. [`Builder`] has more settings.
+/// A further call does nothing, so every test of a suite may make one.
 ///
 /// ```no_run
 /// aftertrace::init();

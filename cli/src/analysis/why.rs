@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use aftertrace_core::store::DumpKind;
 use aftertrace_core::trace::{
     Cause, Ending, Fields, FieldsBuf, Kind, Nanos, Open, OpenFrame, Record, SiteId, ThreadId,
 };
@@ -10,6 +11,11 @@ use anyhow::Result;
 use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
+/// The target of the recorder's event for a panic.
+const PANIC_TARGET: &str = "aftertrace::recorder::panics";
+const KEPT_PANICS: usize = 20;
+const KEPT_CALLS_OF_PANIC: usize = 8;
+
 pub struct EndState {
     pub summary: Summary,
     /// The time up to which ages are measured.
@@ -17,6 +23,19 @@ pub struct EndState {
     pub open: Open,
     /// The oldest first.
     pub events: Vec<RecentEvent>,
+    /// Whether the ending is a panic that the process outlived. That is known only after the dump has been written, so
+    /// only the dump's name tells.
+    pub is_caught_panic: bool,
+    /// If the process exited: the last panics before that, the oldest first.
+    pub panics: VecDeque<OutlivedPanic>,
+    /// How many more there are in the trace.
+    pub earlier_panics: u64,
+}
+
+pub struct OutlivedPanic {
+    pub event: RecentEvent,
+    /// The innermost calls that were open, the innermost first.
+    pub calls: Vec<OpenFrame>,
 }
 
 pub struct RecentEvent {
@@ -36,7 +55,9 @@ impl EndState {
         let (mut open, mut number, mut reached) = (Open::new(), 0, false);
         let mut time = ending.time.unwrap_or_default();
         let mut recent = [(events, VecDeque::new()), (events.div_ceil(2), VecDeque::new())];
-        source.scan(|_, record| {
+        let (mut panics, mut earlier_panics) = (VecDeque::new(), 0);
+        let has_exited = matches!(ending.cause, Cause::Exit { .. });
+        source.scan(|catalog, record| {
             reached = reached || is_after_ending(ending, record);
             if reached {
                 return;
@@ -61,9 +82,23 @@ impl EndState {
                 | Kind::Cpu { .. } => return,
                 Kind::Reserved(never) => never.unreachable(),
             };
+            let event =
+                || RecentEvent { number, time: record.time, thread: record.thread, site, fields: record.fields.into() };
+            if has_exited && catalog.site(site).target == PANIC_TARGET {
+                let frames = open.stack(record.thread).iter().rev().take(KEPT_CALLS_OF_PANIC);
+                let calls = frames.map(|frame| {
+                    let mut call = frame.clone();
+                    call.fields = fields_of(&open, frame).into();
+                    call
+                });
+                panics.push_back(OutlivedPanic { event: event(), calls: calls.collect() });
+                if panics.len() > KEPT_PANICS {
+                    panics.pop_front();
+                    earlier_panics += 1;
+                }
+            }
             for (most, kept) in &mut recent[..1 + usize::from(ending.thread == Some(record.thread))] {
-                let Record { time, thread, fields, .. } = record;
-                kept.push_back(RecentEvent { number, time, thread, site, fields: fields.into() });
+                kept.push_back(event());
                 if kept.len() > *most {
                     kept.pop_front();
                 }
@@ -72,13 +107,19 @@ impl EndState {
         let mut events: Vec<_> = recent.into_iter().flat_map(|(_, kept)| kept).collect();
         events.sort_by_key(|event| event.number);
         events.dedup_by_key(|event| event.number);
-        Ok(EndState { summary, time, open, events })
+        let kind = source.files.first().and_then(|path| DumpKind::of_file(path));
+        let is_caught_panic = ending.cause == Cause::Panic && kind == Some(DumpKind::Caught);
+        Ok(EndState { summary, time, open, events, is_caught_panic, panics, earlier_panics })
     }
 
     /// The arguments of a call, or the values of the span that the frame runs.
     pub fn fields<'a>(&'a self, frame: &'a OpenFrame) -> Fields<'a> {
-        frame.span.and_then(|span| self.open.span(span)).map_or(&frame.fields, |span| &span.fields).as_fields()
+        fields_of(&self.open, frame)
     }
+}
+
+fn fields_of<'a>(open: &'a Open, frame: &'a OpenFrame) -> Fields<'a> {
+    frame.span.and_then(|span| open.span(span)).map_or(&frame.fields, |span| &span.fields).as_fields()
 }
 
 /// Whether the record came after the ending. A program runs on between a trigger or panic and its dump, and by the time

@@ -11,7 +11,6 @@ use serde::Serialize;
 
 use super::why;
 use crate::input::locate::SourceArgs;
-use crate::input::recordings::NO_RECORDING;
 use crate::launch::instrument::HookKind;
 use crate::launch::outcome::ProcessOutcome;
 use crate::launch::signal_forwarding::{exit_as, fatal_signal};
@@ -86,7 +85,8 @@ fn report(RunOutcome { status, processes, .. }: &RunOutcome, out: &mut Printer<'
         return Ok(out.json(RunJson::Run { status, signal, recordings: recordings.collect() })?);
     }
     if processes.is_empty() {
-        writeln!(out, "aftertrace: {NO_RECORDING}")?;
+        let cause = "perhaps the program ran with AFTERTRACE=off, or never called aftertrace::init()";
+        writeln!(out, "aftertrace: no recording found: {cause}")?;
     }
     // A process that saved its own dump has already printed the path.
     let unannounced: Vec<_> = processes.iter().filter(|it| !it.was_announced).collect();

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
 
+use aftertrace_core::store::DumpKind;
 use aftertrace_core::trace::Error;
 use aftertrace_formats::xray::names_path;
 use aftertrace_formats::{Format, Input, native};
@@ -13,7 +14,7 @@ use anyhow::{Context, Result, bail};
 use crate::failure::Failure;
 use crate::input::cut::{Cuts, View};
 use crate::input::processes;
-use crate::input::recordings::{self, NO_RECORDING, Recordings};
+use crate::input::recordings::{self, NO_RECORDING, RecordingState, Recordings};
 use crate::input::source::{Opened, TraceSource};
 use crate::print::{path_text, shell_word};
 
@@ -105,7 +106,14 @@ impl SourceArgs {
             (None, Some(pid)) => processes::recordings_of(pid),
             (None, None) => {
                 let recordings = Recordings::find(|_| true)?;
-                Ok(recordings.newest(running)?.with_others_of_its_process(&recordings.all))
+                let newest = recordings.newest(running)?;
+                // In a run of tests, one that passes by panicking may end after the one that failed.
+                let is_caught = matches!(newest.state, RecordingState::Dumped { kind: DumpKind::Caught, .. });
+                if let Some(ending) = recordings.all.iter().find(|it| is_caught && it.is_ending()) {
+                    let note = "aftertrace: the newest dump is of a caught panic; the newest of an ending is";
+                    let _may_be_closed = writeln!(io::stderr(), "{note} {}", path_text(&ending.path));
+                }
+                Ok(newest.with_others_of_its_process(&recordings.all))
             }
         }
     }
@@ -127,7 +135,7 @@ impl SourceArgs {
         if self.from == Some(Format::Ctf) || path.join("metadata").is_file() {
             return Ok(path.into());
         }
-        match newest_dump(path).with_context(|| format!("cannot read {shown}"))? {
+        match newest_recording(path).with_context(|| format!("cannot read {shown}"))? {
             Some(dump) => Ok(dump),
             None if holds_ctf(path, 6) => Ok(path.into()),
             None => bail!(Failure::NotFound(format!("{shown} holds no trace; {NO_RECORDING}"))),
@@ -146,10 +154,13 @@ fn open(input: &Input) -> Opened<'static> {
     })
 }
 
-fn newest_dump(folder: &Path) -> io::Result<Option<PathBuf>> {
+/// The newest dump or dead process's live file in `folder`; failing that, a running process's.
+fn newest_recording(folder: &Path) -> io::Result<Option<PathBuf>> {
     let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
     let dumps = paths.filter(|path| Format::of_path(path) == Ok(Format::Native) && path.is_file());
-    Ok(dumps.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path))).max().map(|(_, path)| path))
+    let dumps = dumps.filter_map(|path| Some((true, path.metadata().ok()?.modified().ok()?, path)));
+    let live = recordings::live_recordings_in(folder).map(|it| (it.state != RecordingState::Running, it.time, it.path));
+    Ok(dumps.chain(live).max().map(|(.., path)| path))
 }
 
 /// LTTng saves its traces several folders down.

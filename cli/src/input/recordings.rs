@@ -12,8 +12,8 @@ use anyhow::{Context, Result};
 use crate::failure::Failure;
 use crate::print::path_text;
 
-pub const NO_RECORDING: &str =
-    "no recording found: perhaps the program ran with AFTERTRACE=off, or never called aftertrace::init()";
+pub const NO_RECORDING: &str = "no recording found: a program that exits with status 0 leaves none, unless \
+    AFTERTRACE_DUMP_AT_EXIT=always; nor does one that ran with AFTERTRACE=off, or never called aftertrace::init()";
 
 /// A recording may have gone on for this long after its last heartbeat, or after the time of its file.
 const TIME_TOLERANCE: Duration = Duration::from_secs(1);
@@ -124,6 +124,15 @@ impl StoredRecording {
             RecordingState::Dumped { kind, .. } => kind.is_ending(),
         }
     }
+}
+
+/// The live files in `folder`, which are left as they are.
+pub fn live_recordings_in(folder: &Path) -> impl Iterator<Item = StoredRecording> {
+    live_files_in(folder).into_iter().filter_map(|(path, stem)| {
+        let file = LiveReader::open(&path).ok().filter(|file| !file.is_discarded())?;
+        let state = if file.is_running() { RecordingState::Running } else { RecordingState::Dead };
+        Some(StoredRecording { path, stem, state, time: file.last_alive() })
+    })
 }
 
 /// The live file at `path`, if it is one and its process is running.

@@ -1,8 +1,9 @@
-use aftertrace::trace::{Cause, Nanos};
+use aftertrace::trace::{Cause, Nanos, SiteKind};
 use serde_json::json;
 
-use crate::fixtures::{MS, US, crash, rehash, requests};
+use crate::fixtures::{MS, Task, US, call, crash, function, rehash, requests};
 use crate::run::{Folder, column};
+use crate::traces::Trace;
 
 #[test]
 fn names_a_rehash_under_a_lock_with_no_help() {
@@ -63,4 +64,28 @@ fn says_why_a_name_will_not_do() {
 fn a_lone_call_is_taken_apart_without_a_typical_one() {
     let words = Folder::with(&crash()).words("slow t.aftertrace --name add");
     assert!(words.contains("no other call") && words.contains("60.0µs of the whole 90.0µs went to its own"), "{words}");
+}
+
+#[test]
+fn a_task_that_moved_is_on_the_thread_of_its_slow_poll_and_not_beside_itself() {
+    for ends_while_running in [false, true] {
+        let mut trace = Trace::new();
+        let t = &mut trace;
+        let (first, second) = (t.thread("first"), t.thread("second"));
+        let [job, parent] = ["job", "parent"].map(|name| t.site(SiteKind::Async, name, &[]));
+        let (begun, other) = (Task::new(first, job, 1), function(t, "other", &[]));
+        let (moved, parent) = (Task { thread: second, ..begun }, Task::new(second, parent, 2));
+        parent.begin(t, 0, None, &[]);
+        begun.begin(t, US, Some(parent), &[]);
+        begun.resume(t, US);
+        begun.suspend(t, 2 * US);
+        parent.resume(t, 3 * US);
+        moved.resume(t, 4 * US);
+        call(t, first, other, MS, 2 * MS);
+        let steps = if ends_while_running { [Task::end, Task::suspend] } else { [Task::suspend, Task::end] };
+        steps.iter().for_each(|step| step(moved, t, 50 * MS));
+        parent.suspend(t, 50 * MS + US);
+        let call = &Folder::with(&trace).json("slow t.aftertrace --name job")["calls"][0];
+        assert_eq!((&call["thread"], column(&call["meanwhile"], "name")), (&json!(2), json!(["other"])));
+    }
 }

@@ -23,6 +23,8 @@ pub const TESTS: &[Named] = named![
     follow_prints_records_as_they_come_and_ends_with_the_process,
     a_followed_log_is_cut_as_it_comes,
     with_nothing_recorded_each_command_says_so,
+    a_folder_of_live_files_stands_for_its_dead_process,
+    an_output_that_is_named_twice_is_written_once,
 ];
 
 fn deadlocks() {
@@ -195,7 +197,30 @@ fn with_nothing_recorded_each_command_says_so() {
     for (arguments, code) in [("why", 3), ("show -f", 3), (&format!("stats --pid {pid}"), 3), ("run -- true", 0)] {
         let output = tool(&sandbox, arguments).output().unwrap();
         assert!(status(&output) == code && stderr(&output).contains("never called aftertrace::init()"), "{arguments}");
+        // `run` saves every exit, so there a successful one is no explanation.
+        assert_eq!(stderr(&output).contains("exits with status 0 leaves none"), code == 3, "{arguments}");
     }
     assert!(text(&sandbox, "list").starts_with("No process is recording"));
     assert!(stderr(&tool(&sandbox, "run -- ./absent").output().unwrap()).contains("cannot run ./absent"));
+}
+
+fn a_folder_of_live_files_stands_for_its_dead_process() {
+    let sandbox = Sandbox::new();
+    let (dead, _running) = (sandbox.start("counts_and_stays", &[]), sandbox.start("counts_and_stays", &[]));
+    let pid = dead.0.id();
+    drop(dead);
+    let why = json(&sandbox, "why live");
+    assert_eq!(why["trace"]["pid"], pid);
+    assert!(why["ending"]["hint"].as_str().unwrap().contains("may have been killed"), "{why}");
+}
+
+fn an_output_that_is_named_twice_is_written_once() {
+    let sandbox = Sandbox::new();
+    std::fs::create_dir(sandbox.path("out")).unwrap();
+    let same = ("AFTERTRACE_OUT", "out/a.aftertrace,out/a.aftertrace,out/../out/a.aftertrace");
+    assert_eq!(sandbox.run_well("counts_on_demand", &[same]), "");
+    assert_eq!(numbers(&sandbox.only_trace("out")).len(), 1001);
+    let said = sandbox.run_well("counts_on_demand", &[("AFTERTRACE_OUT", "out/a.aftertrace,chrome=out/a.aftertrace")]);
+    assert!(said.contains("it is already an output, in the native format") && !said.contains("another"), "{said}");
+    assert_eq!(numbers(&sandbox.only_trace("out")).len(), 1001);
 }

@@ -135,6 +135,11 @@ impl DumpKind {
         }
     }
 
+    /// The kind that a dump's name gives, unless the dump has been renamed.
+    pub fn of_file(path: &std::path::Path) -> Option<DumpKind> {
+        Stem::of_dump(path.file_name()?.to_str()?).map(|(_, kind)| kind)
+    }
+
     /// The kind for a process that ended with this cause's code.
     pub fn of_ending(code: u64) -> DumpKind {
         match code {

@@ -49,7 +49,7 @@ pub enum Clock {
     Monotonic,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Settings {
     pub(crate) clock: Clock,
     pub(crate) dump_dir: Option<PathBuf>,

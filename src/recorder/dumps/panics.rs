@@ -54,15 +54,15 @@ impl RecentPanics {
     }
 
     /// Records a panic as an event, and keeps it. It gives `None` for the second panic with which Rust aborts an
-    /// unwinding, so that the first one stays the cause.
-    pub(crate) fn record(&self, recording: &Recording, info: &PanicHookInfo<'_>) -> Option<Panic> {
+    /// unwinding, so that the first one stays the cause. `test` names the test that has panicked.
+    pub(crate) fn record(&self, recording: &Recording, info: &PanicHookInfo<'_>, test: Option<&str>) -> Option<Panic> {
         let _guard = SelfTracingGuard::begin();
         let payload = info.payload();
         let payload_text =
             payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
         let message = text::prefix(payload_text.unwrap_or("Box<dyn Any>"), MESSAGE_BYTES).to_owned();
         let location = info.location().map(ToString::to_string).unwrap_or_default();
-        record_event(&message, &location);
+        record_event(&message, &location, test);
         let without_text = recording.ending_here(Cause::Panic);
         let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
         let serial = kept.back().map_or(1, |last| last.serial + 1);
@@ -91,7 +91,7 @@ impl RecentPanics {
 }
 
 /// Records the event `panic`, as `event!` would.
-fn record_event(message: &str, location: &str) {
+fn record_event(message: &str, location: &str, test: Option<&str>) {
     static SITE: Callsite = Callsite::new(&Meta {
         kind: SiteKind::Event,
         name: Name::Literal("panic"),
@@ -100,13 +100,16 @@ fn record_event(message: &str, location: &str) {
         file: file!(),
         line: line!(),
         level: Level::Error,
-        fields: &[FieldMeta::named("message"), FieldMeta::named("location")],
+        fields: &[FieldMeta::named("message"), FieldMeta::named("location"), FieldMeta::named("test")],
         ..Meta::BLANK
     });
     let Some(site) = SITE.active() else { return };
-    with_buffer(2, |values| {
+    with_buffer(3, |values| {
         values.push(0, message);
         values.push(1, location);
+        if let Some(test) = test {
+            values.push(2, test);
+        }
         capture::event(site.id(), values.words());
     });
 }

@@ -9,7 +9,7 @@ use aftertrace_core::wire::status::EndingBlock;
 
 use super::global::{self, Exit, LIFECYCLE, Recorder};
 use super::state::Event;
-use super::{crash, out_of_memory, truncation};
+use super::{crash, out_of_memory, test_harness, truncation};
 use crate::capture::self_tracing_guard::SelfTracingGuard;
 use crate::recorder::config::DumpAtExit;
 use crate::recorder::dumps::Panic;
@@ -84,6 +84,9 @@ pub(super) fn complete_exit(recorder: &Recorder, exit: &Exit) {
         save_ending(recorder, &exit.ending, None, writes_dump(recorder, exit))
     } else {
         let save = |panic: Option<&Panic>| match panic {
+            Some(_) if recorder.runs_several_tests && !exit.is_panicking => {
+                save_ending(recorder, &EndingBlock { message: test_harness::TEST_FAILED, ..exit.ending }, None, true)
+            }
             Some(panic) => save_ending(recorder, &panic.ending(), Some(panic.serial), true),
             None => save_ending(recorder, &exit.ending, None, writes_dump(recorder, exit)),
         };

@@ -30,6 +30,8 @@ pub(crate) struct Recorder {
     pub(super) dump_queue: DumpQueue,
     pub(super) recovery: Recovery,
     pub(super) panics: RecentPanics,
+    /// Whether the process is a test binary that may run several tests.
+    pub(super) runs_several_tests: bool,
     pub(super) parkable: Parkable,
     pub(super) ending: StoredEnding,
     /// Whether that thread was started, and is not parked. `init` sets it before it installs the hooks that read it.

@@ -19,6 +19,7 @@ mod parkable;
 mod parking;
 mod start;
 mod state;
+mod test_harness;
 mod truncation;
 
 pub(super) use exit::shut_down;

@@ -41,7 +41,11 @@ impl Drop for Hook {
 fn on_panic(info: &PanicHookInfo<'_>, earlier: &dyn Fn(&PanicHookInfo<'_>)) {
     let recorder =
         global::recorder().filter(|it| it.recording.settings.dump_on_panic && global::state() == State::Recording);
-    let Some((recorder, panic)) = recorder.and_then(|it| Some((it, it.panics.record(it.recording, info)?))) else {
+    // A test's thread has the test's name, of which the system keeps only the start.
+    let thread = recorder.filter(|it| it.runs_several_tests).map(|_| std::thread::current());
+    let test = thread.as_ref().and_then(|thread| thread.name());
+    let Some((recorder, panic)) = recorder.and_then(|it| Some((it, it.panics.record(it.recording, info, test)?)))
+    else {
         return earlier(info);
     };
     if cfg!(panic = "unwind") {

@@ -14,7 +14,7 @@ use super::ending::StoredEnding;
 use super::global::{self, LIFECYCLE, Recorder};
 use super::parkable::{Job, Parkable};
 use super::state::Event;
-use super::{crash, exit, fork, maintenance_thread, never_started, panic_hook};
+use super::{crash, exit, fork, maintenance_thread, never_started, panic_hook, test_harness};
 use crate::capture::shared::{self, Shared};
 use crate::recorder::background::{Spawner, Table};
 use crate::recorder::budget::Budget;
@@ -46,8 +46,11 @@ pub(crate) fn start(mut builder: Builder, mut tolerated: Option<&mut Vec<Error>>
         processor::prepare();
     }
     let mut control = global::control();
-    LIFECYCLE.apply(Event::Start).map_err(|_| Error::new("recording has already started"))?;
     let is_strict = tolerated.is_none();
+    if LIFECYCLE.apply(Event::Start).is_err() {
+        let complains = is_strict || is_worth_a_warning(&builder);
+        return if complains { Err(Error::new("recording has already started")) } else { Ok(()) };
+    }
     let created = create(builder, is_strict, &mut |problem| {
         tolerated.as_mut().ok_or_else(|| problem.clone()).map(|tolerated| tolerated.push(problem))
     });
@@ -62,6 +65,13 @@ pub(crate) fn start(mut builder: Builder, mut tolerated: Option<&mut Vec<Error>>
     #[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
     crate::hooks::catch_up();
     Ok(())
+}
+
+/// Whether a further `init` is the first that asks for something which it does not get. Every test of a suite may call it.
+fn is_worth_a_warning(builder: &Builder) -> bool {
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    let is_in_force = global::active_recorder().is_some_and(|it| it.recording.settings == builder.settings);
+    !(is_in_force && builder.sinks.is_empty() || HAS_WARNED.swap(true, Relaxed))
 }
 
 /// Creates the live file, the background threads and the outputs. Those come last, since they replace files.
@@ -104,6 +114,7 @@ fn create(builder: Builder, is_strict: bool, tolerate: Tolerate<'_>) -> Result<&
         dump_queue: DumpQueue::new(dump_writer, fork::is_child()),
         recovery: Recovery::new(dump_writer),
         panics: RecentPanics::default(),
+        runs_several_tests: test_harness::runs_several_tests(&recording.stem),
         parkable: Parkable::new(),
         ending: StoredEnding::new(shared.live),
         has_maintenance_thread: AtomicBool::new(false),

@@ -9,7 +9,7 @@ use aftertrace_core::store::Stem;
 use aftertrace_formats::{Destination, Format, Output};
 
 use super::output_lock::OutputLock;
-use super::output_paths::{with_pid, with_process};
+use super::output_paths::{is_same_place, is_special, with_pid, with_process};
 use super::outputs::{Outputs, Sink, failure};
 use super::rotate::{Rotating, Rotation};
 use super::sentinel::Sentinel;
@@ -49,9 +49,16 @@ impl OutputPlan {
         let sentinel = || (table == Table::Shared && !self.named.is_empty()).then(Sentinel::open)?.ok();
         let first_sentinel = sentinel();
         let mut reserved = Vec::new();
-        for output in &self.named {
+        for (index, output) in self.named.iter().enumerate() {
             let name = output.destination.to_string();
-            match self.reserve(output) {
+            let reservation = match self.named[..index].iter().find(|earlier| self.repeats(earlier, output)) {
+                Some(earlier) if earlier.format == output.format => continue,
+                Some(earlier) => {
+                    Err(io::Error::other(format!("it is already an output, in the {} format", earlier.format)))
+                }
+                None => self.reserve(output),
+            };
+            match reservation {
                 Ok(output) => reserved.push((name, output)),
                 Err(error) => problems.push(failure(&name, error)),
             }
@@ -70,12 +77,21 @@ impl OutputPlan {
         (outputs, problems)
     }
 
+    /// Whether `output` would write where `earlier` does. Several formats may share a device such as `/dev/null`.
+    fn repeats(&self, earlier: &Output, output: &Output) -> bool {
+        let (Destination::Path(one), Destination::Path(other)) = (&earlier.destination, &output.destination) else {
+            return earlier == output;
+        };
+        let [one, other] = [one, other].map(|path| with_pid(path, self.stem.pid));
+        is_same_place(&one, &other) && (earlier.format == output.format || !is_special(&one))
+    }
+
     fn reserve(&self, output: &Output) -> io::Result<Reserved> {
         let Destination::Path(path) = &output.destination else { return Ok(Reserved::Address(output.clone())) };
         // Companion files and later parts are created after the program may have changed its working folder.
         let path = std::path::absolute(with_pid(path, self.stem.pid))?;
         let at = |path| Output { format: output.format, destination: Destination::Path(path) };
-        if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+        if is_special(&path) {
             return Ok(Reserved::Special(at(path)));
         }
         if let Some(rotation) = self.rotation {

@@ -12,7 +12,7 @@ use aftertrace_formats::{Destination, Format, Output};
 use super::output_paths::before_ending;
 
 /// How large a part gets, and how many are kept.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Rotation {
     part_bytes: u64,
     parts: u32,

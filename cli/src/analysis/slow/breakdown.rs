@@ -51,6 +51,16 @@ impl Overlap {
     }
 }
 
+/// When a span and its descendants ran on one thread.
+#[derive(Clone, Copy, Default)]
+struct Polls {
+    /// The time of all that have ended.
+    total: u64,
+    last_since: Nanos,
+    /// `None` while the last one is running.
+    last_end: Option<Nanos>,
+}
+
 pub struct Breakdown {
     pub call: WholeCall,
     pub parts: BTreeMap<Activity, ActivityTime>,
@@ -66,12 +76,13 @@ pub struct Breakdown {
     members: Tracker<(), u64>,
     /// The spans of the family that are on a stack, in the order in which they resumed.
     running: Vec<(ThreadId, SpanId)>,
+    polls: BTreeMap<ThreadId, Polls>,
 }
 
 impl Breakdown {
     pub fn new(call: WholeCall) -> Breakdown {
-        let (parts, overlaps, family, members, running) = Default::default();
-        Breakdown { seen: call.since, call, parts, overlaps, activity: None, family, members, running }
+        let (parts, overlaps, family, members, running, polls) = Default::default();
+        Breakdown { seen: call.since, call, parts, overlaps, activity: None, family, members, running, polls }
     }
 
     /// Takes record `number` of the trace. `open` must already have taken it, and returned `closed`.
@@ -91,10 +102,14 @@ impl Breakdown {
         }
     }
 
-    /// Notes the calls that never ended.
+    /// Notes the calls that never ended, and gives a span the thread on which it ran longest.
     pub fn finish(&mut self, catalog: &Catalog, open: &Open) {
         for (thread, stack) in open.stacks() {
             stack.iter().rev().for_each(|frame| self.note_overlap(catalog, open, thread, frame, None));
+        }
+        let time = |polls: &Polls| polls.total + polls.last_end.map_or(self.call.end.since(polls.last_since).0, |_| 0);
+        if let Some((&thread, _)) = self.polls.iter().max_by_key(|(_, polls)| time(polls)) {
+            self.call.thread = thread;
         }
     }
 
@@ -110,6 +125,9 @@ impl Breakdown {
         };
         if !is_own {
             return false;
+        }
+        if self.call.span.is_some() {
+            self.note_poll(thread, time);
         }
         match step {
             Step::Lost => {
@@ -153,6 +171,18 @@ impl Breakdown {
         true
     }
 
+    /// Notes whether the family has just started or stopped running on `thread`.
+    fn note_poll(&mut self, thread: ThreadId, time: Nanos) {
+        if self.running.iter().any(|&(running_on, _)| running_on == thread) {
+            let polls = self.polls.entry(thread).or_insert(Polls { last_since: time, ..Polls::default() });
+            if polls.last_end.take().is_some() {
+                polls.last_since = time;
+            }
+        } else if let Some(polls) = self.polls.get_mut(&thread).filter(|polls| polls.last_end.is_none()) {
+            (polls.total, polls.last_end) = (polls.total + time.since(polls.last_since).0, Some(time));
+        }
+    }
+
     fn current_activity(&self, catalog: &Catalog, open: &Open) -> Option<Activity> {
         let thread = match self.call.span {
             None => Some(self.call.thread),
@@ -192,7 +222,12 @@ impl Breakdown {
         let call = &self.call;
         let shared = end.map_or(call.end, |end| end.min(call.end)).since(frame.since.max(call.since));
         let is_caller = thread == call.thread && (call.span.is_none() || shared == call.duration());
-        if shared == Nanos(0) || is_caller || catalog.site(frame.site).untimed {
+        // A frame that mostly held a poll of the span is that poll itself, or its caller.
+        let holds_poll = self.polls.get(&thread).is_some_and(|polls| {
+            frame.since <= polls.last_since
+                && polls.last_end.unwrap_or(call.end).since(polls.last_since).0 > shared.0 / 2
+        });
+        if shared == Nanos(0) || is_caller || holds_poll || catalog.site(frame.site).untimed {
             return;
         }
         let kept = self.overlaps.entry(thread).or_default();

@@ -59,7 +59,7 @@ pub fn analyse<'a>(
             breakdown.push(catalog, &open, number, record, closed.as_ref());
         }
     })?;
-    slowest.iter_mut().for_each(|slow| slow.finish(&all.summary.catalog, &open));
+    slowest.iter_mut().chain([&mut typical]).for_each(|call| call.finish(&all.summary.catalog, &open));
     let diagnoses = slowest.into_iter().map(|slow| Diagnosis::new(all, all_calls, slow, &typical)).collect();
     Ok(SlowCalls { summary: profile.summary, target, histogram, typical: typical.call, diagnoses })
 }

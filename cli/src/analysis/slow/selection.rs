@@ -15,6 +15,7 @@ use crate::input::source::TraceSource;
 pub struct WholeCall {
     pub site: SiteId,
     pub span: Option<SpanId>,
+    /// For a span, the thread on which it began; once it is broken down, the one on which it ran longest.
     pub thread: ThreadId,
     pub since: Nanos,
     pub end: Nanos,

@@ -2,6 +2,7 @@
 
 use aftertrace_core::trace::{Catalog, Cause, Nanos, Printable, SiteId};
 
+use crate::analysis::why::EndState;
 use crate::print::{DurationText, Timestamp, thread_text};
 
 /// Describes the ending. `until` is the time of `--until`, if that was given.
@@ -44,6 +45,18 @@ pub fn explain(catalog: &Catalog, until: Option<Nanos>) -> String {
         }
         Cause::Reserved(never) => never.unreachable(),
     }
+}
+
+/// What else the reader should know of the ending, and could not tell from its cause.
+pub fn hint(state: &EndState) -> Option<&'static str> {
+    let (ending, until) = (&state.summary.catalog.ending, state.summary.cut.as_ref().and_then(|cut| cut.until));
+    if state.is_caught_panic {
+        return Some("The program went on: this panic was caught, or ended only its own thread.");
+    }
+    (ending.cause == Cause::Unrecorded && (until.is_none() || until != ending.time)).then_some(
+        "The process may have been killed: by SIGKILL, as for lack of memory, or by a SIGTERM or SIGINT that it did not \
+         handle. A call of _exit or exec looks the same, as does a trace that stops early or whose format has no endings.",
+    )
 }
 
 /// A signal's name and meaning, by its number on Linux.

@@ -1,10 +1,10 @@
 //! `why --json`, in which nothing is folded or grouped.
 
-use aftertrace_core::trace::{Catalog, Cause, Nanos, SpanId, Start};
+use aftertrace_core::trace::{Cause, Nanos, SpanId, Start};
 use serde::Serialize;
 
-use super::ending::signal_name;
-use crate::analysis::why::EndState;
+use super::ending::{hint, signal_name};
+use crate::analysis::why::{EndState, RecentEvent};
 use crate::commands::header::{TraceJson, trace_json};
 use crate::print::json::{FieldsJson, SiteJson, ThreadJson, site_json, thread_json};
 
@@ -30,6 +30,14 @@ struct WhyJson<'a> {
     threads: Vec<StackJson<'a>>,
     spans: Vec<EntryJson<'a>>,
     events: Vec<EntryJson<'a>>,
+    panics: Vec<PanicJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct PanicJson<'a> {
+    #[serde(flatten)]
+    event: EntryJson<'a>,
+    calls: Vec<EntryJson<'a>>,
 }
 
 #[derive(Serialize)]
@@ -43,12 +51,15 @@ struct EndingJson<'a> {
     #[serde(flatten)]
     details: Option<CauseJson<'a>>,
     explanation: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<&'static str>,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
 enum CauseJson<'a> {
     Exit { status: Option<i32> },
+    Panic { caught: bool },
     Signal { signal: i32, signal_name: &'a str, address: Option<u64> },
     UnnamedSignal { signal: i32, address: Option<u64> },
     Trigger { name: &'a str, duration_ns: u64 },
@@ -111,19 +122,34 @@ fn why_json<'a>(state: &'a EndState, explanation: &'a str) -> WhyJson<'a> {
         let details = EntryDetailsJson::Span { thread, tid, id: span.span.get(), parent: span.parent.map(SpanId::get) };
         entry(span.site, span.fields.as_fields(), span.since, span.start, details)
     });
-    let events = state.events.iter().map(|event| {
+    let event_json = |event: &'a RecentEvent| {
         let ThreadJson { thread, tid } = thread_json(catalog, event.thread);
         let details = EntryDetailsJson::Event { thread, tid, level: catalog.site(event.site).level.name() };
         entry(event.site, event.fields.as_fields(), event.time, Start::Recorded, details)
+    };
+    let panics = state.panics.iter().map(|panic| {
+        let calls = panic.calls.iter().map(|call| {
+            let details = EntryDetailsJson::Call { id: call.span.map(SpanId::get) };
+            entry(call.site, call.fields.as_fields(), call.since, call.start, details)
+        });
+        PanicJson { event: event_json(&panic.event), calls: calls.collect() }
     });
-    let ending = ending_json(catalog, explanation);
-    WhyJson { ending, threads: threads.collect(), spans: spans.collect(), events: events.collect() }
+    let (ending, events) = (ending_json(state, explanation), state.events.iter().map(event_json));
+    WhyJson {
+        ending,
+        threads: threads.collect(),
+        spans: spans.collect(),
+        events: events.collect(),
+        panics: panics.collect(),
+    }
 }
 
-fn ending_json<'a>(catalog: &'a Catalog, explanation: &'a str) -> EndingJson<'a> {
+fn ending_json<'a>(state: &'a EndState, explanation: &'a str) -> EndingJson<'a> {
+    let catalog = &state.summary.catalog;
     let ending = &catalog.ending;
     let details = match ending.cause {
         Cause::Exit { status } => Some(CauseJson::Exit { status }),
+        Cause::Panic => Some(CauseJson::Panic { caught: state.is_caught_panic }),
         Cause::Signal { signal, address } => Some(match signal_name(signal) {
             Some((signal_name, _)) => CauseJson::Signal { signal, signal_name, address },
             None => CauseJson::UnnamedSignal { signal, address },
@@ -131,15 +157,20 @@ fn ending_json<'a>(catalog: &'a Catalog, explanation: &'a str) -> EndingJson<'a>
         Cause::Slow { site, duration } | Cause::Stuck { site, duration } => {
             Some(CauseJson::Trigger { name: &catalog.site(site).name, duration_ns: duration.0 })
         }
-        Cause::Unrecorded
-        | Cause::Running
-        | Cause::Shutdown
-        | Cause::Panic
-        | Cause::StackOverflow
-        | Cause::Requested => None,
+        Cause::Unrecorded | Cause::Running | Cause::Shutdown | Cause::StackOverflow | Cause::Requested => None,
         Cause::Reserved(never) => never.unreachable(),
     };
     let (time_ns, thread) = (ending.time.map(|time| time.0), ending.thread.map(|thread| catalog.thread(thread).number));
     let (cause, message, location) = (ending.cause.name(), &ending.message, &ending.location);
-    EndingJson { cause, time_ns, thread, message, location, suppressed: ending.suppressed, details, explanation }
+    EndingJson {
+        cause,
+        time_ns,
+        thread,
+        message,
+        location,
+        suppressed: ending.suppressed,
+        details,
+        explanation,
+        hint: hint(state),
+    }
 }

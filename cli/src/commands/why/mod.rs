@@ -2,6 +2,7 @@
 
 mod ending;
 mod json;
+mod panics;
 mod spans;
 mod stacks;
 
@@ -77,10 +78,14 @@ fn write_text(state: &EndState, explanation: &str, options: Options, out: &mut P
     for line in summary.catalog.ending.message.lines() {
         out.paragraph(4, &Printable(line).to_string())?;
     }
+    if let Some(hint) = ending::hint(state) {
+        out.paragraph(0, hint)?;
+    }
     if summary.catalog.ending.suppressed > 0 {
         let others = plural(summary.catalog.ending.suppressed, "other trigger");
         out.paragraph(0, &format!("{others} or caught panics got no dump of their own."))?;
     }
+    panics::write(state, out)?;
     stacks::write(state, options.all, out)?;
     spans::write(state, options.all, out)?;
     write_events(state, out)?;
