@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use super::{cache, convert, flame, heap, log, open, run, sharing, slow, stats, why};
+use super::{cache, convert, filter, flame, heap, log, open, run, sharing, slow, stats, why};
 use crate::input::locate::SourceArgs;
 
 /// Explains, shows and converts the recordings of the aftertrace flight recorder
@@ -61,6 +61,15 @@ Examples:
         /// The process
         #[arg(long, value_name = "N")]
         pid: u32,
+    },
+    /// Changes what a running process records
+    #[command(after_help = "\
+Examples:
+  aftertrace filter --pid 4242 info,shop::db=debug --for 5min
+  aftertrace filter --pid 4242 warn")]
+    Filter {
+        #[command(flatten)]
+        options: filter::Options,
     },
     /// How it ended: the cause, the open calls and tasks, and the last events
     #[command(after_help = "\

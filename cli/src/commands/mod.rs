@@ -4,6 +4,7 @@ mod args;
 mod cache;
 mod convert;
 mod dump;
+mod filter;
 mod flame;
 mod header;
 mod heap;
@@ -32,6 +33,7 @@ pub fn run(command: Command, out: &mut Printer<'_>) -> Result<()> {
         Command::Run { options } => run::run(&options, out.wants_json),
         Command::List => list::report(out),
         Command::Dump { pid } => dump::report(pid, out),
+        Command::Filter { options } => filter::report(&options, out),
         Command::Why { source, options } => why::report(&source, &source.choose_all(false)?, options, out),
         Command::Show { source, follow } => show::report(&source, follow, out),
         Command::Log { source, options } => log::report(&source, options, out),

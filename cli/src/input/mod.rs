@@ -1,6 +1,7 @@
 //! Locating, opening and cutting the traces that commands read.
 
 pub mod cut;
+pub mod filter_client;
 pub mod follow;
 pub mod gaps;
 pub mod locate;

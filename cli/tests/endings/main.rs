@@ -18,6 +18,8 @@ mod descriptors;
 #[cfg(target_os = "linux")]
 mod families;
 #[cfg(target_os = "linux")]
+mod filters;
+#[cfg(target_os = "linux")]
 mod handlers;
 #[cfg(target_os = "linux")]
 mod harmless;
@@ -56,6 +58,7 @@ fn main() {
         (deaths::SUBJECTS, deaths::TESTS),
         (descriptors::SUBJECTS, descriptors::TESTS),
         (families::SUBJECTS, families::TESTS),
+        (filters::SUBJECTS, filters::TESTS),
         (handlers::SUBJECTS, handlers::TESTS),
         (harmless::SUBJECTS, harmless::TESTS),
         (leftovers::SUBJECTS, leftovers::TESTS),

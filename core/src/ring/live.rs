@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::chunk::Chunk;
+use super::filter_mailbox::FilterMailbox;
 use super::open_table::{OpenEntry, OpenTable};
 use super::pool::{Pool, RingIndex};
 use super::site_table::SiteTable;
@@ -81,6 +82,10 @@ impl<'a> Live<'a> {
 
     pub fn status(&self) -> &'a [AtomicU64] {
         &self.words[at::STATUS..][..status::WORDS]
+    }
+
+    pub fn filter_mailbox(&self) -> FilterMailbox<'a> {
+        FilterMailbox::new(&self.words[at::FILTER_MAILBOX..])
     }
 
     fn table(&self, table: Table) -> &'a [AtomicU64] {

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod chunk;
+mod filter_mailbox;
 mod live;
 mod open_table;
 mod pool;
@@ -14,6 +15,7 @@ mod snapshot;
 mod words;
 
 pub use chunk::{Chunk, ChunkIndex, Producer, Reservation};
+pub use filter_mailbox::{FilterAnswer, FilterMailbox, FilterRequest, Ticket};
 pub use live::{Live, ThreadSlot};
 pub use open_table::{OpenIndex, OpenTable, SpanMarker};
 pub use pool::{Pool, Reuse, RingIndex};

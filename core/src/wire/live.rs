@@ -34,6 +34,8 @@ pub mod at {
     pub const HEARTBEATS: usize = 24;
     pub const STATUS: usize = 32;
     pub const ENDING: usize = STATUS + super::status::WORDS;
+    /// The [mailbox](super::filter_mailbox) for changes of filter. Version 1 has none.
+    pub const FILTER_MAILBOX: usize = super::HEADER_WORDS - super::filter_mailbox::WORDS;
 }
 
 const _: () = assert!(at::ENDING + status::ENDING_WORDS <= HEADER_WORDS);
@@ -44,6 +46,29 @@ pub mod flag {
     pub const LOCK_LASTS: u64 = 1;
     /// The owner has ended the recording and saved what it had to, so the file is of no use if it is still there.
     pub const DISCARDED: u64 = 2;
+}
+
+/// The words through which another process asks for a change of filter.
+pub mod filter_mailbox {
+    /// A [`phase`], and above it the request's serial.
+    pub const STATE: usize = 0;
+    pub const SERIAL_SHIFT: u32 = 8;
+    /// For how many nanoseconds the filter is wanted; 0 for good.
+    pub const DURATION: usize = 1;
+    /// The filter, and then the answer.
+    pub const TEXT: usize = 2;
+    pub const TEXT_WORDS: usize = 30;
+    pub const WORDS: usize = TEXT + TEXT_WORDS;
+
+    pub mod phase {
+        pub const FREE: u64 = 0;
+        /// One side is writing the text.
+        pub const WRITING: u64 = 1;
+        pub const POSTED: u64 = 2;
+        pub const TAKEN: u64 = 3;
+        pub const ACCEPTED: u64 = 4;
+        pub const REFUSED: u64 = 5;
+    }
 }
 
 /// An entry of the thread table: the thread's number (0 if the slot is free), its tid, and its drops.

@@ -13,6 +13,7 @@ mod atomic {
 }
 
 mod commit;
+mod filter_mailbox;
 mod header;
 mod open_table;
 mod overwrite;

@@ -9,6 +9,7 @@ use aftertrace_core::wire::{status, text};
 
 use super::ending::StoredEnding;
 use super::parkable::Parkable;
+use super::remote_filter::RemoteFilter;
 use super::state::{Lifecycle, State};
 use crate::capture::shared::Shared;
 use crate::capture::{self, Filter};
@@ -34,6 +35,7 @@ pub(crate) struct Recorder {
     pub(super) runs_several_tests: bool,
     pub(super) parkable: Parkable,
     pub(super) ending: StoredEnding,
+    pub(super) remote_filter: RemoteFilter,
     /// Whether that thread was started, and is not parked. `init` sets it before it installs the hooks that read it.
     pub(super) has_maintenance_thread: AtomicBool,
     /// An exit from a signal handler, which leaves its work to the maintenance thread. Only the thread that began the
@@ -91,6 +93,8 @@ pub(super) fn inherited_recorder() -> Option<&'static Recorder> {
 pub(crate) struct Control {
     /// Every filter that has been in force. None is freed, because a thread may still be reading it.
     filters: Vec<&'static Filter>,
+    /// While a temporary filter is in force: the one that returns after it. Any other change cancels that.
+    pub(super) lasting_filter: Option<&'static Filter>,
     /// `shutdown` has begun, so no filter may switch a site on again.
     is_off: bool,
 }
@@ -116,6 +120,7 @@ impl Control {
             self.filters.push(filter);
             filter
         });
+        self.lasting_filter = None;
         store_all(&shared.live.status()[status::at::FILTER..], text::encode(filter.text(), status::FILTER_WORDS));
         capture::install_filter(Some(filter));
     }

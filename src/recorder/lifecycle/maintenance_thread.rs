@@ -16,7 +16,7 @@ const NO_SPACE: &str =
     "aftertrace: there is no more space for the live file; the rings stay smaller, and hold less history\n";
 
 /// Stores heartbeats, grows the pool ahead of need and writes the queued dumps, until the recording has ended.
-pub(super) fn run(recorder: &Recorder) {
+pub(super) fn run(recorder: &'static Recorder) {
     let shared = recorder.recording.shared;
     let (mut can_grow, mut last_heartbeat) = (true, Instant::now());
     loop {
@@ -37,6 +37,7 @@ pub(super) fn run(recorder: &Recorder) {
                     recorder.dump_queue.thaw();
                 } else {
                     recorder.dump_queue.poll(is_heartbeat);
+                    recorder.remote_filter.poll();
                 }
                 if is_heartbeat {
                     last_heartbeat = Instant::now();

@@ -17,6 +17,7 @@ mod out_of_memory;
 mod panic_hook;
 mod parkable;
 mod parking;
+mod remote_filter;
 mod start;
 mod state;
 mod test_harness;

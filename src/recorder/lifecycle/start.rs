@@ -13,6 +13,7 @@ use aftertrace_core::wire::live::{LiveLayout, at};
 use super::ending::StoredEnding;
 use super::global::{self, LIFECYCLE, Recorder};
 use super::parkable::{Job, Parkable};
+use super::remote_filter::RemoteFilter;
 use super::state::Event;
 use super::{crash, exit, fork, maintenance_thread, never_started, panic_hook, test_harness};
 use crate::capture::shared::{self, Shared};
@@ -117,6 +118,7 @@ fn create(builder: Builder, is_strict: bool, tolerate: Tolerate<'_>) -> Result<&
         runs_several_tests: test_harness::runs_several_tests(&recording.stem),
         parkable: Parkable::new(),
         ending: StoredEnding::new(shared.live),
+        remote_filter: RemoteFilter::new(shared),
         has_maintenance_thread: AtomicBool::new(false),
         delegated_exit: OnceLock::new(),
     });
