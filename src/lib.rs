@@ -48,7 +48,7 @@ pub use aftertrace_macros::Value;
 pub use aftertrace_macros::traced;
 #[cfg(aftertrace_off)]
 pub use aftertrace_macros::traced_off as traced;
-pub use capture::Scope;
+pub use capture::{DumpOn, Scope};
 pub use memory::Layout;
 pub use recorder::{Builder, Clock, DumpAtExit, Error, WhenFull, dump, flush, init, set_filter, shutdown, try_init};
 #[cfg(feature = "layer")]

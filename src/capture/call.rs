@@ -1,6 +1,7 @@
 //! Calls and scopes: guards that write an entry when made, and an exit when dropped.
 
 use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
 
 use aftertrace_core::trace::Outcome;
 use aftertrace_core::wire::Ticks;
@@ -8,11 +9,11 @@ use aftertrace_core::wire::record::{First, action, kind, site_word};
 
 use super::callsite::Active;
 use super::extended::Extended;
+use super::history::{self, Opening};
 use super::local::{self, Local, Room, WriteRequest};
 use super::outlined::outlined;
 use super::payload::Payload;
 use super::shared;
-use super::slow_calls::SlowCall;
 use super::stack::Key;
 use super::unwinding::is_unwinding;
 
@@ -330,7 +331,7 @@ fn exit(entered: Entered, timed: bool) {
             #[inline(always)]
             |local| {
                 let Some(room) = local.try_reserve(1, timed) else { return None };
-                if !local.stack.is_top(key) {
+                if !local.stack.is_top(key) || timed && local.clock.is_notable(local.stack.top_began(), room.delta) {
                     return None;
                 }
                 local.stack.pop();
@@ -363,26 +364,30 @@ fn exit_with(entered: Entered, timed: bool, slow_ns: u64, values: &[u64]) {
         // The frame leaves the stack only afterwards: if the exit starts a chunk, the checkpoint must still have it.
         let room = local.reserve(WriteRequest { timed, ..record(0).request(values) });
         let Some(frame) = local.stack.find(key) else { return };
-        if let Some(room) = room {
-            if frame.above == 0 && values.is_empty() {
-                local.write_short(room, First::short(if unwound { action::UNWOUND } else { action::EXIT }, site), 1);
-            } else {
-                record(frame.above).write(local, room, values, 1);
-            }
-            if let Some(began) = local.stack.began(frame).filter(|_| slow_ns != 0) {
-                trigger_if_slow(local, site, began, slow_ns);
-            }
-        }
+        let began = local.stack.began(frame).filter(|_| timed);
+        let place = local.stack.place(frame);
         local.stack.remove(frame);
+        let Some(room) = room else { return };
+        let is_notable = |&began: &Ticks| slow_ns != 0 || local.clock.is_notable(began, room.delta);
+        let began = began.filter(is_notable);
+        if frame.above == 0 && values.is_empty() {
+            local.write_short(room, First::short(if unwound { action::UNWOUND } else { action::EXIT }, site), 1);
+        } else {
+            record(frame.above).write(local, room, values, 1);
+        }
+        if let Some(began) = began {
+            judge_call(local, site, (began, place), room, slow_ns);
+        }
     });
 }
 
-/// Asks the maintenance thread for a dump, if the last record came more than `slow_ns` after `began`.
-pub(super) fn trigger_if_slow(local: &Local, site: u32, began: Ticks, slow_ns: u64) {
+/// Applies the rules to a call whose entry record is at `place`, and whose exit has just been written in `exit`.
+#[inline(never)]
+fn judge_call(local: &Local, site: u32, (began, place): (Ticks, usize), exit: Room, slow_ns: u64) {
     let Some(shared) = shared::get() else { return };
-    let nanoseconds = shared.nanoseconds(began, local.clock.last());
-    let call = SlowCall { site, thread: local.number(), ended: local.clock.last(), nanoseconds };
-    if nanoseconds > slow_ns && shared.slow_calls.post(call) {
-        shared.allocator.background_work.notify_all();
+    if let Some(nanoseconds) = history::judge_duration(local, shared, site, began, slow_ns) {
+        let record = &|at: usize| local.chunk().get(place + at).map_or(0, |word| word.load(Relaxed));
+        let opening = Opening { thread: local.number(), ticks: began, record };
+        history::keep(local, shared, site, exit.reservation.words, Some((opening, nanoseconds)));
     }
 }

@@ -32,7 +32,7 @@ pub struct Active {
 }
 
 impl Active {
-    /// The site's id in the recording.
+    /// The site's id in the recording. That of an event may carry flags.
     #[inline(always)]
     pub fn id(self) -> u32 {
         self.id
@@ -89,7 +89,7 @@ impl Callsite {
             self.registration.count_filtered(shared);
             return OFF;
         }
-        self.registration.id(shared, || shared.register(&self.meta.entry())) as i32
+        (self.registration.id(shared, || shared.register_site(self.meta)) | shared.rules.flags(self.meta)) as i32
     }
 }
 
@@ -151,10 +151,9 @@ impl DynamicSite {
     /// The site, whatever the filter says of it.
     pub(crate) fn unfiltered(&self, describe: impl FnOnce(&mut dyn FnMut(&Meta<'_>))) -> Option<Active> {
         let shared = shared::get()?;
-        let id = self.registration.id(shared, || {
-            let mut id = 0;
-            describe(&mut |meta| id = shared.register(&meta.entry()));
-            id
+        let mut id = 0;
+        describe(&mut |meta| {
+            id = self.registration.id(shared, || shared.register_site(meta)) | shared.rules.flags(meta)
         });
         Some(Active { id, slow_ns: 0 })
     }
@@ -171,7 +170,7 @@ impl DynamicSite {
         if let Some((shared, filter)) = shared::get().zip(TABLE.filter()) {
             describe(&mut |meta| {
                 if filter.enables(meta.target, meta.level) {
-                    id = self.registration.id(shared, || shared.register(&meta.entry()));
+                    id = self.registration.id(shared, || shared.register_site(meta)) | shared.rules.flags(meta);
                 } else {
                     self.registration.count_filtered(shared);
                 }

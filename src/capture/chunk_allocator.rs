@@ -17,6 +17,12 @@ use crate::sys::Notify;
 const GROWTH: usize = 64;
 /// How many sealed chunks wake the writer thread: few enough that they are still in the cache.
 const BACKLOG: usize = 64;
+/// With fewer chunks than this, any thread may have one.
+const CROWD_FROM: usize = 32;
+/// One in this many chunks is the first chunk only of a busy thread.
+const BUSY_SHARE: usize = 8;
+/// One in this many is the first chunk of no thread.
+const TURNING_SHARE: usize = 32;
 /// How long a thread waits for an output that makes no progress, before the rings overwrite.
 const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -54,6 +60,13 @@ impl ChunkAllocator {
             backlog: CachePadded::default(),
             backpressure: CachePadded::default(),
         }
+    }
+
+    /// Whether one more thread may have a ring. A thread holds its current chunk however long it is idle, so a crowd of idle
+    /// threads must not get them all. Some are only for threads that have proved busy, and some stay for the rings to turn.
+    pub(super) fn admits_thread(&self, is_busy: bool) -> bool {
+        let limit = self.limit.load(Relaxed);
+        limit < CROWD_FROM || self.pool.running() < limit - limit / if is_busy { TURNING_SHARE } else { BUSY_SHARE }
     }
 
     /// The next chunk for `ring`. `seed` differs from one claim to the next.

@@ -1,15 +1,19 @@
-//! Recording events.
+//! Recording events. The ids of their sites may carry flags, which only the slow path handles.
 
 use aftertrace_core::wire::record::{kind, site_word};
 
 use super::extended::Extended;
-use super::local;
 use super::payload::Payload;
+use super::site_rules::{NOTABLE, TRIGGER};
 use super::span::Parent;
+use super::{history, local, shared};
 
 /// The fast path of [`event`]. It gives `None` if nothing was written.
 #[inline(always)]
 pub fn try_event(site: u32, values: impl Payload) -> Option<()> {
+    if site & NOTABLE != 0 {
+        return None;
+    }
     let record = Extended::new(kind::EVENT, 0, [site_word(site, 0)]);
     local::try_with(
         #[inline(always)]
@@ -27,20 +31,25 @@ pub fn event(site: u32, values: &[u64]) {
 #[inline(always)]
 pub(crate) fn event_in(site: u32, parent: Parent, values: &[u64]) {
     match parent {
-        Parent::Contextual => try_event(site, values).unwrap_or_else(|| event_slowly(site, values)),
-        Parent::Explicit(parent) => event_with_parent(site, parent.recorded_id(), values),
+        Parent::Contextual => try_event(site, values).unwrap_or_else(|| event_slowly(site, None, values)),
+        Parent::Explicit(parent) => event_slowly(site, Some(parent.recorded_id()), values),
     }
 }
 
-#[cold]
+/// `parent` is `None` for the innermost span on the stack.
 #[inline(never)]
-fn event_slowly(site: u32, values: &[u64]) {
-    let record = Extended::new(kind::EVENT, 0, [site_word(site, 0)]);
-    local::with(1, |local| record.append(local, values));
-}
-
-#[inline(never)]
-fn event_with_parent(site: u32, parent: u64, values: &[u64]) {
-    let record = Extended::new(kind::EVENT_IN, 0, [site_word(site, 0), parent]);
-    local::with(1, |local| record.append(local, values));
+fn event_slowly(flagged_site: u32, parent: Option<u64>, values: &[u64]) {
+    let site = flagged_site & !(NOTABLE | TRIGGER);
+    local::with(1, |local| {
+        let written = match parent {
+            None => Extended::new(kind::EVENT, 0, [site_word(site, 0)]).append(local, values),
+            Some(parent) => Extended::new(kind::EVENT_IN, 0, [site_word(site, 0), parent]).append(local, values),
+        };
+        if let Some((record, shared)) = written.zip(shared::get()).filter(|_| flagged_site & NOTABLE != 0) {
+            history::keep(local, shared, site, record, None);
+            if flagged_site & TRIGGER != 0 {
+                history::trigger_dump(local, shared, site, 0);
+            }
+        }
+    });
 }

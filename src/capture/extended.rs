@@ -1,5 +1,6 @@
 //! Writing an extended record: any record that is more than one short word and an address.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use aftertrace_core::ring::store_array;
@@ -51,10 +52,12 @@ impl<const N: usize> Extended<N> {
         Some(())
     }
 
-    /// The slow path for one timed record. It says `false` if that was counted as lost.
+    /// The slow path for one timed record. It gives the record's words, or `None` if it was counted as lost.
     #[inline(always)]
-    pub(super) fn append(self, local: &Local, values: &[u64]) -> bool {
-        local.reserve(self.request(values)).map(|room| self.write(local, room, values, 1)).is_some()
+    pub(super) fn append(self, local: &Local, values: &[u64]) -> Option<&'static [AtomicU64]> {
+        let room = local.reserve(self.request(values))?;
+        self.write(local, room, values, 1);
+        Some(room.reservation.words)
     }
 }
 

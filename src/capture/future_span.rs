@@ -3,11 +3,10 @@
 use aftertrace_core::trace::Outcome;
 use aftertrace_core::wire::Ticks;
 
-use super::call::trigger_if_slow;
 use super::callsite::Active;
 use super::outlined::outlined;
 use super::payload::Payload;
-use super::span::{Parent, SharedSpan};
+use super::span::{Parent, SharedSpan, Timing};
 
 /// A future's span, from before it begins until after its owner has ended it. It is changed in place, since it is too
 /// large to be returned in registers.
@@ -122,10 +121,6 @@ impl Span {
     #[inline(never)]
     pub fn end(&mut self, outcome: Outcome, values: &[u64]) {
         let resumed = std::mem::replace(&mut self.state, State::Closed) == State::Resumed;
-        self.span.end_then(outcome, values, resumed, |local| {
-            if self.slow_ns != 0 {
-                trigger_if_slow(local, self.span.site, self.began, self.slow_ns);
-            }
-        });
+        self.span.end(outcome, values, resumed, Some(Timing { began: self.began, slow_ns: self.slow_ns }));
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, compiler_fence};
 
 use aftertrace_core::ring::{Producer, Reservation, RingIndex};
 use aftertrace_core::sys::{clock, keeping_errno};
-use aftertrace_core::wire::chunk::Dropped;
+use aftertrace_core::wire::chunk::{Dropped, Header};
 use aftertrace_core::wire::record::{First, cpu, wrap};
 use aftertrace_core::wire::{ThreadNumber, Ticks};
 
@@ -25,6 +25,8 @@ use crate::sys::{alternate_stack, thread};
 
 /// How long a thread that got no chunk or slot counts its records as lost before it tries again.
 const RETRY_NS: u64 = 50_000;
+/// A thread that has lost this many records for having no ring counts as busy.
+const BUSY_RECORDS: u64 = 256;
 /// The most words that precede a record to give its absolute time and its processor.
 const PREAMBLE_WORDS: usize = 4;
 
@@ -50,6 +52,8 @@ pub(super) struct Local {
     /// The ring's index plus one, or 0.
     ring: AtomicU32,
     number: AtomicU64,
+    /// How many records the thread has lost for having no ring.
+    refused_records: AtomicU64,
     /// Why the thread last got no room, and when.
     refused: Cell<Option<(Dropped, Ticks)>>,
     thread_ring: RefCell<Option<ThreadRing>>,
@@ -161,6 +165,7 @@ impl Local {
             role: Cell::new(Role::Recording),
             ring: AtomicU32::new(0),
             number: AtomicU64::new(0),
+            refused_records: AtomicU64::new(0),
             refused: Cell::new(None),
             thread_ring: RefCell::new(None),
         }
@@ -239,6 +244,19 @@ impl Local {
         site >= self.first_site.get()
     }
 
+    /// The words of the thread's current chunk.
+    #[inline]
+    pub(super) fn chunk(&self) -> &'static [AtomicU64] {
+        self.producer.chunk()
+    }
+
+    /// Gives `take` the header of the current chunk, and how many records the thread has written.
+    pub(super) fn with_header(&self, take: impl FnOnce(&Header, u64)) {
+        if let Ok(Some(ThreadRing { header, .. })) = self.thread_ring.try_borrow().as_deref() {
+            take(header, header.records_before + u64::from(self.producer.records()));
+        }
+    }
+
     /// Copies the begin records of the spans that are still pending into the open table.
     pub(super) fn mirror_recent_spans(&self, shared: &Shared) {
         self.recent_spans.mirror(shared, self.number(), self.producer.chunk());
@@ -256,7 +274,7 @@ impl Local {
             _ => {}
         }
         let mut thread_ring = self.thread_ring.try_borrow_mut().ok()?;
-        if thread_ring.is_none() {
+        if thread_ring.is_none() && shared.allocator.admits_thread(self.refused_records.load(Relaxed) >= BUSY_RECORDS) {
             *thread_ring = ThreadRing::join(shared, request.may_allocate).inspect(|thread_ring| {
                 self.ring.store(thread_ring.ring.0 + 1, Relaxed);
                 self.number.store(thread_ring.header.thread.0, Relaxed);
@@ -284,7 +302,10 @@ impl Local {
         let Some(shared) = shared::get() else { return };
         match self.ring.load(Relaxed).checked_sub(1).and_then(|ring| shared.live.thread_slot(RingIndex(ring))) {
             Some(slot) => slot.count_dropped(cause, records.into()),
-            None => shared.live.count_dropped(cause, records.into()),
+            None => {
+                self.refused_records.fetch_add(records.into(), Relaxed);
+                shared.live.count_dropped(cause, records.into());
+            }
         }
     }
 

@@ -130,16 +130,16 @@ impl Annotated {
         let Some(shared) = shared::get().filter(|shared| shared.owns_site(self.site)) else { return };
         let record = Extended::new(kind::RELEASE, 0, [self.address]);
         let cleared = local::with(1, |local| {
-            let written = record.append(local, &[]);
+            let written = record.append(local, &[]).is_some();
             // Only a thread that could write is sure to return its cached entries when it ends.
             if let Some(entry) = self.mirror {
-                shared.open.clear(entry);
+                shared.open.entry(entry).clear();
                 local.open_entries.put(shared, entry, written);
             }
             true
         });
         if let Some(entry) = self.mirror.filter(|_| !cleared) {
-            shared.open.clear(entry);
+            shared.open.entry(entry).clear();
             shared.open.release(entry);
         }
     }

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use aftertrace_core::ring::{OpenIndex, SpanMarker};
+use aftertrace_core::ring::{OpenIndex, Reservation, SpanMarker};
 use aftertrace_core::wire::record::RECENT_SPANS as SLOTS;
 use aftertrace_core::wire::{ThreadNumber, Ticks};
 use crossbeam_utils::CachePadded;
@@ -17,12 +17,14 @@ use super::shared::Shared;
 
 /// Threads take ids in blocks of this many, so that they seldom share a write.
 const ID_BLOCK: u64 = 256 * SLOTS as u64;
+/// The last base of a block that is never handed out. It makes a thread take a block for its first span.
+const NO_BASE: u64 = (1 << 62) - SLOTS as u64;
 /// No span has this id.
 const NO_ID: u64 = u64::MAX;
 
 static ID_BLOCKS: CachePadded<AtomicU64> = CachePadded::new(AtomicU64::new(0));
 /// The marker of a slot that has no entry. It is never free.
-static NO_ENTRY: AtomicU64 = AtomicU64::new(1);
+static NO_ENTRY: [AtomicU64; 2] = [AtomicU64::new(1), AtomicU64::new(0)];
 
 /// The id for a new span, and its slot.
 #[derive(Clone, Copy)]
@@ -59,8 +61,8 @@ pub(super) struct RecentSpans {
 impl RecentSpans {
     pub(super) const fn new() -> RecentSpans {
         RecentSpans {
-            last_base: Cell::new(ID_BLOCK - SLOTS as u64),
-            mirrored_base: Cell::new(ID_BLOCK - SLOTS as u64),
+            last_base: Cell::new(NO_BASE),
+            mirrored_base: Cell::new(NO_BASE),
             entries: [const { Cell::new(None) }; SLOTS],
             markers: [const { Cell::new(SpanMarker(&NO_ENTRY)) }; SLOTS],
             ids: [const { Cell::new(NO_ID) }; SLOTS],
@@ -98,7 +100,7 @@ impl RecentSpans {
             usable().unwrap_or(0)
         });
         if self.entries[slot].get().is_none() {
-            self.set_entry(slot, allocate().map(|entry| (entry, shared.open.marker(entry))));
+            self.set_entry(slot, allocate().and_then(|entry| Some((entry, shared.open.marker(entry)?))));
         }
         NewSpan { base, slot, has_entry: self.entries[slot].get().is_some() }
     }
@@ -108,24 +110,30 @@ impl RecentSpans {
         self.markers.iter().position(|marker| marker.get().is_free())
     }
 
-    /// Notes that the span's begin record is at `place`, and gives the span's entry, which is now pending.
+    /// Notes when and where the span began, and gives the span's entry, which is now pending.
     #[inline(always)]
-    pub(super) fn add(&self, span: NewSpan, began: Ticks, place: usize) -> Option<OpenIndex> {
+    pub(super) fn add(&self, span: NewSpan, began: Ticks, begin: Reservation<'_>) -> Option<OpenIndex> {
         let slot = span.slot % SLOTS;
         self.last_base.set(span.base);
         if !span.has_entry {
             return None;
         }
-        self.markers[slot].get().set_pending(span.id());
+        self.markers[slot].get().set_pending(span.id(), begin.words.as_ptr().addr());
         self.ids[slot].set(span.id());
         self.began[slot].set(began);
-        self.places[slot].set(place as u16);
+        self.places[slot].set(begin.place as u16);
         self.entries[slot].get()
     }
 
     #[inline(always)]
     pub(super) fn contains(&self, id: u64) -> bool {
         self.ids[id as usize % SLOTS].get() == id
+    }
+
+    /// When a span that this table [`contains`](Self::contains) began.
+    #[inline(always)]
+    pub(super) fn began(&self, id: u64) -> Ticks {
+        self.began[id as usize % SLOTS].get()
     }
 
     /// Frees the slot of a span that this table [`contains`](Self::contains).
@@ -146,8 +154,10 @@ impl RecentSpans {
             let Some(entry) = self.entries[slot].get().filter(|_| !self.markers[slot].get().is_free()) else {
                 continue;
             };
-            mirror::complete(shared, entry, id, chunk.get(self.places[slot].get().into()..).unwrap_or(&[]));
-            if shared.open.hand_over(entry, id, thread, self.began[slot].get()) {
+            let is_complete =
+                mirror::complete(shared, entry, id, chunk.get(self.places[slot].get().into()..).unwrap_or(&[]));
+            // An entry that a stopped thread is updating is given up. It stays pending, so no reader takes it for a begin.
+            if !is_complete || shared.open.hand_over(entry, id, thread, self.began[slot].get()) {
                 self.set_entry(slot, None);
             }
         }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use aftertrace_core::ring::{Live, OpenTable, SiteTable};
+use aftertrace_core::ring::{EntryTable, Live, OpenTable, SiteTable};
 use aftertrace_core::sys::clock::TickRate;
 use aftertrace_core::sys::{keeping_errno, memory};
 use aftertrace_core::trace::SiteKind;
@@ -12,9 +12,14 @@ use aftertrace_core::wire::status::at;
 use aftertrace_core::wire::{ThreadNumber, Ticks};
 
 use super::chunk_allocator::ChunkAllocator;
+use super::history_intake::HistoryIntake;
 use super::meta::{FieldMeta, Meta, Name};
+use super::site_rules::{RuleSettings, SiteRules};
 use super::slow_calls::SlowCallMailbox;
 use crate::sys::AtomicRef;
+
+/// Sites whose ids differ by a multiple of this share their allowance of new entries in the long history.
+const SITE_COUNTERS: usize = 4096;
 
 static SHARED: AtomicRef<Shared> = AtomicRef::none();
 
@@ -39,6 +44,9 @@ pub(crate) struct Shared {
     /// Whether any site has a `slow` limit.
     pub(crate) has_slow_limits: AtomicBool,
     pub(super) open: OpenTable<'static>,
+    pub(crate) history: EntryTable<'static>,
+    pub(crate) history_intake: HistoryIntake,
+    pub(super) rules: SiteRules,
     /// The site of the frame that stands for the middle of a deep stack.
     pub(super) frames_not_kept: u32,
     sites: SiteTable<'static>,
@@ -52,7 +60,8 @@ pub(crate) struct Shared {
 impl Shared {
     /// A recording into `live`, whose header and thread table have memory behind them. Its sites count from
     /// `first_site`, so that ids from before a fork mean nothing in it.
-    pub(crate) fn new(live: Live<'static>, first_site: u32) -> Shared {
+    pub(crate) fn new(live: Live<'static>, first_site: u32, rules: RuleSettings) -> Shared {
+        let history = live.history_table();
         let mut shared = Shared {
             live,
             allocator: ChunkAllocator::new(live.pool()),
@@ -60,6 +69,9 @@ impl Shared {
             has_stuck_limits: AtomicBool::new(false),
             has_slow_limits: AtomicBool::new(false),
             open: live.open_table(),
+            history_intake: HistoryIntake::new(history.capacity(), SITE_COUNTERS),
+            history,
+            rules: SiteRules::new(rules),
             frames_not_kept: 0,
             sites: live.site_table(first_site),
             first_site,
@@ -72,6 +84,16 @@ impl Shared {
             Meta { kind: SiteKind::FramesNotKept, name: Name::Literal("<frames not kept>"), fields, ..Meta::BLANK };
         shared.frames_not_kept = shared.register(&not_kept.entry());
         shared
+    }
+
+    /// Adds a site that the settings' rules may apply to, and gives its id.
+    pub(crate) fn register_site(&self, meta: &Meta<'_>) -> u32 {
+        self.rules.register(meta, |meta| self.register(&meta.entry()))
+    }
+
+    /// Somewhat fewer ticks than the shortest call or span that a rule applies to, since the rate is an estimate.
+    pub(super) fn notable_ticks(&self) -> Option<u64> {
+        self.rules.shortest_ns().map(|ns| TickRate(self.rate.load(Relaxed)).ticks(ns - ns / 16))
     }
 
     /// Adds a site to the table, and gives its id.

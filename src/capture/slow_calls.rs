@@ -9,7 +9,7 @@ const EMPTY: u64 = 0;
 const FILLING: u64 = 1;
 const FULL: u64 = 2;
 
-/// A call that took longer than its site's `slow`.
+/// A call that took longer than its site's `slow`; or, with 0 nanoseconds, an event that triggers a dump.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct SlowCall {
     pub(crate) site: u32,

@@ -6,15 +6,17 @@
 use aftertrace_core::ring::OpenIndex;
 use aftertrace_core::trace::Outcome;
 use aftertrace_core::wire::Ticks;
-use aftertrace_core::wire::record::{SpanStep, flag, kind, site_word};
+use aftertrace_core::wire::record::{First, SpanStep, flag, kind, site_word};
 
 use super::extended::{Extended, store_values};
+use super::history::{self, Opening};
 use super::local::{self, Local, Room, WriteRequest};
-use super::mirror::merge;
+use super::mirror::{merge, read_begin};
 use super::payload::Payload;
 use super::recent_spans::NewSpan;
 use super::shared::{self, Shared};
 use super::stack::Key;
+use super::thread_clock::Delta;
 
 /// The words of a begin before its values.
 const BEGIN_WORDS: usize = 4;
@@ -28,6 +30,13 @@ pub(crate) enum Parent {
     Contextual,
     /// This one, or none if it is not being recorded.
     Explicit(SharedSpan),
+}
+
+/// When a span began, and the limit in its attribute over which it triggers a dump, or 0.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timing {
+    pub(crate) began: Ticks,
+    pub(crate) slow_ns: u64,
 }
 
 /// A span that any thread may resume, also several at once. One of them must end it. The default is a span that is not
@@ -137,6 +146,9 @@ impl SharedSpan {
             #[inline(always)]
             |local| {
                 let room = local.try_reserve(1, true).filter(|_| local.recent_spans.contains(self.id))?;
+                if local.clock.is_notable(local.recent_spans.began(self.id), room.delta) {
+                    return None;
+                }
                 if resumed {
                     local.stack.is_top(Key::span(self.id)).then(|| local.stack.pop())?;
                 }
@@ -148,15 +160,10 @@ impl SharedSpan {
         )
     }
 
-    /// Ends the span, with encoded results. `resumed` says that it is still on this thread's stack.
+    /// Ends the span, with encoded results. `resumed` says that it is still on this thread's stack. No rule applies
+    /// to a span without a `timing`.
     #[inline(never)]
-    pub(crate) fn end(self, outcome: Outcome, values: &[u64], resumed: bool) {
-        self.end_then(outcome, values, resumed, |_| ());
-    }
-
-    /// As [`end`](Self::end). `then` runs if the end was written.
-    #[inline(always)]
-    pub(super) fn end_then(self, outcome: Outcome, values: &[u64], resumed: bool, then: impl FnOnce(&Local)) {
+    pub(crate) fn end(self, outcome: Outcome, values: &[u64], resumed: bool, timing: Option<Timing>) {
         let Some(shared) = self.recording() else { return };
         let find = |local: &Local| resumed.then(|| local.stack.find(Key::span(self.id))).flatten();
         let record = |flags, above| Extended::new(kind::END, outcome as u8 | flags, self.words(above));
@@ -167,9 +174,13 @@ impl SharedSpan {
             if let Some(room) = room {
                 let record = frame.map_or(record(0, 0), |frame| record(flag::PAIRED, frame.above));
                 record.write(local, room, values, 1 + u16::from(frame.is_some()));
-                then(local);
+                if let Some(timing) = timing.filter(|it| it.slow_ns != 0 || local.clock.is_notable(it.began, Delta(0)))
+                {
+                    self.judge(local, shared, timing, room);
+                }
             }
-            if local.recent_spans.contains(self.id) {
+            // A second end, which has no entry, must not free the slot: the first may still be closing it.
+            if self.entry.is_some() && local.recent_spans.contains(self.id) {
                 local.recent_spans.end(self.id);
             } else if let Some(entry) = self.entry.filter(|&entry| shared.open.close(entry)) {
                 // Only a thread that could write is sure to return its cached entries when it ends.
@@ -180,6 +191,17 @@ impl SharedSpan {
         if let Some(entry) = self.entry.filter(|&entry| !is_closed && shared.open.close(entry)) {
             shared.open.release(entry);
         }
+    }
+
+    /// Applies the rules to the span, whose end has just been written in `end`.
+    #[inline(never)]
+    fn judge(self, local: &Local, shared: &Shared, Timing { began, slow_ns }: Timing, end: Room) {
+        let Some(nanoseconds) = history::judge_duration(local, shared, self.site, began, slow_ns) else { return };
+        let whole = self.entry.and_then(|entry| read_begin(shared, entry, self.id));
+        let bare = [First::extended(kind::BEGIN, 0, BEGIN_WORDS).0, site_word(self.site, 0), self.id, 0];
+        let (thread, begin) = whole.as_ref().map_or((local.number(), &bare[..]), |(thread, begin)| (*thread, begin));
+        let opening = Opening { thread, ticks: began, record: &|at| begin.get(at).copied().unwrap_or(0) };
+        history::keep(local, shared, self.site, end.reservation.words, Some((opening, nanoseconds)));
     }
 
     /// Records more values, which replace those of the same fields, in the open table too.
@@ -256,5 +278,5 @@ fn commit_begin(
         local.push_frame(Key::span(id), room);
     }
     let began = local.clock.last();
-    (SharedSpan { id, site, entry: local.recent_spans.add(new, began, room.reservation.place) }, began)
+    (SharedSpan { id, site, entry: local.recent_spans.add(new, began, room.reservation) }, began)
 }

@@ -179,6 +179,46 @@ impl Stack {
         (!self.is_gap(frame.index)).then(|| Ticks(self.ticks[frame.index].get()))
     }
 
+    /// When the top frame began.
+    #[inline(always)]
+    pub(super) fn top_began(&self) -> Ticks {
+        Ticks(self.ticks[self.top.get() as usize].get())
+    }
+
+    /// Where the opening record of a frame that was kept is in the current chunk.
+    pub(super) fn place(&self, frame: Found) -> usize {
+        self.places[frame.index].get().into()
+    }
+
+    /// Writes the frames into `into` as in a checkpoint, but without their values, and says how many words they took. If
+    /// they do not all fit, those in the middle are left out.
+    pub(super) fn names(&self, chunk: &[AtomicU64], into: &mut [u64]) -> usize {
+        let length = |index: usize| if self.keys[index].get().span_id().is_some() { 4 } else { 2 };
+        let frames = || self.frames().filter(|&index| !self.is_gap(index));
+        let (mut room, mut shown) = (into.len(), [false; CELLS]);
+        for index in frames().zip(frames().rev()).flat_map(|(outer, inner)| [outer, inner]) {
+            let Some(left) = room.checked_sub(if shown[index] { 0 } else { length(index) }) else { break };
+            (room, shown[index]) = (left, true);
+        }
+        frames().filter(|&index| shown[index]).fold(0, |end, index| {
+            let (key, ticks) = (self.keys[index].get(), self.ticks[index].get());
+            let words = match key.span_id() {
+                Some(span) => {
+                    [ticks, First::extended(kind::RESUME, 0, 3).0, self.site_word_of_span(chunk, index), span]
+                }
+                None => [ticks, First::short(action::ENTER, key.site()).0, 0, 0],
+            };
+            into[end..][..length(index)].copy_from_slice(&words[..length(index)]);
+            end + length(index)
+        })
+    }
+
+    /// A span's key has no site, so that comes from the frame's opening record.
+    fn site_word_of_span(&self, chunk: &[AtomicU64], index: usize) -> u64 {
+        let word = |at: usize| chunk.get(usize::from(self.places[index].get()) + at).map_or(0, |it| it.load(Relaxed));
+        if First(word(0)).is_extended() { word(1) } else { SpanStep::extend(First(word(0)), 0)[1] }
+    }
+
     #[inline]
     pub(super) fn remove(&self, frame: Found) {
         let count = &self.ticks[frame.index];

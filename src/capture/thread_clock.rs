@@ -7,10 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use aftertrace_core::sys::clock;
 use aftertrace_core::wire::Ticks;
 
+use super::shared::{self, Shared};
 use crate::sys::processor::{self, Watch};
 
 /// About a microsecond or two of the counter: less than it takes to move a thread to another processor.
 const MIGRATION_TICKS: u32 = if cfg!(target_arch = "x86_64") { 4096 } else { 256 };
+/// More ticks than any call takes.
+const NEVER: u64 = 1 << 62;
 /// Takes the place of the kernel's word where there is none.
 static CONSTANT: AtomicU32 = AtomicU32::new(0);
 
@@ -29,6 +32,8 @@ pub(super) struct ThreadClock {
     word: Cell<&'static AtomicU32>,
     /// Nor does a later record within this many ticks, provided that the processor's tag is still `tag_was`.
     tag_window: Cell<u64>,
+    /// `offset`, less the ticks from which a call or span is left to the slow path for its length.
+    notable_offset: Cell<u64>,
     word_was: Cell<u32>,
     tag_was: Cell<u32>,
     cpu: Cell<Option<u32>>,
@@ -42,6 +47,7 @@ impl ThreadClock {
             window: Cell::new(0),
             word: Cell::new(&CONSTANT),
             tag_window: Cell::new(0),
+            notable_offset: Cell::new(0),
             word_was: Cell::new(0),
             tag_was: Cell::new(0),
             cpu: Cell::new(None),
@@ -69,6 +75,8 @@ impl ThreadClock {
             ticks = clock::now_checked();
         }
         self.offset.set(clock::offset());
+        let notable = shared::get().and_then(Shared::notable_ticks).map_or(NEVER, |ticks| ticks.min(NEVER));
+        self.notable_offset.set(self.offset.get().wrapping_sub(notable));
         self.set_last(last);
         let (cpu, watch) = processor::current().unzip();
         let brief = window.min(MIGRATION_TICKS);
@@ -86,6 +94,13 @@ impl ThreadClock {
         self.window.set(window.into());
         self.tag_window.set(tag_window.into());
         (ticks, cpu.filter(|_| self.cpu.replace(cpu) != cpu))
+    }
+
+    /// Whether what began at `began` and ends `delta` after the last record may be long enough for a rule to apply.
+    #[inline(always)]
+    pub(super) fn is_notable(&self, began: Ticks, delta: Delta) -> bool {
+        let end = self.last.get().wrapping_add(delta.0);
+        end.wrapping_add(self.notable_offset.get()).wrapping_sub(began.0).cast_signed() >= 0
     }
 
     /// The processor that [`read`](Self::read) last found.

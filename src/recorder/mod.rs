@@ -25,6 +25,7 @@ mod live_file;
 mod lock_holder;
 mod polling;
 mod recording;
+mod retention;
 mod stream;
 
 pub use api::{dump, flush, init, set_filter, shutdown, try_init};

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use aftertrace_core::ring::OpenIndex;
+use aftertrace_core::wire::Ticks;
 use once_cell::race::OnceBox;
 use tracing_core::Metadata;
 
@@ -47,6 +48,7 @@ pub(super) struct Contents {
     /// The span that this one keeps open.
     pub(super) parent: Option<Handle>,
     pub(super) span: SharedSpan,
+    pub(super) began: Ticks,
     pub(super) began_panicking: bool,
 }
 
@@ -59,6 +61,7 @@ pub(super) struct Slot {
     metadata: AtomicRef<Metadata<'static>>,
     parent: AtomicU64,
     id: AtomicU64,
+    began: AtomicU64,
     site: AtomicU32,
     entry: AtomicU32,
     began_panicking: AtomicBool,
@@ -89,11 +92,12 @@ impl Vacant {
 
     /// Stores a span in the slot, with one reference.
     #[inline(always)]
-    pub(super) fn fill(self, Contents { metadata, parent, span, began_panicking }: Contents) -> Option<Handle> {
+    pub(super) fn fill(self, Contents { metadata, parent, span, began, began_panicking }: Contents) -> Option<Handle> {
         let Vacant { handle, slot } = self;
         slot.metadata.set_release(Some(metadata));
         slot.parent.store(parent.map_or(0, |parent| parent.0.get()), Relaxed);
         slot.id.store(span.id, Relaxed);
+        slot.began.store(began.0, Relaxed);
         slot.site.store(span.site, Relaxed);
         slot.entry.store(span.entry.map_or(0, |entry| entry.0.get()), Relaxed);
         slot.began_panicking.store(began_panicking, Relaxed);
@@ -172,6 +176,7 @@ impl Slot {
             metadata: AtomicRef::none(),
             parent: AtomicU64::new(0),
             id: AtomicU64::new(0),
+            began: AtomicU64::new(0),
             site: AtomicU32::new(0),
             entry: AtomicU32::new(0),
             began_panicking: AtomicBool::new(false),
@@ -203,6 +208,7 @@ impl Slot {
             metadata,
             parent: self.parent(),
             span: self.span(),
+            began: Ticks(self.began.load(Relaxed)),
             began_panicking: self.began_panicking.load(Relaxed),
         })
     }

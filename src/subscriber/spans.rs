@@ -1,15 +1,16 @@
 //! The lifecycle of a `tracing` span. Each step tries a fast path that makes no call, and else starts again slowly.
 
+use aftertrace_core::wire::Ticks;
 use tracing_core::span::{Attributes, Record};
 
 use super::slots::{Contents, Handle, Vacant};
 use super::thread_spans::{self, Entered, SPARE_SLOTS, Thread, outcome};
 use super::{fields, sites};
-use crate::capture::{Active, Parent, SharedSpan, is_unwinding, outlined};
+use crate::capture::{Active, Parent, SharedSpan, Timing, is_unwinding, outlined};
 
 /// Records the begin of a span, if its site is recording.
 #[inline(always)]
-pub(super) fn begin(attributes: &Attributes<'_>, parent: impl FnOnce() -> Parent) -> Option<SharedSpan> {
+pub(super) fn begin(attributes: &Attributes<'_>, parent: impl FnOnce() -> Parent) -> Option<(SharedSpan, Ticks)> {
     let metadata = attributes.metadata();
     let site = sites::try_find(metadata).or_else(|| sites::find(metadata).map(Active::id))?;
     let begun = fields::encoded(
@@ -20,8 +21,8 @@ pub(super) fn begin(attributes: &Attributes<'_>, parent: impl FnOnce() -> Parent
             let parent = parent();
             let fast = if let Parent::Contextual = parent { SharedSpan::try_begin(site, false, values) } else { None };
             match fast {
-                Some((span, _)) => span,
-                None => SharedSpan::begin(site, parent, false, values).unwrap_or_default().0,
+                Some(begun) => begun,
+                None => SharedSpan::begin(site, parent, false, values).unwrap_or_default(),
             }
         },
     );
@@ -30,9 +31,13 @@ pub(super) fn begin(attributes: &Attributes<'_>, parent: impl FnOnce() -> Parent
 
 /// Allocates a handle, with one reference, for a span that has begun. The span takes over a reference to `parent`.
 #[inline(always)]
-pub(super) fn open(attributes: &Attributes<'_>, span: SharedSpan, parent: Option<Handle>) -> Option<Handle> {
+pub(super) fn open(
+    attributes: &Attributes<'_>,
+    (span, began): (SharedSpan, Ticks),
+    parent: Option<Handle>,
+) -> Option<Handle> {
     let vacant = thread_spans::try_with(|thread| thread.spare.pop()).or_else(Vacant::take)?;
-    vacant.fill(Contents { metadata: attributes.metadata(), parent, span, began_panicking: is_unwinding() })
+    vacant.fill(Contents { metadata: attributes.metadata(), parent, span, began, began_panicking: is_unwinding() })
 }
 
 /// The innermost span that this thread is in. Spans that have closed meanwhile are first removed from the stack.
@@ -198,7 +203,12 @@ fn close(handle: Handle, contents: Contents, vacant: Vacant) -> Option<Handle> {
     if let Some(vacant) = vacant {
         vacant.give_back();
     }
-    contents.span.end(outcome(contents.began_panicking), &[], still_entered == Some(true));
+    contents.span.end(
+        outcome(contents.began_panicking),
+        &[],
+        still_entered == Some(true),
+        Some(Timing { began: contents.began, slow_ns: 0 }),
+    );
     contents.parent
 }
 

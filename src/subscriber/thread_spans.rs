@@ -113,7 +113,7 @@ impl Entered {
     /// an await. A `suspend` alone would tell readers that the span is open, so a second `end` is recorded.
     #[cold]
     fn abandon(self) {
-        self.span().end(Outcome::Unknown, &[], true);
+        self.span().end(Outcome::Unknown, &[], true, None);
     }
 }
 

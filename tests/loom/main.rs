@@ -10,6 +10,8 @@ mod callsite_table;
 mod ending_owner;
 #[path = "../../src/recorder/stream/flush.rs"]
 mod flush;
+#[path = "../../src/capture/history_intake.rs"]
+mod history_intake;
 #[path = "../../src/capture/slow_calls.rs"]
 mod slow_calls;
 #[path = "../../src/recorder/lifecycle/state.rs"]
@@ -21,5 +23,6 @@ mod sys;
 mod callsites;
 mod dump_queue;
 mod endings;
+mod history;
 mod lifecycle;
 mod writer_thread;

@@ -11,9 +11,14 @@ use crate::subjects::{Named, Sandbox, named, say_ready, stay};
 use crate::traces::Trace;
 use crate::{RECORDERS, has_lapped, open_spans, start};
 
-pub const SUBJECTS: &[Named] = named![leaves_spans_open, overfills_the_table, updates_on_a_busy_thread];
-pub const TESTS: &[Named] =
-    named![open_spans_outlive_laps_and_a_kill, a_full_table_is_counted_and_recovers, values_outlive_their_lost_updates];
+pub const SUBJECTS: &[Named] =
+    named![opens_the_last_span_of_a_block, leaves_spans_open, overfills_the_table, updates_on_a_busy_thread];
+pub const TESTS: &[Named] = named![
+    a_span_is_mirrored_whatever_its_id,
+    open_spans_outlive_laps_and_a_kill,
+    a_full_table_is_counted_and_recovers,
+    values_outlive_their_lost_updates
+];
 
 /// The table has room for this many with 256 KiB of memory.
 const ENTRIES: u64 = 64;
@@ -113,5 +118,23 @@ fn values_outlive_their_lost_updates() {
         assert_eq!(open_spans(&trace), expected);
         let updates = trace.records.iter().filter(|record| matches!(record.kind, Kind::Update { .. }));
         assert_eq!(updates.count(), 3, "the two that survived, and one from the table");
+    }
+}
+
+/// A thread takes its ids in blocks of 255.
+fn opens_the_last_span_of_a_block() {
+    start();
+    (0..254).for_each(|_| drop(info_span!("passing")));
+    let _last = info_span!("last", n = 255);
+    (0..20_000).for_each(|n| tracing::info!(n));
+    say_ready();
+    stay()
+}
+
+fn a_span_is_mirrored_whatever_its_id() {
+    for &recorder in RECORDERS {
+        let trace = killed("opens_the_last_span_of_a_block", recorder);
+        assert!(has_lapped(&trace));
+        assert_eq!(open_spans(&trace), ["last(n=255)"]);
     }
 }

@@ -6,6 +6,8 @@ mod filters;
 #[cfg(target_os = "linux")]
 mod forks;
 #[cfg(target_os = "linux")]
+mod history;
+#[cfg(target_os = "linux")]
 mod kills;
 #[cfg(feature = "layer")]
 mod neighbours;
@@ -37,6 +39,8 @@ fn main() {
         #[cfg(feature = "layer")]
         (differential::SUBJECTS, differential::TESTS),
         (filters::SUBJECTS, filters::TESTS),
+        #[cfg(target_os = "linux")]
+        (history::SUBJECTS, history::TESTS),
         #[cfg(target_os = "linux")]
         (kills::SUBJECTS, kills::TESTS),
         #[cfg(feature = "layer")]

@@ -75,6 +75,8 @@ impl Sandbox {
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AFTERTRACE")) {
             command.env_remove(name);
         }
+        // On a busy machine any call may be slow, and would then outlast the rings.
+        command.env("AFTERTRACE_KEEP", "off");
         command.env("AFTERTRACE_LIVE_DIR", self.path("live")).env("AFTERTRACE_DIR", self.path("dumps"));
         command.current_dir(self.0.path()).stdin(Stdio::null());
         command

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use aftertrace::trace::{Batch, Kind};
+use aftertrace::trace::{Batch, Kind, Start};
 
 pub const FLAG: &str = "--child";
 
@@ -48,6 +48,8 @@ pub fn count_records(path: &Path) -> (u64, u64) {
             match record.kind {
                 Kind::Lost { count, .. } => lost += count,
                 Kind::Cpu { .. } => {}
+                // The reader supplies these, for calls that were slow enough for the long history.
+                Kind::Enter { start: Start::Kept, .. } | Kind::Begin { start: Start::Kept, .. } => {}
                 _ => kept += 1,
             }
         }

@@ -53,7 +53,7 @@ impl RowFigures {
 
 /// Each row before its children. Siblings are sorted by thread, then by the largest `key`, then by name.
 pub fn sorted_rows(profile: &Profile, key: impl Fn(RowFigures) -> Option<u64>) -> Vec<&ProfileRow> {
-    let mut sorted: Vec<_> = profile.rows.iter().enumerate().collect();
+    let mut sorted: Vec<_> = profile.rows.iter().enumerate().filter(|(_, row)| row.is_in_rings()).collect();
     sorted.sort_by_cached_key(|&(_, row)| {
         let thread = row.thread.map(|thread| profile.summary.catalog.thread(thread).number);
         Reverse((thread, Reverse(key(RowFigures::of(row))), profile.label(row)))
@@ -87,7 +87,7 @@ pub struct ComparedRow {
 pub fn compare(after: &TraceSource<'_>, before: &TraceSource<'_>) -> Result<Comparison> {
     let (after, before) = (Profile::read(after, Grouping::default())?, Profile::read(before, Grouping::default())?);
     let profiles = [&before, &after];
-    let rows_of = |side: usize| profiles[side].rows.iter().map(move |row| (side, row));
+    let rows_of = |side: usize| profiles[side].rows.iter().filter(|row| row.is_in_rings()).map(move |row| (side, row));
     let is_shared = |&(side, row): &(usize, &ProfileRow)| profiles[side].label(row) != profiles[side].name(row);
     let shared = (0..2).flat_map(rows_of).filter(is_shared).map(|(side, row)| profiles[side].name(row));
     let shared: HashSet<_> = shared.collect();

@@ -130,7 +130,7 @@ fn is_after_ending(ending: &Ending, record: Record<'_>) -> bool {
     match ending.cause {
         // The slow call ends at the very time of the ending, and must still show as open.
         Cause::Slow { site, .. } if closes(site) => record.time >= time,
-        Cause::Panic | Cause::Slow { .. } | Cause::Stuck { .. } => record.time > time,
+        Cause::Panic | Cause::Slow { .. } | Cause::Stuck { .. } | Cause::Event { .. } => record.time > time,
         Cause::Unrecorded
         | Cause::Running
         | Cause::Exit { .. }

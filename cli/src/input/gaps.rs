@@ -71,6 +71,12 @@ impl Gaps {
         let gaps = self.threads.iter().flat_map(|thread| thread.gaps.iter().copied());
         gaps.filter(|gap| gap.cause != LossCause::Crashing || gap.until.is_some())
     }
+
+    /// Whether the thread lost records for lack of room after its last one.
+    pub fn is_silenced(&self, thread: ThreadId) -> bool {
+        let mut gaps = self.threads.get(thread.index()).into_iter().flat_map(|thread| &thread.gaps);
+        gaps.any(|gap| gap.until.is_none() && gap.cause == LossCause::NoRoom)
+    }
 }
 
 impl ThreadGaps {
@@ -89,7 +95,7 @@ fn was_recorded(kind: Kind) -> bool {
         Kind::Enter { start, .. }
         | Kind::Begin { start, .. }
         | Kind::Resume { start, .. }
-        | Kind::Annotate(Region { start, .. }) => !matches!(start, Start::Restored | Start::Unknown),
+        | Kind::Annotate(Region { start, .. }) => !matches!(start, Start::Restored | Start::Unknown | Start::Kept),
         Kind::Exit { outcome, .. } | Kind::Suspend { outcome, .. } | Kind::End { outcome, .. } => {
             outcome != Outcome::Unknown
         }

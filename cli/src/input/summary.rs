@@ -116,6 +116,11 @@ impl RecordTally {
         (self.first.unwrap_or(self.last), self.last)
     }
 
+    /// Whether the thread went on after its last record, so that its open calls are those of an earlier time.
+    pub fn is_stale(&self, thread: ThreadId) -> bool {
+        self.gaps.is_silenced(thread)
+    }
+
     pub fn lost(&self) -> Loss {
         let mut total = Loss::default();
         self.losses.values().for_each(|&loss| total.add(loss));

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::describe;
 use super::emit::Emitter;
 use super::frames::{FORMAT, Frame};
+use super::history::KeptRecord;
 use super::thread_pieces::{Piece, ThreadPieces};
 use crate::ring::FrameSink;
 use crate::trace::{Batch, Catalog, Cause, Ending, Error, Kind, LossCause, Nanos, Record, Thread, TimeMerge};
@@ -12,6 +13,7 @@ use crate::wire::chunk::{self, Drops, Header, drops_at};
 use crate::wire::frame::FrameKind;
 use crate::wire::live::thread;
 use crate::wire::planes::Planes;
+use crate::wire::record::flag;
 use crate::wire::status::{self, EndingBlock, SyncPoint};
 use crate::wire::{ThreadNumber, Ticks, Word, word_at};
 
@@ -40,6 +42,8 @@ pub struct Decoder {
     /// The sum of every thread's `written`, plus the records already reported as lost from threads that ended.
     written: u64,
     ending: Option<EndingBlock<String>>,
+    /// The long history, until all pieces are known.
+    history: Vec<KeptRecord>,
     has_end: bool,
     finished: bool,
 }
@@ -80,6 +84,7 @@ impl Decoder {
             FrameKind::SYNC => tick_converter.add(SyncPoint::decode(|index| word_at(&words, index))),
             FrameKind::OPEN => open_entries.add(&words),
             FrameKind::OPEN_COMPLETE => open_entries.complete_at = Some(Ticks(word_at(&words, 0))),
+            FrameKind::HISTORY => self.history.extend(KeptRecord::all(&words)),
             FrameKind::ENDING => self.ending = Some(EndingBlock::decode(&words)),
             FrameKind::WATERMARK => self.horizon = Some(Ticks(word_at(&words, 0))),
             FrameKind::END => self.has_end = true,
@@ -120,6 +125,37 @@ impl Decoder {
     pub fn finish(&mut self) {
         self.horizon = Some(Ticks(u64::MAX));
         self.finished = true;
+        let mut history = std::mem::take(&mut self.history);
+        history.sort_by_key(|kept| (kept.thread, kept.records_before()));
+        history.dedup_by_key(|kept| (kept.thread, kept.records_before()));
+        while let Some(thread) = history.last().map(|kept| kept.thread) {
+            self.add_history(history.split_off(history.partition_point(|kept| kept.thread < thread)));
+        }
+    }
+
+    /// Adds what the pieces lack of one thread's kept records, which are in order.
+    fn add_history(&mut self, mut history: Vec<KeptRecord>) {
+        let Some(last) = history.last() else { return };
+        let index = self.thread_index(last.thread, last.tid());
+        let pieces = &mut self.threads[index];
+        if let Some(thread) = self.emitter.catalog.thread_mut(pieces.thread).filter(|thread| thread.name.is_empty()) {
+            thread.name = last.thread_name();
+        }
+        let written = last.records_before().saturating_add(1);
+        self.written = self.written.saturating_add(written.saturating_sub(pieces.written));
+        pieces.written = pieces.written.max(written);
+        let is_in_piece = pieces.coverage();
+        history.retain(|kept| {
+            let is_in_piece = is_in_piece(kept.records_before());
+            if let Some((thread, opening)) = kept.begin() {
+                let start = if is_in_piece { flag::RESTORED } else { flag::KEPT };
+                self.emitter.open_entries.add_ended(thread, opening, start);
+            }
+            !is_in_piece
+        });
+        drop(is_in_piece);
+        pieces.kept = history;
+        self.refilled.push(index);
     }
 
     /// Adds records to `out`. Returns `true` if `out` is full, and `false` if more frames are needed or none are left.

@@ -139,6 +139,7 @@ pub(super) fn read_cause(code: u64, [first, second]: [u64; 2]) -> Cause {
         cause::REQUESTED => Cause::Requested,
         cause::SLOW => Cause::Slow { site, duration },
         cause::STUCK => Cause::Stuck { site, duration },
+        cause::EVENT => Cause::Event { site },
         _ => Cause::Unrecorded,
     }
 }
@@ -157,6 +158,7 @@ pub fn cause_words(cause: Cause) -> (u64, [u64; 2]) {
         Cause::Requested => (cause::REQUESTED, [0; 2]),
         Cause::Slow { site, duration } => (cause::SLOW, [site.0.into(), duration.0]),
         Cause::Stuck { site, duration } => (cause::STUCK, [site.0.into(), duration.0]),
+        Cause::Event { site } => (cause::EVENT, [site.0.into(), 0]),
         Cause::Reserved(never) => never.unreachable(),
     }
 }

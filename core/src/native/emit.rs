@@ -1,13 +1,15 @@
 //! The last step of decoding: one record's words become records of the model.
 
+use std::collections::HashSet;
+
 use super::late_values::{LateValues, LossCount};
 use super::open_entries::{OpenEntries, OpenEntry};
 use super::records;
 use super::thread_pieces::{ThreadPieces, frame_key};
 use super::tick_converter::TickConverter;
 use crate::trace::{
-    Assembler, Batch, Catalog, Datum, FieldsBuf, Kind, LossCause, Nanos, Outcome, Record, SiteId, SiteKind, StackFrame,
-    Start, ThreadId,
+    Assembler, Batch, Catalog, Datum, FieldsBuf, Kind, LossCause, Nanos, Outcome, Record, SiteId, SiteKind, SpanId,
+    StackFrame, Start, ThreadId,
 };
 use crate::wire::record::{First, RECENT_SPANS, SpanStep, action, flag, kind, time_of};
 use crate::wire::{Ticks, Word, word_at};
@@ -24,6 +26,8 @@ pub(super) struct Emitter {
     pub(super) open_entries: OpenEntries,
     pub(super) losses: LossCount,
     late_values: LateValues,
+    /// The spans that are known only for having been open around a kept record. They end with their frames.
+    surrounding: HashSet<SpanId>,
     /// The site of kind [`SiteKind::FramesNotKept`], once a record has used it.
     not_kept: Option<SiteId>,
 }
@@ -135,11 +139,20 @@ impl Emitter {
                     self.not_kept = Some(site);
                 }
             }
+            Kind::Resume { site, span, start: Start::Kept } if !self.assembler.spans().contains_key(&span) => {
+                let parent = self.innermost_span(thread);
+                self.assembler.push(out, same_moment(Kind::Begin { site, span, parent, start: Start::Kept }));
+                self.surrounding.insert(span);
+            }
+            Kind::Suspend { site, span, outcome: outcome @ Outcome::Unknown, .. } if self.surrounding.remove(&span) => {
+                self.assembler.push(out, record);
+                record = same_moment(Kind::End { site, span, outcome });
+            }
             Kind::Exit { site, above: 0, .. } | Kind::Suspend { site, above: 0, .. } => {
                 self.take_from_not_kept(out, record.time, thread, site, kind);
             }
             Kind::Begin { site, span, start, .. } => {
-                if start != Start::Restored || !self.assembler.spans().contains_key(&span) {
+                if !matches!(start, Start::Restored | Start::Kept) || !self.assembler.spans().contains_key(&span) {
                     self.assembler.push(out, record);
                 }
                 if !paired {
@@ -153,8 +166,7 @@ impl Emitter {
                 self.assembler.push(out, same_moment(Kind::Suspend { site, span, outcome, above }));
             }
             Kind::Event { site, .. } if first.kind() == kind::EVENT && !self.assembler.spans().is_empty() => {
-                let parent = self.assembler.stack(thread).iter().rev().take(SPAN_SEARCH).find_map(|frame| frame.span);
-                record.kind = Kind::Event { site, parent };
+                record.kind = Kind::Event { site, parent: self.innermost_span(thread) };
             }
             Kind::Lost { .. } => self.losses.0 += 1,
             Kind::Exit { .. } | Kind::Resume { .. } | Kind::Suspend { .. } | Kind::End { .. } => {}
@@ -163,6 +175,10 @@ impl Emitter {
             Kind::Reserved(never) => never.unreachable(),
         }
         self.assembler.push_keyed(out, record, key);
+    }
+
+    fn innermost_span(&self, thread: ThreadId) -> Option<SpanId> {
+        self.assembler.stack(thread).iter().rev().take(SPAN_SEARCH).find_map(|frame| frame.span)
     }
 
     /// If the top frame is a placeholder for frames that were not kept, `closing` closes the innermost of them. This

@@ -8,6 +8,7 @@ mod decode;
 mod describe;
 mod emit;
 mod frames;
+mod history;
 mod late_values;
 pub mod live;
 mod open_entries;

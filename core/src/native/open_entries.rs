@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::history::Opening;
 use super::records;
 use crate::trace::{Fields, Kind, Origin, Region, SpanId};
 use crate::wire::live::open::PENDING;
-use crate::wire::record::{First, flag};
+use crate::wire::record::{First, flag, kind};
 use crate::wire::{ThreadNumber, Ticks, Word, word_at};
 
 /// Identifies the span or annotation of an entry.
@@ -75,6 +76,15 @@ impl OpenEntries {
             self.order.push((ticks, key));
             self.waiting.insert(key, OpenEntry { thread, ticks, record });
         }
+    }
+
+    /// Adds the begin record of a span that has ended, from the long history, with the code `start`.
+    pub(super) fn add_ended(&mut self, thread: ThreadNumber, (ticks, record): Opening<'_>, start: u8) {
+        let Some((Kind::Begin { span, .. }, _)) = records::decode(record) else { return };
+        let mut record = record.to_vec();
+        record[0] = First::extended(kind::BEGIN, start, record.len()).0.to_le_bytes();
+        self.order.push((ticks, EntryKey::Span(span)));
+        self.waiting.insert(EntryKey::Span(span), OpenEntry { thread, ticks, record });
     }
 
     pub(super) fn sort(&mut self) {

@@ -5,7 +5,8 @@ use crate::wire::record::{ATOMIC, First, MAX_ACCESS, UNALIGNED, action, flag, ki
 use crate::wire::{Word, word_at};
 
 // The recorder writes these codes without knowing the model.
-const _: () = assert!(Start::Restored as u8 == flag::RESTORED && Outcome::Returned as u8 == 0);
+const _: () =
+    assert!(Start::Restored as u8 == flag::RESTORED && Start::Kept as u8 == flag::KEPT && Outcome::Returned as u8 == 0);
 
 /// Decodes a short record. `address` is the word after it, which only reads and writes use.
 #[inline(always)]

@@ -5,12 +5,13 @@
 
 use std::collections::VecDeque;
 
+use super::history::{self, KeptRecord, LostStretch, put_opening};
 use super::records;
 use crate::trace::{Catalog, Datum, Fields, Kind, LossCause, Outcome, SiteId, SiteKind, StackFrame, ThreadId};
 use crate::wire::chunk::{DROP_CAUSES, Dropped, Drops, Header};
 use crate::wire::planes::Planes;
-use crate::wire::record::{First, RECENT_SPANS, flag, kind, time_of, wrap};
-use crate::wire::{Ticks, Word, word_at};
+use crate::wire::record::{RECENT_SPANS, flag, time_of, wrap};
+use crate::wire::{Ticks, Word};
 
 /// The cause of loss for each counter in [`Drops`].
 const DROPPED: [LossCause; DROP_CAUSES] =
@@ -28,6 +29,8 @@ pub(super) struct Piece {
 pub(super) struct ThreadPieces {
     pub(super) thread: ThreadId,
     pub(super) queue: VecDeque<Piece>,
+    /// The records of the long history that no piece has, in the order in which they were written.
+    pub(super) kept: Vec<KeptRecord>,
     /// The records of the current piece.
     pub(super) words: Vec<Word>,
     pub(super) position: usize,
@@ -61,13 +64,30 @@ impl ThreadPieces {
     pub(super) fn sort(&mut self) {
         let order = |piece: &Piece| (piece.header.records_before, piece.header.sequence, piece.header.commit.records());
         self.queue.make_contiguous().sort_by_key(order);
+        // A dump has a chunk twice if it was sealed meanwhile. The later copy is the longer.
+        let is_early_copy = |early: &Header, late: &Header| {
+            let is_same_chunk = (early.sequence, early.records_before) == (late.sequence, late.records_before);
+            is_same_chunk
+                && early.checkpoint_words.is_some()
+                && late.checkpoint_words.is_some()
+                && late.commit.is_sealed()
+        };
+        let mut pieces = Vec::from(std::mem::take(&mut self.queue));
+        pieces.dedup_by(|late, early| {
+            let is_copy = is_early_copy(&early.header, &late.header);
+            is_copy.then(|| std::mem::swap(late, early)).is_some()
+        });
+        self.queue = pieces.into();
     }
 
     /// Makes the next piece the current one, or returns `false` if there is none. `stack` is the thread's stack so far.
     pub(super) fn load(&mut self, catalog: &mut Catalog, planes: &mut Planes, stack: &[StackFrame]) -> bool {
         self.words.clear();
         self.position = 0;
-        let Some(Piece { header, plain, packed, offset }) = self.queue.pop_front() else { return false };
+        let Some(Piece { header, plain, packed, offset }) = self.queue.pop_front() else {
+            // All the chunks of a thread that has ended may be gone.
+            return self.weave_history(catalog, stack, u64::MAX, &[]).is_some();
+        };
         self.offset = offset;
         let mut body = plain;
         if packed.is_some_and(|packed| planes.unpack(&packed, &mut body).is_none()) {
@@ -80,27 +100,71 @@ impl ThreadPieces {
         };
         let (checkpoint, own) = body.split_at(body.len().min(header.checkpoint_words.unwrap_or(0) as usize));
         self.stack_is_known &= missing == 0 && !may_have_lost_exits(self.drops, header.drops);
+        let (is_first, cause) = (self.expected.is_none(), self.loss_cause(catalog));
+        let woven = self.weave_history(catalog, stack, header.records_before, checkpoint);
+        let lost = Some(header.records_before - self.expected.unwrap_or(0)).filter(|&count| count > 0);
+        let mut lost = lost.map(|count| Kind::Lost { count, cause });
+        // After a kept record the loss is reported where it starts, as between kept records.
+        lost.take_if(|_| woven.is_some()).into_iter().for_each(|lost| self.put(lost));
         if !self.stack_is_known && header.checkpoint_words.is_some() {
-            self.restore(catalog, stack, checkpoint, header.ticks);
+            self.restore(catalog, woven.as_deref().unwrap_or(stack), checkpoint, header.ticks);
             self.stack_is_known = true;
         }
         self.put_time(header.ticks);
+        lost.into_iter().for_each(|lost| self.put(lost));
         if missing > 0 {
             self.recent_spans.fill(0);
-            let cause = match (catalog.damage_count(), self.expected) {
-                (0, _) => LossCause::Overwritten,
-                (_, Some(_)) => LossCause::Damaged,
-                (_, None) => LossCause::Unknown,
-            };
-            self.put(Kind::Lost { count: missing, cause });
         }
-        if let Some(cpu) = header.cpu.filter(|_| missing > 0 || self.expected.is_none()) {
+        if let Some(cpu) = header.cpu.filter(|_| missing > 0 || is_first) {
             self.put(Kind::Cpu { cpu });
         }
         self.words.extend_from_slice(own);
         self.report_drops(header.drops).for_each(|lost| self.put(lost));
         self.expected = Some(header.records_after());
         true
+    }
+
+    /// Sorts the pieces, and says for any count of records before a record whether a piece has that record.
+    pub(super) fn coverage(&mut self) -> impl Fn(u64) -> bool {
+        self.sort();
+        let pieces = &self.queue;
+        move |before| {
+            let after = pieces.partition_point(|piece| piece.header.records_before <= before);
+            after.checked_sub(1).is_some_and(|last| before < pieces[last].header.records_after())
+        }
+    }
+
+    /// Inserts the kept records that come before the thread's record number `until`, and gives the stack after them.
+    /// Gives `None` if there are none.
+    fn weave_history(
+        &mut self,
+        catalog: &Catalog,
+        stack: &[StackFrame],
+        until: u64,
+        checkpoint: &[Word],
+    ) -> Option<Vec<StackFrame>> {
+        let from = self.expected.unwrap_or(0);
+        let count = self.kept.partition_point(|kept| kept.records_before() < until);
+        let kept: Vec<_> = self.kept.drain(..count).filter(|kept| kept.records_before() >= from).collect();
+        let after = kept.last()?.records_before() + 1;
+        // The frames beyond a gap are not at their true depth, so `restore` opens them as if there were no history.
+        let is_gap = |record| {
+            records::decode(record)
+                .and_then(|(kind, _)| kind.site())
+                .is_some_and(|site| catalog.site(site).kind == SiteKind::FramesNotKept)
+        };
+        let checkpoint: Vec<_> = history::frames(checkpoint).take_while(|&(_, record)| !is_gap(record)).collect();
+        let stretch = LostStretch { from, kept: &kept, checkpoint: &checkpoint, cause: self.loss_cause(catalog) };
+        self.expected = Some(after);
+        Some(stretch.weave(stack, &mut self.words))
+    }
+
+    fn loss_cause(&self, catalog: &Catalog) -> LossCause {
+        match (catalog.damage_count(), self.expected) {
+            (0, _) => LossCause::Overwritten,
+            (_, Some(_)) => LossCause::Damaged,
+            (_, None) => LossCause::Unknown,
+        }
     }
 
     /// A loss record for each counter in `drops` that has risen since it was last reported.
@@ -114,7 +178,7 @@ impl ThreadPieces {
 
     /// Closes the frames of `stack` that are not in the checkpoint, and opens the checkpoint's frames that are new.
     fn restore(&mut self, catalog: &Catalog, stack: &[StackFrame], checkpoint: &[Word], now: Ticks) {
-        let frames = checkpoint_frames(checkpoint);
+        let frames = history::frames(checkpoint);
         let same = |(open, (ticks, record)): &(&StackFrame, (Ticks, &[Word]))| {
             records::decode(record).is_some_and(|(kind, fields)| {
                 let site = kind.site().unwrap_or_default();
@@ -124,17 +188,7 @@ impl ThreadPieces {
         let common = stack.iter().zip(frames.clone()).take_while(same).count();
         self.put_time(frames.clone().nth(common).map_or(now, |(ticks, _)| ticks));
         stack[common..].iter().rev().for_each(|frame| self.put(frame.closing(Outcome::Unknown, 0)));
-        for (ticks, record) in frames.skip(common) {
-            self.put_time(ticks);
-            let first = First(word_at(record, 0));
-            let restored = if first.is_extended() {
-                vec![First::extended(first.kind(), first.flags() & !flag::CODE | flag::RESTORED, record.len()).0]
-            } else {
-                vec![First::extended(kind::ENTER, flag::RESTORED, 2).0, first.site().into()]
-            };
-            self.words.extend(restored.into_iter().map(u64::to_le_bytes));
-            self.words.extend_from_slice(if first.is_extended() { &record[1..] } else { &[] });
-        }
+        frames.skip(common).for_each(|frame| put_opening(&mut self.words, frame, flag::RESTORED));
     }
 
     fn put(&mut self, kind: Kind) {
@@ -149,15 +203,6 @@ impl ThreadPieces {
 /// Whether exits may be among the records that were dropped between two counts.
 fn may_have_lost_exits(before: Drops, after: Drops) -> bool {
     [Dropped::NoRoom, Dropped::Crashing].iter().any(|&cause| after[cause as usize] > before[cause as usize])
-}
-
-/// Each frame's start and opening record.
-fn checkpoint_frames(mut words: &[Word]) -> impl Iterator<Item = (Ticks, &[Word])> + Clone {
-    std::iter::from_fn(move || {
-        let (frame, rest) = words.split_at_checked(1 + First(word_at(words, 1)).words())?;
-        words = rest;
-        Some((Ticks(word_at(frame, 0)), &frame[1..]))
-    })
 }
 
 /// The [`StackFrame::key`] of a call: its start time or, for a placeholder, how many frames it stands for.

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use super::chunk::Chunk;
+use super::entry_table::{Entry, EntryTable};
 use super::filter_mailbox::FilterMailbox;
-use super::open_table::{OpenEntry, OpenTable};
+use super::open_table::OpenTable;
 use super::pool::{Pool, RingIndex};
 use super::site_table::SiteTable;
 use super::words::store_all;
@@ -43,7 +44,8 @@ impl fmt::Display for NotLive {
 impl<'a> Live<'a> {
     /// Writes the header into words that are all 0.
     pub fn create(words: &'a [AtomicU64], layout: LiveLayout) -> Live<'a> {
-        store_all(words, [u64::from_le_bytes(live::MAGIC), live::VERSION].into_iter().chain(layout.encode()));
+        store_all(words, [u64::from_le_bytes(live::MAGIC), live::VERSION]);
+        layout.encode().for_each(|(at, word)| words[at].store(word, Relaxed));
         Live { words, layout }
     }
 
@@ -107,7 +109,16 @@ impl<'a> Live<'a> {
     }
 
     pub fn open_table(&self) -> OpenTable<'a> {
-        OpenTable::new(self.table(self.layout.open), &self.words[at::OPEN_USED])
+        let LiveLayout { open, small_open, .. } = self.layout;
+        OpenTable::new(self.entry_table(open, at::OPEN_USED), self.entry_table(small_open, at::SMALL_OPEN_USED))
+    }
+
+    pub fn history_table(&self) -> EntryTable<'a> {
+        self.entry_table(self.layout.history, at::HISTORY_USED)
+    }
+
+    fn entry_table(&self, table: Table, used: usize) -> EntryTable<'a> {
+        EntryTable::new(self.table(table), table.stride, &self.words[used])
     }
 
     /// The chunks that have ever been used.
@@ -121,9 +132,17 @@ impl<'a> Live<'a> {
     }
 
     /// The entries of the open table that have ever been used.
-    pub fn open_entries(&self) -> impl Iterator<Item = OpenEntry<'a>> + use<'a> {
-        let entries = self.table(self.layout.open).chunks_exact(self.layout.open.stride);
-        entries.take(self.count(at::OPEN_USED)).map(OpenEntry)
+    pub fn open_entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        let small = self.entries(self.layout.small_open, at::SMALL_OPEN_USED);
+        self.entries(self.layout.open, at::OPEN_USED).chain(small)
+    }
+
+    pub(super) fn history_entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        self.entries(self.layout.history, at::HISTORY_USED)
+    }
+
+    fn entries(&self, table: Table, used: usize) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        self.table(table).chunks_exact(table.stride).take(self.count(used)).map(Entry)
     }
 
     pub(super) fn thread_slots(&self) -> impl Iterator<Item = ThreadSlot<'a>> + use<'a> {

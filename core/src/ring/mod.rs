@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod chunk;
+mod entry_table;
 mod filter_mailbox;
 mod live;
 mod open_table;
@@ -15,9 +16,10 @@ mod snapshot;
 mod words;
 
 pub use chunk::{Chunk, ChunkIndex, Producer, Reservation};
+pub use entry_table::{Entry, EntryTable};
 pub use filter_mailbox::{FilterAnswer, FilterMailbox, FilterRequest, Ticket};
 pub use live::{Live, ThreadSlot};
-pub use open_table::{OpenIndex, OpenTable, SpanMarker};
+pub use open_table::{Begin, OpenIndex, OpenTable, SpanMarker};
 pub use pool::{Pool, Reuse, RingIndex};
 pub use queue::Refusal;
 pub use site_table::SiteTable;

@@ -79,6 +79,18 @@ impl<'a> Pool<'a> {
         self.used.load(Relaxed) as usize
     }
 
+    /// How many rings have a current chunk.
+    pub fn running(&self) -> usize {
+        self.running.load(Relaxed) as usize
+    }
+
+    /// The chunk that has been used and has a word at `address`, and the place of that word in it.
+    pub fn find_address(&self, address: usize) -> Option<(Chunk<'a>, usize)> {
+        let word = address.checked_sub(self.words.as_ptr().addr())? / size_of::<AtomicU64>();
+        let chunk = Some(word / self.stride).filter(|&chunk| chunk < self.used().min(self.capacity()))?;
+        Some((self.chunk(ChunkIndex(chunk as u32)), word % self.stride))
+    }
+
     /// The words of a run of chunks.
     #[inline]
     pub fn words(&self, chunks: std::ops::Range<usize>) -> &'a [AtomicU64] {
@@ -130,7 +142,7 @@ impl<'a> Pool<'a> {
             claimed => claimed,
         };
         // A thread that is between chunks holds two, so a thread that may wait retries rather than lose records.
-        let in_transit = || reuse == Reuse::Saved && (self.running.load(Relaxed) as usize) < self.used();
+        let in_transit = || reuse == Reuse::Saved && self.running() < self.used();
         claimed.map_err(|refusal| if in_transit() { Refusal::Unsaved } else { refusal })
     }
 

@@ -2,6 +2,7 @@
 //!
 //! It takes no lock, does not allocate and needs little stack, so a signal handler can do it.
 
+use super::entry_table::Entry;
 use super::live::Live;
 use super::site_table;
 use super::words::load_all;
@@ -40,10 +41,15 @@ impl Snapshot<'_> {
         let status_words = self.status();
         (0..2).for_each(|_| self.sink.frame(FrameKind::STATUS, &self.scratch[..status_words]));
         self.describe(latest, ending);
+        // The history comes before the chunks, so a record that it has and they lack was overwritten.
+        self.entries(FrameKind::HISTORY, self.live.history_entries(), |_| ());
         self.open(now.map_or(Ticks(u64::MAX), |now| now.ticks));
-        for chunk in self.live.chunks() {
-            if let Some(commit) = chunk.read(self.scratch) {
-                self.sink.frame(FrameKind::PIECE, &self.scratch[..commit.words()]);
+        // The current chunks come first, since they have the begins of the spans that were just found pending.
+        for is_sealed in [false, true] {
+            for chunk in self.live.chunks().filter(|chunk| chunk.commit().is_sealed() == is_sealed) {
+                if let Some(commit) = chunk.read(self.scratch) {
+                    self.sink.frame(FrameKind::PIECE, &self.scratch[..commit.words()]);
+                }
             }
         }
         self.describe(latest, ending);
@@ -109,18 +115,30 @@ impl Snapshot<'_> {
 
     /// Copies the open table. `before` is a time before this call.
     pub fn open(&mut self, before: Ticks) {
-        let (mut used, mut complete) = (0, true);
-        for entry in self.live.open_entries() {
-            self.make_room(FrameKind::OPEN, &mut used, entry.0.len());
-            let copied = (0..3).find_map(|_| entry.read(&mut self.scratch[used..]));
-            // An entry that is being updated, perhaps by a thread that died there, still counts as open.
-            complete &= copied.is_some() || !entry.may_predate(before);
-            used += copied.unwrap_or(0);
-        }
-        self.make_room(FrameKind::OPEN, &mut used, SCRATCH_WORDS);
+        let mut complete = true;
+        // An entry that is being updated, perhaps by a thread that died there, still counts as open.
+        self.entries(FrameKind::OPEN, self.live.open_entries(), |unread| complete &= !unread.may_predate(before));
         if complete && self.live.status()[status::at::UNTRACKED].load(Relaxed) == 0 {
             self.words(FrameKind::OPEN_COMPLETE, [before.0]);
         }
+    }
+
+    /// Copies the entries that are in use, and gives `unread` those that were being written.
+    fn entries<'e>(
+        &mut self,
+        kind: FrameKind,
+        entries: impl Iterator<Item = Entry<'e>>,
+        mut unread: impl FnMut(Entry<'e>),
+    ) {
+        let mut used = 0;
+        for entry in entries {
+            self.make_room(kind, &mut used, entry.0.len());
+            match (0..3).find_map(|_| entry.read(&mut self.scratch[used..])) {
+                Some(words) => used += words,
+                None => unread(entry),
+            }
+        }
+        self.make_room(kind, &mut used, SCRATCH_WORDS);
     }
 
     /// Gives the sink the `used` words of scratch space, if `needed` more would not fit.

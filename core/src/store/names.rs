@@ -111,14 +111,16 @@ pub enum DumpKind {
     Slow,
     /// A stuck call.
     Stuck,
+    /// A warning or an error.
+    Event,
     /// Someone asked.
     Requested,
 }
 
 impl DumpKind {
-    const ALL: [DumpKind; 8] = {
+    const ALL: [DumpKind; 9] = {
         use DumpKind::*;
-        [Panic, Crash, Killed, Exit, Caught, Slow, Stuck, Requested]
+        [Panic, Crash, Killed, Exit, Caught, Slow, Stuck, Event, Requested]
     };
 
     /// The word in a dump's name.
@@ -131,6 +133,7 @@ impl DumpKind {
             DumpKind::Caught => "caught",
             DumpKind::Slow => "slow",
             DumpKind::Stuck => "stuck",
+            DumpKind::Event => "event",
             DumpKind::Requested => "requested",
         }
     }

@@ -72,6 +72,11 @@ pub enum Cause {
         /// How long the call had been open at the ending's time.
         duration: Nanos,
     },
+    /// A warning or an error was recorded, at the ending's time, and `AFTERTRACE_DUMP_ON` asks for a dump then.
+    Event {
+        /// The event's site.
+        site: SiteId,
+    },
     #[doc(hidden)]
     Reserved(Reserved),
 }
@@ -79,11 +84,11 @@ pub enum Cause {
 impl Cause {
     /// Every cause, in the order of the variants, filled in with these details. Readers pick from this list.
     #[doc(hidden)]
-    pub fn all(status: Option<i32>, signal: i32, address: Option<u64>, site: SiteId, duration: Nanos) -> [Cause; 10] {
+    pub fn all(status: Option<i32>, signal: i32, address: Option<u64>, site: SiteId, duration: Nanos) -> [Cause; 11] {
         use Cause::*;
         let (exit, signal) = (Exit { status }, Signal { signal, address });
         let (slow, stuck) = (Slow { site, duration }, Stuck { site, duration });
-        [Unrecorded, Running, exit, Shutdown, Panic, signal, StackOverflow, Requested, slow, stuck]
+        [Unrecorded, Running, exit, Shutdown, Panic, signal, StackOverflow, Requested, slow, stuck, Event { site }]
     }
 
     /// The cause as one word, such as `panic`.
@@ -100,6 +105,7 @@ impl Cause {
             Cause::Requested => "requested",
             Cause::Slow { .. } => "slow",
             Cause::Stuck { .. } => "stuck",
+            Cause::Event { .. } => "event",
             Cause::Reserved(never) => never.unreachable(),
         }
     }

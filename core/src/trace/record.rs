@@ -191,6 +191,9 @@ pub enum Start {
     Unknown,
     /// The call or span continues after an [`Outcome::Interrupted`].
     Continued,
+    /// The call or span is known only from the long history: it was slow, or was open around a warning or a slow call.
+    /// Its time is right, but most records from inside it are missing, and it says nothing of how calls usually go.
+    Kept,
 }
 
 /// How a call, a span or one stretch of a span ended.

@@ -36,7 +36,7 @@ macro_rules! variant_names {
     };
 }
 
-variant_names!(Start { Recorded = "recorded", Restored = "restored", Unknown = "unknown", Continued = "continued" });
+variant_names!(Start { Recorded = "recorded", Restored = "restored", Unknown = "unknown", Continued = "continued", Kept = "kept" });
 
 variant_names!(Outcome {
     Returned = "returned",
@@ -85,7 +85,7 @@ mod tests {
 
     #[test]
     fn codes_are_the_places_in_the_lists() {
-        assert!(Start::ALL.iter().map(|&start| start as u8).eq(0..4));
+        assert!(Start::ALL.iter().map(|&start| start as u8).eq(0..5));
         assert!(Outcome::ALL.iter().map(|&outcome| outcome as u8).eq(0..7));
         assert!(LossCause::ALL.iter().map(|&cause| cause as u8).eq(0..7));
         assert!(SiteKind::ALL.iter().map(|&kind| kind as u8).eq(0..10));

@@ -116,6 +116,20 @@ impl Header {
         std::array::from_fn(|_| words.next().unwrap_or(0))
     }
 
+    /// The name as text of at most `N` words. It does not allocate.
+    pub fn short_name<const N: usize>(&self) -> [u64; N] {
+        let bytes = self.name.map(u64::to_le_bytes);
+        let name = bytes[1..]
+            .as_flattened()
+            .get(..self.name[0] as usize)
+            .unwrap_or(&[])
+            .utf8_chunks()
+            .next()
+            .map_or("", |text| text.valid());
+        let mut words = text::encode(name, N);
+        std::array::from_fn(|_| words.next().unwrap_or(0))
+    }
+
     pub fn name(&self) -> String {
         text::at(&self.name.map(u64::to_le_bytes), 0)
     }

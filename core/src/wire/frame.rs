@@ -43,6 +43,8 @@ impl FrameKind {
     pub const ENDING: FrameKind = FrameKind(8);
     /// No payload. It marks the file as complete.
     pub const END: FrameKind = FrameKind(9);
+    /// Entries of the long history, without their version words.
+    pub const HISTORY: FrameKind = FrameKind(10);
 }
 
 pub fn file_header(flags: u16) -> [u8; HEADER_BYTES] {

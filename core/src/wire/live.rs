@@ -1,8 +1,8 @@
-//! The words of a live file: a header, three tables, and the pool of chunks.
+//! The words of a live file: a header, five tables, and the pool of chunks.
 
 use std::ops::Range;
 
-use super::{chunk, status};
+use super::{chunk, history, status};
 
 pub const MAGIC: [u8; 8] = *b"AFTRLIVE";
 /// The version that is written. Every earlier one is read too.
@@ -34,11 +34,16 @@ pub mod at {
     pub const HEARTBEATS: usize = 24;
     pub const STATUS: usize = 32;
     pub const ENDING: usize = STATUS + super::status::WORDS;
+    /// As [`TABLES`], for the tables that version 1 lacks: small open entries, and the long history.
+    pub const LATER_TABLES: usize = 448;
+    /// How many entries of each of those have ever been used.
+    pub const SMALL_OPEN_USED: usize = 454;
+    pub const HISTORY_USED: usize = 455;
     /// The [mailbox](super::filter_mailbox) for changes of filter. Version 1 has none.
     pub const FILTER_MAILBOX: usize = super::HEADER_WORDS - super::filter_mailbox::WORDS;
 }
 
-const _: () = assert!(at::ENDING + status::ENDING_WORDS <= HEADER_WORDS);
+const _: () = assert!(at::ENDING + status::ENDING_WORDS <= at::LATER_TABLES);
 
 /// The bits of the header's flags.
 pub mod flag {
@@ -86,9 +91,12 @@ pub mod open {
     pub const VERSION: usize = 0;
     /// 0 if the entry is free; else the thread's number, or [`PENDING`] with a span's id.
     pub const THREAD: usize = 1;
+    /// In a pending entry, it holds the address of the begin record, which means nothing outside the process.
     pub const TICKS: usize = 2;
     pub const RECORD: usize = 3;
     pub const STRIDE: usize = 32;
+    /// When the entries run out, spans get small ones, which have room for one word of values.
+    pub const SMALL_STRIDE: usize = 8;
     /// The span is open, and its begin record is still only in its thread's current chunk. If the entry's record is of
     /// this span, it has the values that were recorded after the begin; otherwise it is left over, and means nothing.
     pub const PENDING: u64 = 1 << 63;
@@ -103,6 +111,9 @@ pub struct Table {
 }
 
 impl Table {
+    /// A table that the file does not have.
+    pub const NONE: Table = Table { offset: 0, stride: open::STRIDE, count: 0 };
+
     pub fn range(self) -> Option<Range<usize>> {
         Some(self.offset..self.offset.checked_add(self.stride.checked_mul(self.count)?)?)
     }
@@ -114,6 +125,8 @@ pub struct LiveLayout {
     pub threads: Table,
     pub sites: Table,
     pub open: Table,
+    pub small_open: Table,
+    pub history: Table,
     pub chunks: Table,
 }
 
@@ -123,7 +136,11 @@ impl LiveLayout {
     /// The most memory whose chunks can be numbered.
     pub const MAX_BYTES: u64 = if usize::BITS > 32 { 64 << 30 } else { 1 << 30 };
 
-    /// Divides `bytes` of memory: a sixteenth each for sites and open entries, and most of the rest for chunks.
+    /// With less memory than this, the chunks are too few to spare any for the long history and the small open entries.
+    const LATER_TABLES_FROM: u64 = 1 << 20;
+
+    /// Divides `bytes` of memory: a sixteenth each for sites, open entries and small open entries, three thirty-seconds
+    /// for the long history, and most of the rest for chunks.
     pub fn within(bytes: u64) -> LiveLayout {
         let words = (bytes.clamp(Self::MIN_BYTES, Self::MAX_BYTES) / 8) as usize;
         let mut offset = HEADER_WORDS;
@@ -135,8 +152,11 @@ impl LiveLayout {
         let threads = next(thread::STRIDE, (words / chunk::WORDS).clamp(64, MAX_THREADS));
         let sites = next(1, (words / 16).clamp(2048, 1 << 23));
         let open = next(open::STRIDE, (words / 16 / open::STRIDE).min(1 << 20));
+        let later = if bytes < Self::LATER_TABLES_FROM { 0 } else { words };
+        let small_open = next(open::SMALL_STRIDE, (later / 16 / open::SMALL_STRIDE).min(1 << 20));
+        let history = next(history::STRIDE, (later / 32 * 3 / history::STRIDE).min(1 << 18));
         let chunks = Table { offset, stride: chunk::WORDS, count: (words - offset) / chunk::WORDS };
-        LiveLayout { threads, sites, open, chunks }
+        LiveLayout { threads, sites, open, small_open, history, chunks }
     }
 
     /// The size of the whole file.
@@ -144,23 +164,29 @@ impl LiveLayout {
         self.chunks.offset + self.chunks.stride * self.chunks.count
     }
 
-    pub fn encode(&self) -> impl Iterator<Item = u64> {
-        let tables = [self.threads, self.sites, self.open, self.chunks].into_iter();
-        tables.flat_map(|table| [table.offset, table.stride, table.count]).map(|number| number as u64)
+    /// The words of the header that say where the tables are, each with its place.
+    pub fn encode(&self) -> impl Iterator<Item = (usize, u64)> {
+        let words = |table: Table| [table.offset, table.stride, table.count].map(|number| number as u64);
+        let first = (at::TABLES..).zip([self.threads, self.sites, self.open, self.chunks].into_iter().flat_map(words));
+        first.chain((at::LATER_TABLES..).zip([self.small_open, self.history].into_iter().flat_map(words)))
     }
 
     /// The layout in a header, if it is one that can be read.
     pub fn decode(word: impl Fn(usize) -> u64) -> Option<LiveLayout> {
-        let table = |index: usize, strides: Range<usize>| {
-            let part = |part| usize::try_from(word(at::TABLES + 3 * index + part)).ok();
+        let table = |start: usize, strides: Range<usize>| {
+            let part = |part| usize::try_from(word(start + part)).ok();
             let table = Table { offset: part(0)?, stride: part(1)?, count: part(2)? };
             (strides.contains(&table.stride) && table.range().is_some()).then_some(table)
         };
+        let entries = |start| table(start, open::RECORD + 1..1 << 10);
+        let later = |start| if word(at::VERSION) == 1 { Some(Table::NONE) } else { entries(start) };
         Some(LiveLayout {
-            threads: table(0, thread::WORDS..1 << 10).filter(|threads| threads.count <= MAX_THREADS)?,
-            sites: table(1, 1..2)?,
-            open: table(2, open::RECORD + 1..1 << 10)?,
-            chunks: table(3, chunk::HEADER_WORDS..1 << 15)?,
+            threads: table(at::TABLES, thread::WORDS..1 << 10).filter(|threads| threads.count <= MAX_THREADS)?,
+            sites: table(at::TABLES + 3, 1..2)?,
+            open: entries(at::TABLES + 6)?,
+            chunks: table(at::TABLES + 9, chunk::HEADER_WORDS..1 << 15)?,
+            small_open: later(at::LATER_TABLES)?,
+            history: later(at::LATER_TABLES + 3)?,
         })
     }
 }

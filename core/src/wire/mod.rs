@@ -3,6 +3,7 @@
 
 pub mod chunk;
 pub mod frame;
+pub mod history;
 pub mod live;
 mod lz4;
 pub mod planes;

@@ -61,6 +61,8 @@ pub mod kind {
     pub const RELEASE: u8 = 27;
     /// count
     pub const LOST: u8 = 28;
+    /// See [`history`](crate::wire::history). It is never in a chunk.
+    pub const KEPT: u8 = 29;
 }
 
 /// The flags of an extended record. The low bits are the code of its start, outcome or cause of loss.
@@ -72,6 +74,8 @@ pub mod flag {
     pub const HEAP: u8 = 0x40;
     /// The code of a start that was kept because it stayed open.
     pub const RESTORED: u8 = 1;
+    /// The code of a start that comes from the long history.
+    pub const KEPT: u8 = 4;
 }
 
 /// The largest access that one record holds.
@@ -146,6 +150,11 @@ impl First {
             kind::BEGIN => 4,
             _ => self.words(),
         }
+    }
+
+    /// The same word without the flag [`PAIRED`](flag::PAIRED).
+    pub fn unpaired(self) -> First {
+        First(if self.is_extended() { self.0 & !(u64::from(flag::PAIRED) << 8) } else { self.0 })
     }
 
     /// The same record with another length, and no delta.

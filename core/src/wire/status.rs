@@ -62,6 +62,8 @@ pub mod cause {
     pub const SLOW: u64 = 9;
     /// the site; nanoseconds
     pub const STUCK: u64 = 10;
+    /// The detail is the site.
+    pub const EVENT: u64 = 11;
 }
 
 /// An ending block, with text of type `T`.

@@ -10,7 +10,7 @@ pub fn word_at(words: &[Word], index: usize) -> u64 {
 }
 
 /// A reading of the recording's clock.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Ticks(pub u64);
 
 /// A thread's number, which counts from 1 and is never reused.

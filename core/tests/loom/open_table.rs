@@ -16,7 +16,7 @@ use crate::wire::{ThreadNumber, Ticks};
 const FIRST: u64 = First::extended(kind::RELEASE, 0, 2).0;
 
 fn fill(table: &OpenTable<'_>, entry: OpenIndex, number: u64) {
-    table.fill(entry, ThreadNumber(number), Ticks(number), |at| [FIRST, number][at]);
+    table.entry(entry).fill(ThreadNumber(number), Ticks(number), |at| [FIRST, number][at]);
 }
 
 /// The words of the open entries, and whether they are said to be all.
@@ -34,7 +34,7 @@ fn an_entry_that_is_refilled_during_a_read_is_not_mixed() {
         let entry = table.allocate(|_| true).unwrap();
         fill(&table, entry, 1);
         let writer = thread::spawn(move || {
-            table.clear(entry);
+            table.entry(entry).clear();
             fill(&table, entry, 2);
         });
         let reader = thread::spawn(move || {
@@ -58,7 +58,7 @@ fn updates_exclude_each_other() {
         let updates = Rc::new(Cell::new(0));
         let threads = [(); 2].map(|()| (table.clone(), updates.clone())).map(|(table, updates)| {
             thread::spawn(move || {
-                table.update(entry, |record| {
+                table.entry(entry).update(|record| {
                     updates.set(updates.get() + 1);
                     record[1].store(record[1].load(Relaxed) + 1, Relaxed);
                 })
@@ -77,7 +77,7 @@ fn a_copy_that_misses_an_entry_under_update_is_not_called_complete() {
         let table = live.open_table();
         let entry = table.allocate(|_| true).unwrap();
         fill(&table, entry, 1);
-        assert!(table.update(entry, |_| assert_eq!(copy(live), (vec![], false))));
+        assert!(table.entry(entry).update(|_| assert_eq!(copy(live), (vec![], false))));
     });
 }
 
@@ -113,8 +113,8 @@ fn a_pending_entry_has_one_owner_after_its_span_ends_elsewhere() {
     check(3, || {
         let table = Rc::new(live().open_table());
         let entry = table.allocate(|_| true).unwrap();
-        let (marker, contents) = (table.marker(entry), Rc::new(Cell::new(0)));
-        marker.set_pending(16);
+        let (marker, contents) = (table.marker(entry).unwrap(), Rc::new(Cell::new(0)));
+        marker.set_pending(16, 0);
         let ender = thread::spawn({
             let (table, contents) = (table.clone(), contents.clone());
             move || table.close(entry).then(|| contents.set(contents.get() + 1)).is_some()
@@ -134,9 +134,9 @@ fn an_entry_that_is_handed_over_during_a_read_is_pending_or_whole() {
         let live = live();
         let table = live.open_table();
         let entry = table.allocate(|_| true).unwrap();
-        table.marker(entry).set_pending(16);
+        table.marker(entry).unwrap().set_pending(16, 0);
         let owner = thread::spawn(move || {
-            assert!(table.update(entry, |record| store_all(record, [FIRST, 7])));
+            assert!(table.entry(entry).update(|record| store_all(record, [FIRST, 7])));
             assert!(table.hand_over(entry, 16, ThreadNumber(7), Ticks(7)));
         });
         let mut words = [[0; 8]; 4];

@@ -32,16 +32,15 @@ pub(crate) fn numbers(words: &[Word]) -> Vec<u64> {
     words.iter().copied().map(u64::from_le_bytes).collect()
 }
 
-/// A live file with one thread slot, a few words for sites, two open entries and no chunks. Its header stops before the
-/// ending, since every word costs time here.
+/// A live file with one thread slot, a few words for sites, two open entries and no chunks.
 pub(crate) fn live() -> Live<'static> {
-    let mut end = at::ENDING;
+    let mut end = at::HISTORY_USED + 1;
     let mut table = |stride: usize, count: usize| {
         end += stride * count;
         Table { offset: end - stride * count, stride, count }
     };
     let (threads, sites, open, chunks) = (table(thread::WORDS, 1), table(1, 8), table(open::STRIDE, 2), table(1, 0));
-    Live::create(words(end), LiveLayout { threads, sites, open, chunks })
+    Live::create(words(end), LiveLayout { threads, sites, open, small_open: Table::NONE, history: Table::NONE, chunks })
 }
 
 /// The frames that `copy` gives.

@@ -195,6 +195,7 @@ impl<W: Write> Writer<W> {
             Cause::Slow { site, duration } | Cause::Stuck { site, duration } => {
                 (Some(self.encoder.index(catalog, site).0 as i64), Some(Datum::Uint(duration.0)))
             }
+            Cause::Event { site } => (Some(self.encoder.index(catalog, site).0 as i64), None),
             Cause::Unrecorded | Cause::Running | Cause::Shutdown => (None, None),
             Cause::Panic | Cause::StackOverflow | Cause::Requested => (None, None),
             Cause::Reserved(never) => never.unreachable(),

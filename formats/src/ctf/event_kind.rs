@@ -53,8 +53,19 @@ const LOSS: Width = Width::Choice(LossCause::NAMES);
 const ORIGINS: [Origin; 2] = [Origin::Annotation, Origin::Heap];
 const ORIGIN: Width = Width::Choice(&["annotation", "heap"]);
 const TRUTH: Width = Width::Choice(&["false", "true"]);
-const CAUSES: [&str; 10] =
-    ["unrecorded", "running", "exit", "shutdown", "panic", "signal", "stack_overflow", "requested", "slow", "stuck"];
+const CAUSES: [&str; 11] = [
+    "unrecorded",
+    "running",
+    "exit",
+    "shutdown",
+    "panic",
+    "signal",
+    "stack_overflow",
+    "requested",
+    "slow",
+    "stuck",
+    "event",
+];
 /// Bits of an ending's `known`: whether it has a status or address, and whether it has a time.
 const KNOWN_DETAIL: u64 = 1;
 const KNOWN_TIME: u64 = 2;
@@ -194,6 +205,7 @@ pub(super) fn ending_numbers(ending: &Ending) -> (Numbers, SiteId) {
         Cause::Exit { status } => (status.unwrap_or(0), 0, status.is_some(), none),
         Cause::Signal { signal, address } => (signal, address.unwrap_or(0), address.is_some(), none),
         Cause::Slow { site, duration } | Cause::Stuck { site, duration } => (0, 0, false, (site, duration.0)),
+        Cause::Event { site } => (0, 0, false, (site, 0)),
         Cause::Unrecorded | Cause::Running | Cause::Shutdown => (0, 0, false, none),
         Cause::Panic | Cause::StackOverflow | Cause::Requested => (0, 0, false, none),
         Cause::Reserved(never) => never.unreachable(),

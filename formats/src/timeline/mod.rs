@@ -228,6 +228,7 @@ impl Tracks {
                 (format!("crash: signal {signal}"), address.map(|address| ("@address", Datum::Pointer(address))))
             }
             Cause::StackOverflow => ("crash: stack overflow".into(), None),
+            Cause::Event { site } => (format!("dump: event {}", catalog.site(site).name), None),
             Cause::Requested => ("dump: requested".into(), None),
             Cause::Slow { site, duration } | Cause::Stuck { site, duration } => (
                 format!("dump: {} {}", ending.cause.name(), catalog.site(site).name),

@@ -4,10 +4,12 @@ use std::ffi::OsStr;
 use std::fmt::{self, Display};
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use aftertrace_core::trace::Writer;
 
 use super::settings::{self, Clock, DumpAtExit, Settings, WhenFull};
+use crate::capture::DumpOn;
 use crate::recorder::error::Error;
 use crate::recorder::stream::{Rotation, Sink};
 
@@ -49,6 +51,32 @@ impl Builder {
     /// Levels by target, as `AFTERTRACE_FILTER` says. The default is `info`.
     pub fn filter(mut self, filter: &str) -> Builder {
         self.settings.set_filter("Builder::filter", filter, &mut self.problems);
+        self
+    }
+
+    /// How long a call or span must take for the long history to keep it, as `AFTERTRACE_KEEP` says. The default is 10 ms.
+    /// With `None`, it keeps only warnings and errors.
+    pub fn keep(mut self, from: impl Into<Option<Duration>>) -> Builder {
+        self.settings.rules.keep_ns = from.into().map(settings::nanoseconds);
+        self
+    }
+
+    /// Has a call or span of this name trigger a dump if it takes longer than `limit`. The name may be the end of a path,
+    /// such as `Db::save`. `AFTERTRACE_SLOW` replaces all of these.
+    pub fn slow(mut self, name: impl Into<String>, limit: Duration) -> Builder {
+        self.settings.rules.slow.push((name.into(), settings::nanoseconds(limit)));
+        self
+    }
+
+    /// As [`slow`](Self::slow), for one that is still open after `limit`. `AFTERTRACE_STUCK` replaces all of these.
+    pub fn stuck(mut self, name: impl Into<String>, limit: Duration) -> Builder {
+        self.settings.rules.stuck.push((name.into(), settings::nanoseconds(limit)));
+        self
+    }
+
+    /// Which events trigger a dump, as `AFTERTRACE_DUMP_ON` says. The default is none.
+    pub fn dump_on(mut self, events: DumpOn) -> Builder {
+        self.settings.rules.dump_on = events;
         self
     }
 

@@ -3,14 +3,15 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use aftertrace_core::store::{JOURNAL_VARIABLE, Store, places};
 use aftertrace_core::trace::Printable;
-use aftertrace_core::units::{BadValue, parse_size, parse_switch, setting_text};
+use aftertrace_core::units::{BadValue, parse_duration, parse_size, parse_switch, setting_text};
 use aftertrace_core::wire::live::LiveLayout;
 use aftertrace_formats::{Destination, Format, Output};
 
-use crate::capture::Filter;
+use crate::capture::{DumpOn, Filter, NamedLimit, RuleSettings};
 use crate::recorder::error::Error;
 use crate::recorder::stream::Rotation;
 
@@ -66,6 +67,7 @@ pub(crate) struct Settings {
     pub(crate) outputs: Vec<Output>,
     pub(crate) when_full: WhenFull,
     pub(crate) filter: Filter,
+    pub(crate) rules: RuleSettings,
 }
 
 impl Default for Settings {
@@ -85,6 +87,7 @@ impl Default for Settings {
             outputs: Vec::new(),
             when_full: WhenFull::default(),
             filter: Filter::default(),
+            rules: RuleSettings::default(),
         }
     }
 }
@@ -116,6 +119,15 @@ impl Settings {
         if let Some(text) = environment.get("AFTERTRACE_FILTER") {
             self.set_filter("AFTERTRACE_FILTER", &text.to_string_lossy(), environment.problems);
         }
+        environment.set("AFTERTRACE_KEEP", &mut self.rules.keep_ns, keep);
+        for (name, limits) in [("AFTERTRACE_SLOW", &mut self.rules.slow), ("AFTERTRACE_STUCK", &mut self.rules.stuck)] {
+            if let Some(list) = environment.get(name) {
+                let list = list.to_string_lossy();
+                let parts = list.split(',').filter(|part| !part.trim().is_empty());
+                *limits = parts.filter_map(|part| environment.check(name, named_limit(part))).collect();
+            }
+        }
+        environment.set("AFTERTRACE_DUMP_ON", &mut self.rules.dump_on, dump_on);
         environment.set("AFTERTRACE_DISK", &mut self.disk, parse_size);
         environment.set("AFTERTRACE_DUMP_AT_EXIT", &mut self.dump_at_exit, dump_at_exit);
         self.journal = environment.get(JOURNAL_VARIABLE).map(PathBuf::from);
@@ -158,6 +170,34 @@ fn is_blank(text: &OsStr) -> bool {
 pub(crate) fn memory(bytes: u64, text: &str) -> Result<u64, BadValue> {
     let possible = (LiveLayout::MIN_BYTES..=LiveLayout::MAX_BYTES).contains(&bytes);
     possible.then_some(bytes).ok_or_else(|| BadValue::new(text, "a size from 128KiB to 64GiB, such as `16MiB`"))
+}
+
+/// A duration in nanoseconds. It is at least 1, since 0 stands for no limit.
+pub(super) fn nanoseconds(duration: Duration) -> u64 {
+    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX).max(1)
+}
+
+fn keep(text: &str) -> Result<Option<u64>, BadValue> {
+    match (parse_duration(text), parse_switch(text)) {
+        (Ok(duration), _) => Ok(Some(nanoseconds(duration))),
+        (_, Ok(false)) => Ok(None),
+        _ => Err(BadValue::new(text, "a duration such as `10ms`, or `off`")),
+    }
+}
+
+fn named_limit(text: &str) -> Result<NamedLimit, BadValue> {
+    let parts = text.rsplit_once('=').filter(|(name, _)| !name.trim().is_empty());
+    let (name, limit) = parts.ok_or_else(|| BadValue::new(text, "a name and a duration, as in `Db::save=1s`"))?;
+    Ok((name.trim().to_owned(), nanoseconds(parse_duration(limit)?)))
+}
+
+fn dump_on(text: &str) -> Result<DumpOn, BadValue> {
+    match (text.to_lowercase().as_str(), parse_switch(text)) {
+        ("error", _) => Ok(DumpOn::Error),
+        ("warn" | "warning", _) => Ok(DumpOn::Warn),
+        ("none", _) | (_, Ok(false)) => Ok(DumpOn::Nothing),
+        _ => Err(BadValue::new(text, "`error`, `warn` or `off`")),
+    }
 }
 
 fn clock(text: &str) -> Result<Clock, BadValue> {

@@ -217,9 +217,13 @@ impl Worker {
     fn dump_slow_call(&mut self) {
         let Some((call, missed)) = self.writer.recording.shared.slow_calls.take() else { return };
         self.writer.suppress(missed);
-        let (cause, details) = cause_words(Cause::Slow { site: SiteId(call.site), duration: Nanos(call.nanoseconds) });
+        let (cause, kind) = match (SiteId(call.site), Nanos(call.nanoseconds)) {
+            (site, Nanos(0)) => (Cause::Event { site }, DumpKind::Event),
+            (site, duration) => (Cause::Slow { site, duration }, DumpKind::Slow),
+        };
+        let (cause, details) = cause_words(cause);
         let (ticks, thread) = (Some(call.ended), Some(call.thread));
-        self.dump_trigger(&EndingBlock { cause, details, ticks, thread, ..EndingBlock::default() }, DumpKind::Slow);
+        self.dump_trigger(&EndingBlock { cause, details, ticks, thread, ..EndingBlock::default() }, kind);
     }
 
     fn dump_trigger(&mut self, ending: &EndingBlock<&str>, kind: DumpKind) {

@@ -95,8 +95,7 @@ fn record_event(message: &str, location: &str, test: Option<&str>) {
     static SITE: Callsite = Callsite::new(&Meta {
         kind: SiteKind::Event,
         name: Name::Literal("panic"),
-        // Filters name the event by this target, so it does not follow the module's path.
-        target: "aftertrace::recorder::panics",
+        target: capture::PANIC_TARGET,
         file: file!(),
         line: line!(),
         level: Level::Error,

@@ -8,6 +8,7 @@ use super::global::{self, Recorder};
 use super::state::State;
 use super::{calibration, crash, exit, truncation};
 use crate::recorder::budget;
+use crate::recorder::retention::Retention;
 use crate::sys::stderr;
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
@@ -15,10 +16,12 @@ const HEARTBEAT: Duration = Duration::from_millis(100);
 const NO_SPACE: &str =
     "aftertrace: there is no more space for the live file; the rings stay smaller, and hold less history\n";
 
-/// Stores heartbeats, grows the pool ahead of need and writes the queued dumps, until the recording has ended.
+/// Stores heartbeats, grows the pool ahead of need, makes room in the long history and writes the queued dumps, until the
+/// recording has ended.
 pub(super) fn run(recorder: &'static Recorder) {
     let shared = recorder.recording.shared;
     let (mut can_grow, mut last_heartbeat) = (true, Instant::now());
+    let (mut retention, started) = (Retention::default(), Instant::now());
     loop {
         let epoch = shared.allocator.background_work.epoch();
         if let Some(exit) = recorder.delegated_exit.get() {
@@ -36,6 +39,7 @@ pub(super) fn run(recorder: &'static Recorder) {
                 if budget::is_short_of_memory() {
                     recorder.dump_queue.thaw();
                 } else {
+                    retention.maintain(shared, started.elapsed());
                     recorder.dump_queue.poll(is_heartbeat);
                     recorder.remote_filter.poll();
                 }

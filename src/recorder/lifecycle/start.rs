@@ -97,7 +97,7 @@ fn create(builder: Builder, is_strict: bool, tolerate: Tolerate<'_>) -> Result<&
     })?;
     let file = create_live_file(&settings, budget, dump_folder.clone(), &process, tolerate)?;
     file.live.header()[at::DISK].store(settings.disk.max(1), Relaxed);
-    let shared = leak(Shared::new(file.live, fork::first_site()));
+    let shared = leak(Shared::new(file.live, fork::first_site(), settings.rules.clone()));
     shared.allocator.grow_ahead();
     let now = clock::sync_point();
     shared.live.heartbeat(now);

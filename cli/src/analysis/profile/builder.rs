@@ -2,7 +2,7 @@
 
 use aftertrace_core::trace::{Batch, Datum, Kind, Nanos, Outcome, Record, SiteId, SpanId, Start, Step, Tracker};
 
-use super::durations::whole_duration;
+use super::durations::{outlasting_duration, whole_duration};
 use super::rows::{Grouping, ProfileRow, ProfileRows, SiteTraits};
 
 /// As a frame's `innermost_since`, this keeps the time up to the thread's next record out of all self times.
@@ -53,7 +53,7 @@ struct SpanTimes {
 impl FrameTimes {
     #[inline(always)]
     fn new(slot: u32, row: u32, start: Start, since: Nanos, counted: u64, within: Option<SpanId>) -> FrameTimes {
-        let innermost_since = if start == Start::Restored { GAP } else { since };
+        let innermost_since = if matches!(start, Start::Restored | Start::Kept) { GAP } else { since };
         FrameTimes { slot, row, start, since, own: 0, innermost_since, counted, within }
     }
 
@@ -137,6 +137,9 @@ impl ProfileBuilder {
     fn exit(&mut self, record: Record<'_>, mut frame: FrameTimes, outcome: Outcome, above: u32) {
         self.settle(record, &mut frame, above);
         let row = &mut self.rows.rows[frame.row as usize];
+        if frame.start != Start::Recorded && note_outlasting(row, frame.since, frame.start, record.time, outcome) {
+            return;
+        }
         count_failure(row, record, outcome);
         match whole_duration(frame.since, frame.start, record.time, outcome) {
             None => cut_off(row, frame.own),
@@ -201,6 +204,9 @@ impl ProfileBuilder {
     fn end(&mut self, record: Record<'_>, span: SpanTimes, id: SpanId, outcome: Outcome) {
         self.ended[(id.get() % REMEMBERED) as usize] = Some((id, span.row));
         let row = &mut self.rows.rows[span.row as usize];
+        if span.start != Start::Recorded && note_outlasting(row, span.since, span.start, record.time, outcome) {
+            return;
+        }
         count_failure(row, record, outcome);
         let (total, busy) = match whole_duration(span.since, span.start, record.time, outcome) {
             None => {
@@ -243,8 +249,19 @@ impl ProfileBuilder {
             add(&mut row.busy, span.inner.1);
         }
         rows.iter_mut().for_each(|row| row.durations.finish());
+        rows.iter_mut().for_each(|row| row.outlasting.finish());
         rows
     }
+}
+
+/// Notes the duration of a call that has outlasted its opening record. Says whether it comes from the long history, and so
+/// must count in nothing else.
+#[cold]
+fn note_outlasting(row: &mut ProfileRow, since: Nanos, start: Start, end: Nanos, outcome: Outcome) -> bool {
+    if let Some(duration) = outlasting_duration(since, start, end, outcome).filter(|_| !row.untimed) {
+        row.outlasting.add(duration);
+    }
+    start == Start::Kept
 }
 
 fn cut_off(row: &mut ProfileRow, own: u64) {

@@ -73,3 +73,8 @@ pub fn whole_duration(since: Nanos, start: Start, end: Nanos, outcome: Outcome) 
     let ended = matches!(outcome, Outcome::Returned | Outcome::TailCall | Outcome::Unwound | Outcome::Cancelled);
     (start == Start::Recorded && ended).then(|| end.since(since))
 }
+
+/// How long a call took, if its opening record is gone but its start is known.
+pub fn outlasting_duration(since: Nanos, start: Start, end: Nanos, outcome: Outcome) -> Option<Nanos> {
+    whole_duration(since, Start::Recorded, end, outcome).filter(|_| matches!(start, Start::Restored | Start::Kept))
+}

@@ -7,7 +7,7 @@ mod rows;
 
 use anyhow::Result;
 use builder::ProfileBuilder;
-pub use durations::whole_duration;
+pub use durations::{outlasting_duration, whole_duration};
 pub use rows::{Grouping, ProfileRow};
 
 use crate::input::source::TraceSource;

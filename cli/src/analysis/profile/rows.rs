@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use aftertrace_core::trace::{Site, SiteId, SiteKind, ThreadId};
+use aftertrace_core::trace::{Nanos, Site, SiteId, SiteKind, ThreadId};
 
 use super::durations::Durations;
 
@@ -32,6 +32,9 @@ pub struct ProfileRow {
     /// Calls of an untimed function, which have no durations.
     pub untimed_calls: u64,
     pub durations: Durations,
+    /// The calls that began before the rings did, and whose durations are known all the same. Only slow calls last so
+    /// long, so they count in no other figure.
+    pub outlasting: Durations,
     /// The time that at least one call was open, added over threads and tasks.
     pub total: u64,
     /// The self time: how long it was the innermost frame of a stack.
@@ -51,6 +54,16 @@ pub struct ProfileRow {
 impl ProfileRow {
     pub fn calls(&self) -> u64 {
         self.durations.count() + self.untimed_calls
+    }
+
+    /// The longest call whose duration is known.
+    pub fn longest(&self) -> Option<Nanos> {
+        self.durations.max().max(self.outlasting.max())
+    }
+
+    /// Whether the rings have a call of it, or a part of one. If not, only the long history knows it.
+    pub fn is_in_rings(&self) -> bool {
+        self.calls() + self.cut_off > 0 || self.is_other_calls
     }
 }
 

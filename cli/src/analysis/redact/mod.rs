@@ -63,7 +63,7 @@ impl<'a> Redactor<'a> {
         for (id, thread) in catalog.threads() {
             self.catalog.thread_mut(id).into_iter().for_each(|copy| copy.clone_from(thread));
         }
-        if let Cause::Slow { site, .. } | Cause::Stuck { site, .. } = catalog.ending.cause {
+        if let Cause::Slow { site, .. } | Cause::Stuck { site, .. } | Cause::Event { site } = catalog.ending.cause {
             copy_site(catalog, site, &mut self.catalog);
         }
         self.catalog.ending = catalog.ending.clone();

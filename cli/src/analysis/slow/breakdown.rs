@@ -140,7 +140,13 @@ impl Breakdown {
             Step::Push { .. } | Step::Pop { .. } | Step::Begin { .. } | Step::Update { .. } | Step::End { .. } => {}
             Step::Unmatched | Step::Other => {}
         }
-        self.switch(if number == self.call.closing { None } else { self.current_activity(catalog, open) }, time);
+        // A span that has outlasted the rings may have been running at any time that it does not seem to be.
+        let may_lack_polls = self.call.start != Start::Recorded && !self.call.triggered;
+        let activity = self.current_activity(catalog, open).map(|activity| match activity {
+            Activity::Waiting(_) if may_lack_polls => Activity::Lost,
+            other => other,
+        });
+        self.switch(activity.filter(|_| number != self.call.closing), time);
         self.seen = time;
         true
     }

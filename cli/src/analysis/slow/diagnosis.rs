@@ -21,7 +21,7 @@ pub struct Diagnosis {
     pub blocker: Option<Overlap>,
     /// How much longer the call took than the typical one.
     pub extra: Nanos,
-    /// Whether this is the function's only call, so that all its time counts as extra.
+    /// Whether the rings have no other call of the function, so that all its time counts as extra.
     pub alone: bool,
 }
 
@@ -52,7 +52,8 @@ impl ComparedActivity {
 
 impl Diagnosis {
     pub fn new(profile: &Profile, target: &ProfileRow, slow: Breakdown, typical: &Breakdown) -> Diagnosis {
-        let alone = target.durations.count() == 1 && slow.call.closing == typical.call.closing;
+        let is_typical = slow.call.closing == typical.call.closing;
+        let alone = target.durations.count() == 0 || target.durations.count() == 1 && is_typical;
         let part = |breakdown: &Breakdown, activity| breakdown.parts.get(&activity).cloned().unwrap_or_default();
         let usual = |activity| if alone { ActivityTime::default() } else { part(typical, activity) };
         let activities: BTreeSet<_> = slow.parts.keys().chain(typical.parts.keys()).copied().collect();
@@ -61,8 +62,11 @@ impl Diagnosis {
             activities.into_iter().map(compare).filter(|it| it.this.time + it.typical.time > 0).collect();
         parts.sort_by_key(|part| Reverse(part.extra()));
         let extra = slow.call.duration().since(if alone { Nanos(0) } else { typical.call.duration() });
-        let main_stretch =
-            parts.first().map(|part| part.this.longest).filter(|(from, to)| to.since(*from).0 > extra.0 / 3);
+        let main_stretch = parts
+            .first()
+            .filter(|part| part.activity != Activity::Lost)
+            .map(|part| part.this.longest)
+            .filter(|(from, to)| to.since(*from).0 > extra.0 / 3);
         let blocker =
             main_stretch.filter(|_| extra > Nanos(0)).and_then(|stretch| blocker(profile, target, &slow, stretch));
         let half = Nanos(slow.call.duration().0 / 2);

@@ -44,7 +44,7 @@ pub fn analyse<'a>(
     if surroundings.is_some() {
         selection::renumber(source, slowest.iter_mut().chain([&mut typical]).collect())?;
         // A lookup that finds one call leaves nothing to compare it with.
-        if target.row.durations.count() == 1 {
+        if target.row.durations.count() <= 1 {
             let every_call = ChosenFunction { row: all_calls.clone(), reason: None, trigger: None };
             typical = selection::select(source, &every_call, 0)?.typical;
         }

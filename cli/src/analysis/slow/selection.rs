@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::target::{ChosenFunction, TriggeringCall};
-use crate::analysis::profile::whole_duration;
+use crate::analysis::profile::{ProfileRow, outlasting_duration, whole_duration};
 use crate::input::source::TraceSource;
 
 /// A call or span whose end is in the trace.
@@ -18,6 +18,7 @@ pub struct WholeCall {
     /// For a span, the thread on which it began; once it is broken down, the one on which it ran longest.
     pub thread: ThreadId,
     pub since: Nanos,
+    pub start: Start,
     pub end: Nanos,
     /// The number of its closing record, counting from 1.
     pub closing: u64,
@@ -51,7 +52,8 @@ pub struct Selection {
 
 pub fn select(source: &TraceSource<'_>, target: &ChosenFunction, top: usize) -> Result<Selection> {
     // The rank is just under the median's, so that of two calls the faster is the typical one.
-    let (site, median) = (target.row.site, target.row.durations.permille(499).unwrap_or_default());
+    let ProfileRow { site, ref durations, ref outlasting, .. } = target.row;
+    let median = durations.permille(499).or(outlasting.permille(499)).unwrap_or_default();
     let steps = (0..19).flat_map(|power| [1, 2, 5].map(|step| step * 10u64.pow(power)));
     let mut histogram: Vec<_> = [0].into_iter().chain(steps).map(|from_ns| Bucket { from_ns, count: 0 }).collect();
     let (mut open, mut closing) = (Tracker::<Option<Opening>, Opening>::default(), 0);
@@ -68,7 +70,7 @@ pub fn select(source: &TraceSource<'_>, target: &ChosenFunction, top: usize) -> 
             Step::End { data, span, outcome, .. } => (data, Some(span), outcome),
             Step::Pop { .. } | Step::Unmatched | Step::Lost | Step::Other => return,
         };
-        let call = WholeCall { site, span, thread, since, end: record.time, closing, fields, triggered: false };
+        let call = WholeCall { site, span, thread, since, start, end: record.time, closing, fields, triggered: false };
         // The triggering call is explained even if its entry record has been overwritten.
         let is_alike = |wanted: &TriggeringCall| {
             let is_as_long = call.duration().0.abs_diff(wanted.duration.0) <= wanted.duration.0 / 8;
@@ -77,10 +79,14 @@ pub fn select(source: &TraceSource<'_>, target: &ChosenFunction, top: usize) -> 
         if let Some(wanted) = target.trigger.filter(is_alike) {
             keep_nearer(&mut trigger, &call, |call| call.end.0.abs_diff(wanted.end.0));
         }
-        let Some(duration) = whole_duration(since, start, record.time, outcome) else { return };
-        let bucket = histogram.partition_point(|bucket| bucket.from_ns <= duration.0) - 1;
-        histogram[bucket].count += 1;
-        keep_nearer(&mut typical, &call, |call| call.duration().0.abs_diff(median.0));
+        let whole = whole_duration(since, start, record.time, outcome);
+        let Some(duration) = whole.or(outlasting_duration(since, start, record.time, outcome)) else { return };
+        // Only slow calls outlast the rings, so they would bias what is typical.
+        if whole.is_some() || durations.count() == 0 {
+            let bucket = histogram.partition_point(|bucket| bucket.from_ns <= duration.0) - 1;
+            histogram[bucket].count += 1;
+            keep_nearer(&mut typical, &call, |call| call.duration().0.abs_diff(median.0));
+        }
         let place = slowest.partition_point(|other| other.duration() >= duration);
         if place < top {
             slowest.insert(place, call);

@@ -25,7 +25,7 @@ pub struct TriggeringCall {
 impl ChosenFunction {
     /// `is_lookup` says that the profile is of what a lookup found.
     pub fn choose(profile: &Profile, name: Option<&str>, is_lookup: bool) -> Result<ChosenFunction, Failure> {
-        let (catalog, timed) = (&profile.summary.catalog, profile.rows.iter().filter(|row| row.durations.count() > 0));
+        let (catalog, timed) = (&profile.summary.catalog, profile.rows.iter().filter(|row| row.longest().is_some()));
         if let Some(reason) = profile.summary.why_empty() {
             return Err(Failure::NotFound(format!("the trace is empty, because {reason}")));
         }
@@ -39,7 +39,8 @@ impl ChosenFunction {
             | Cause::Signal { .. }
             | Cause::StackOverflow
             | Cause::Requested
-            | Cause::Stuck { .. } => None,
+            | Cause::Stuck { .. }
+            | Cause::Event { .. } => None,
             Cause::Reserved(never) => never.unreachable(),
         };
         let (sites, reason) = match (name, slow_call) {
@@ -47,9 +48,10 @@ impl ChosenFunction {
             (None, Some((site, _))) if !is_lookup => (vec![site], Some("a call of it triggered the dump")),
             (None, _) => {
                 let (row, reason) = match is_lookup {
-                    true => {
-                        (timed.max_by_key(|row| row.total), "it took longest in what matches; --name picks another")
-                    }
+                    true => (
+                        timed.max_by_key(|row| row.total.max(row.longest().unwrap_or_default().0)),
+                        "it took longest in what matches; --name picks another",
+                    ),
                     false => (timed.max_by_key(|row| spike(row)), "it has the largest spike; --name picks another"),
                 };
                 let problem = "no call has both its start and its end in the trace; `aftertrace why` shows open ones";
@@ -66,7 +68,7 @@ impl ChosenFunction {
                 rows.retain(is_close);
             }
         }
-        let row = *rows.iter().max_by_key(|row| row.durations.max()).ok_or_else(|| no_whole_call(profile, sites[0]))?;
+        let row = *rows.iter().max_by_key(|row| row.longest()).ok_or_else(|| no_whole_call(profile, sites[0]))?;
         if rows.iter().any(|other| name_of(other) != name_of(row)) {
             let names: Vec<_> = rows.iter().take(8).map(|row| format!("`{}`", Printable(profile.label(row)))).collect();
             return Err(Failure::Usage(format!("--name must pick one function, but it fits {}", names.join(", "))));
@@ -83,7 +85,7 @@ impl ChosenFunction {
 /// A sort key that is largest for a function whose slowest call is far from many ordinary ones. Among functions with
 /// spikes of about one size, the one with the most calls wins, since that is the one that the rare event held up.
 fn spike(row: &ProfileRow) -> (bool, u32, u64, u64) {
-    let (max, median) = (row.durations.max().unwrap_or_default(), row.durations.permille(500).unwrap_or_default());
+    let (max, median) = (row.longest().unwrap_or_default(), row.durations.permille(500).unwrap_or_default());
     let stands_out = row.durations.count() >= 10 && max.0 / 4 >= median.0;
     let excess = max.since(median).0;
     (stands_out, excess.max(1).ilog2(), row.durations.count(), max.0)

@@ -93,6 +93,7 @@ fn start_name(start: Start) -> Option<&'static str> {
     match start {
         Start::Recorded => None,
         Start::Restored => Some("restored"),
+        Start::Kept => Some("kept"),
         Start::Continued => Some("continued"),
         _ => Some("unknown"),
     }

@@ -189,6 +189,7 @@ fn parent_text(parent: Option<SpanId>) -> String {
 fn start_mark(start: Start) -> &'static str {
     match start {
         Start::Restored => " [restored]",
+        Start::Kept => " [kept]",
         Start::Unknown => " [began earlier]",
         _ => "",
     }

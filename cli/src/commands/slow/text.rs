@@ -24,9 +24,18 @@ pub fn write(result: &SlowCalls, source: &str, out: &mut Printer<'_>) -> io::Res
     if let Some(reason) = result.target.reason {
         out.paragraph(0, &format!("Chosen because {reason}."))?;
     }
-    let [p50, p99, p999] = [500, 990, 999].map(|rank| DurationText(row.durations.permille(rank).unwrap_or_default()));
-    let (calls, max) = (plural(row.durations.count(), "call"), DurationText(row.durations.max().unwrap_or_default()));
-    out.paragraph(0, &format!("{calls}: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}"))?;
+    if let Some(max) = row.durations.max().map(DurationText) {
+        let [p50, p99, p999] =
+            [500, 990, 999].map(|rank| DurationText(row.durations.permille(rank).unwrap_or_default()));
+        out.paragraph(
+            0,
+            &format!("{}: p50 {p50}, p99 {p99}, p99.9 {p999}, max {max}", plural(row.durations.count(), "call")),
+        )?;
+    }
+    if let Some(max) = row.outlasting.max().map(DurationText) {
+        let calls = plural(row.outlasting.count(), "slow call");
+        out.paragraph(0, &format!("{calls} outlasted the rings, the longest {max}"))?;
+    }
     writeln!(out)?;
     write_histogram(&result.histogram, out)?;
     let typical = call_text(catalog, row.site, result.typical.fields.as_fields());

@@ -32,6 +32,13 @@ pub fn explain(catalog: &Catalog, until: Option<Nanos>) -> String {
         }
         Cause::StackOverflow => format!("The process died of a stack overflow{on}{at}."),
         Cause::Requested => format!("A dump was requested{on}{at}."),
+        Cause::Event { site } => {
+            format!(
+                "An event triggered this dump{at}: {}, at level {}{on}.",
+                name(site),
+                catalog.site(site).level.name()
+            )
+        }
         Cause::Slow { site, duration } => {
             let over = limit(catalog.site(site).slow);
             format!("A slow call triggered this dump{at}: {} took {}{on}{over}.", name(site), DurationText(duration))

@@ -58,6 +58,7 @@ struct EndingJson<'a> {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum CauseJson<'a> {
+    Event { name: &'a str },
     Exit { status: Option<i32> },
     Panic { caught: bool },
     Signal { signal: i32, signal_name: &'a str, address: Option<u64> },
@@ -67,6 +68,9 @@ enum CauseJson<'a> {
 
 #[derive(Serialize)]
 struct StackJson<'a> {
+    /// The thread found no room for its later records, so it may have left these calls.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    stale: bool,
     thread: u64,
     tid: u64,
     name: &'a str,
@@ -114,8 +118,9 @@ fn why_json<'a>(state: &'a EndState, explanation: &'a str) -> WhyJson<'a> {
             let details = EntryDetailsJson::Call { id: frame.span.map(SpanId::get) };
             entry(frame.site, state.fields(frame), frame.since, frame.start, details)
         });
+        let stale = state.summary.tally.is_stale(thread);
         let thread = catalog.thread(thread);
-        StackJson { thread: thread.number, tid: thread.tid, name: &thread.name, calls: calls.collect() }
+        StackJson { stale, thread: thread.number, tid: thread.tid, name: &thread.name, calls: calls.collect() }
     });
     let spans = state.open.spans().into_iter().map(|span| {
         let ThreadJson { thread, tid } = thread_json(catalog, span.thread);
@@ -154,6 +159,7 @@ fn ending_json<'a>(state: &'a EndState, explanation: &'a str) -> EndingJson<'a> 
             Some((signal_name, _)) => CauseJson::Signal { signal, signal_name, address },
             None => CauseJson::UnnamedSignal { signal, address },
         }),
+        Cause::Event { site } => Some(CauseJson::Event { name: &catalog.site(site).name }),
         Cause::Slow { site, duration } | Cause::Stuck { site, duration } => {
             Some(CauseJson::Trigger { name: &catalog.site(site).name, duration_ns: duration.0 })
         }

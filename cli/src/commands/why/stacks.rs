@@ -29,6 +29,9 @@ pub fn write(state: &EndState, all: bool, out: &mut Printer<'_>) -> io::Result<(
     for (thread, stack) in stacks {
         let (name, tid) = (thread_text(catalog, thread), catalog.thread(thread).tid);
         out.heading(format_args!("Open calls of {name}, tid {tid}, innermost first"))?;
+        if state.summary.tally.is_stale(thread) {
+            out.paragraph(2, "Stale: the thread found no room for its later records, and may have left these calls.")?;
+        }
         let frames: Vec<_> = stack.iter().rev().collect();
         for line in if all { frames.into_iter().map(StackLine::Frame).collect() } else { shorten(fold(&frames)) } {
             match line {
