@@ -278,6 +278,7 @@ fn enter(site: u32, timed: bool) -> Entered {
 }
 
 #[inline(always)]
+#[expect(clippy::question_mark, reason = "in a debug build `?` is two calls")]
 fn try_enter(site: u32, timed: bool, naming: Naming) -> Option<Entered> {
     local::try_with(
         #[inline(always)]
@@ -324,6 +325,7 @@ fn write_short_entry(local: &Local, room: Room, key: Key, site: u32) {
 }
 
 #[inline(always)]
+#[expect(clippy::question_mark, reason = "in a debug build `?` is two calls")]
 fn exit(entered: Entered, timed: bool) {
     let key = Key(entered.0);
     let written = !is_unwinding()

@@ -66,7 +66,10 @@ impl ChunkAllocator {
     /// threads must not get them all. Some are only for threads that have proved busy, and some stay for the rings to turn.
     pub(super) fn admits_thread(&self, is_busy: bool) -> bool {
         let limit = self.limit.load(Relaxed);
-        limit < CROWD_FROM || self.pool.running() < limit - limit / if is_busy { TURNING_SHARE } else { BUSY_SHARE }
+        // A program that waits for its outputs has asked to lose nothing that there is room for.
+        self.waits.load(Relaxed)
+            || limit < CROWD_FROM
+            || self.pool.running() < limit - limit / if is_busy { TURNING_SHARE } else { BUSY_SHARE }
     }
 
     /// The next chunk for `ring`. `seed` differs from one claim to the next.

@@ -41,6 +41,9 @@ pub(crate) fn event_in(site: u32, parent: Parent, values: &[u64]) {
 fn event_slowly(flagged_site: u32, parent: Option<u64>, values: &[u64]) {
     let site = flagged_site & !(NOTABLE | TRIGGER);
     local::with(1, |local| {
+        if flagged_site & NOTABLE != 0 {
+            local.count_as_busy();
+        }
         let written = match parent {
             None => Extended::new(kind::EVENT, 0, [site_word(site, 0)]).append(local, values),
             Some(parent) => Extended::new(kind::EVENT_IN, 0, [site_word(site, 0), parent]).append(local, values),

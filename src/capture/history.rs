@@ -53,7 +53,8 @@ pub(super) fn trigger_dump(local: &Local, shared: &Shared, site: u32, nanosecond
 pub(super) fn keep(local: &Local, shared: &Shared, site: u32, record: &[AtomicU64], ends: Option<(Opening<'_>, u64)>) {
     let Some(free) = shared.history_intake.admit(site) else { return };
     let Some(entry) = keeping_errno(|| shared.history.allocate(memory::commit_pages)) else {
-        return shared.history_intake.note_collected(site);
+        shared.history_intake.note_collected(site);
+        return shared.history_intake.note_freed();
     };
     let wrapper = wrap(local, site, record, ends);
     shared.history.entry(entry).fill(local.number(), local.clock.last(), |at| wrapper.get(at).copied().unwrap_or(0));

@@ -173,6 +173,7 @@ impl Local {
 
     /// The fast path of [`reserve`](Self::reserve).
     #[inline(always)]
+    #[expect(clippy::question_mark, reason = "in a debug build `?` is two calls")]
     pub(super) fn try_reserve(&self, words: usize, timed: bool) -> Option<Room> {
         let Some(delta) = self.try_time(timed) else { return None };
         let Some(reservation) = self.producer.reserve(words) else { return None };
@@ -242,6 +243,13 @@ impl Local {
     #[inline(always)]
     pub(super) fn owns_site(&self, site: u32) -> bool {
         site >= self.first_site.get()
+    }
+
+    /// Lets a thread that has no ring yet have one that is reserved for busy threads, since its next record is a rare one.
+    pub(super) fn count_as_busy(&self) {
+        if self.number().0 == 0 && self.refused_records.fetch_max(BUSY_RECORDS, Relaxed) < BUSY_RECORDS {
+            self.refused.set(None);
+        }
     }
 
     /// The words of the thread's current chunk.

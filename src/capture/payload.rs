@@ -28,6 +28,7 @@ impl Payload for &[u64] {
     #[inline(always)]
     fn write(self, into: &[AtomicU64]) -> Option<usize> {
         let into = into.get(..self.len())?;
+        #[expect(clippy::needless_range_loop, reason = "a constant range is unrolled")]
         for index in 0..UNROLLED_WORDS {
             let Some(&word) = self.get(index) else { return Some(self.len()) };
             into[index].store(word, Relaxed);

@@ -151,9 +151,15 @@ impl RecentSpans {
         }
         for slot in 0..SLOTS {
             let id = self.ids[slot].replace(NO_ID);
-            let Some(entry) = self.entries[slot].get().filter(|_| !self.markers[slot].get().is_free()) else {
+            let Some(entry) = self.entries[slot].get() else { continue };
+            if self.markers[slot].get().is_free() {
+                // A small entry is only for the time in which there are no others.
+                if shared.open.is_small(entry) {
+                    self.set_entry(slot, None);
+                    shared.open.release(entry);
+                }
                 continue;
-            };
+            }
             let is_complete =
                 mirror::complete(shared, entry, id, chunk.get(self.places[slot].get().into()..).unwrap_or(&[]));
             // An entry that a stopped thread is updating is given up. It stays pending, so no reader takes it for a begin.

@@ -196,7 +196,9 @@ impl Stack {
         let length = |index: usize| if self.keys[index].get().span_id().is_some() { 4 } else { 2 };
         let frames = || self.frames().filter(|&index| !self.is_gap(index));
         let (mut room, mut shown) = (into.len(), [false; CELLS]);
-        for index in frames().zip(frames().rev()).flat_map(|(outer, inner)| [outer, inner]) {
+        // An event belongs to the innermost span, so that must be there.
+        let span = frames().rfind(|&index| self.keys[index].get().span_id().is_some());
+        for index in span.into_iter().chain(frames().zip(frames().rev()).flat_map(|(outer, inner)| [outer, inner])) {
             let Some(left) = room.checked_sub(if shown[index] { 0 } else { length(index) }) else { break };
             (room, shown[index]) = (left, true);
         }

@@ -126,7 +126,7 @@ fn opens_the_last_span_of_a_block() {
     start();
     (0..254).for_each(|_| drop(info_span!("passing")));
     let _last = info_span!("last", n = 255);
-    (0..20_000).for_each(|n| tracing::info!(n));
+    (0..50_000).for_each(|n| tracing::info!(n));
     say_ready();
     stay()
 }

@@ -53,12 +53,19 @@ impl RowFigures {
 
 /// Each row before its children. Siblings are sorted by thread, then by the largest `key`, then by name.
 pub fn sorted_rows(profile: &Profile, key: impl Fn(RowFigures) -> Option<u64>) -> Vec<&ProfileRow> {
-    let mut sorted: Vec<_> = profile.rows.iter().enumerate().filter(|(_, row)| row.is_in_rings()).collect();
+    // A row comes after its parent, which is shown for the row's sake even if only the long history has it.
+    let mut is_shown: Vec<_> = profile.rows.iter().map(ProfileRow::is_in_rings).collect();
+    for (index, row) in profile.rows.iter().enumerate().rev() {
+        if let Some(parent) = row.parent {
+            is_shown[parent] |= is_shown[index];
+        }
+    }
+    let mut sorted: Vec<_> = profile.rows.iter().enumerate().filter(|&(index, _)| is_shown[index]).collect();
     sorted.sort_by_cached_key(|&(_, row)| {
         let thread = row.thread.map(|thread| profile.summary.catalog.thread(thread).number);
         Reverse((thread, Reverse(key(RowFigures::of(row))), profile.label(row)))
     });
-    let (mut pending, mut children) = (Vec::new(), vec![Vec::new(); sorted.len()]);
+    let (mut pending, mut children) = (Vec::new(), vec![Vec::new(); profile.rows.len()]);
     for (index, row) in sorted {
         row.parent.map_or(&mut pending, |parent| &mut children[parent]).push(index);
     }

@@ -11,6 +11,7 @@ use crate::ring::FrameSink;
 use crate::trace::{Batch, Catalog, Cause, Ending, Error, Kind, LossCause, Nanos, Record, Thread, TimeMerge};
 use crate::wire::chunk::{self, Drops, Header, drops_at};
 use crate::wire::frame::FrameKind;
+use crate::wire::history;
 use crate::wire::live::thread;
 use crate::wire::planes::Planes;
 use crate::wire::record::flag;
@@ -84,7 +85,10 @@ impl Decoder {
             FrameKind::SYNC => tick_converter.add(SyncPoint::decode(|index| word_at(&words, index))),
             FrameKind::OPEN => open_entries.add(&words),
             FrameKind::OPEN_COMPLETE => open_entries.complete_at = Some(Ticks(word_at(&words, 0))),
-            FrameKind::HISTORY => self.history.extend(KeptRecord::all(&words)),
+            FrameKind::HISTORY => {
+                let room = history::MAX_ENTRIES - self.history.len();
+                self.history.extend(KeptRecord::all(&words).take(room));
+            }
             FrameKind::ENDING => self.ending = Some(EndingBlock::decode(&words)),
             FrameKind::WATERMARK => self.horizon = Some(Ticks(word_at(&words, 0))),
             FrameKind::END => self.has_end = true,
@@ -149,12 +153,13 @@ impl Decoder {
             let is_in_piece = is_in_piece(kept.records_before());
             if let Some((thread, opening)) = kept.begin() {
                 let start = if is_in_piece { flag::RESTORED } else { flag::KEPT };
-                self.emitter.open_entries.add_ended(thread, opening, start);
+                let span = self.emitter.open_entries.add_ended(thread, opening, start);
+                self.emitter.kept_spans.extend(span.filter(|_| !is_in_piece));
             }
             !is_in_piece
         });
         drop(is_in_piece);
-        pieces.kept = history;
+        pieces.kept = history.into();
         self.refilled.push(index);
     }
 

@@ -26,6 +26,9 @@ pub(super) struct Emitter {
     pub(super) open_entries: OpenEntries,
     pub(super) losses: LossCount,
     late_values: LateValues,
+    /// The spans whose ends only the long history has. They count as kept even if a ring has their begins, since the ends of
+    /// the quicker spans beside them are lost.
+    pub(super) kept_spans: HashSet<SpanId>,
     /// The spans that are known only for having been open around a kept record. They end with their frames.
     surrounding: HashSet<SpanId>,
     /// The site of kind [`SiteKind::FramesNotKept`], once a record has used it.
@@ -151,7 +154,10 @@ impl Emitter {
             Kind::Exit { site, above: 0, .. } | Kind::Suspend { site, above: 0, .. } => {
                 self.take_from_not_kept(out, record.time, thread, site, kind);
             }
-            Kind::Begin { site, span, start, .. } => {
+            Kind::Begin { site, span, parent, start } => {
+                if !self.kept_spans.is_empty() && self.kept_spans.remove(&span) {
+                    record.kind = Kind::Begin { site, span, parent, start: Start::Kept };
+                }
                 if !matches!(start, Start::Restored | Start::Kept) || !self.assembler.spans().contains_key(&span) {
                     self.assembler.push(out, record);
                 }

@@ -4,9 +4,12 @@ use std::collections::HashMap;
 
 use super::records;
 use crate::trace::{Kind, LossCause, Outcome, SiteId, SpanId, StackFrame};
-use crate::wire::history::at;
+use crate::wire::history::{WRAPPER_WORDS, at};
 use crate::wire::record::{First, flag, kind, wrap};
 use crate::wire::{ThreadNumber, Ticks, Word, text, word_at};
+
+/// Only a hostile file has so many frames around its kept records. Further ones are left out, to bound the time for each record.
+const MAX_FRAMES: usize = 512;
 
 /// A record that the long history has kept.
 pub(super) struct KeptRecord {
@@ -27,7 +30,8 @@ impl KeptRecord {
             Some(KeptRecord { thread, ticks, wrapper: entry[2..].to_vec() })
         };
         std::iter::from_fn(next).filter(|kept| {
-            let is_whole = First(word_at(kept.record(), 0)).words() == kept.record().len();
+            let is_whole =
+                kept.wrapper.len() <= WRAPPER_WORDS && First(word_at(kept.record(), 0)).words() == kept.record().len();
             is_whole && matches!(kept.kind(), Some(Kind::Event { .. } | Kind::Exit { .. } | Kind::End { .. }))
         })
     }
@@ -120,6 +124,7 @@ impl LostStretch<'_> {
     /// stack before the stretch, and gives the stack after the last kept record.
     pub(super) fn weave(&self, before: &[StackFrame], out: &mut Vec<Word>) -> Vec<StackFrame> {
         let mut known = self.known_frames();
+        let (deep, before) = before.split_at(before.len().saturating_sub(MAX_FRAMES));
         let last_seen =
             |frame: &StackFrame| known.remove(&(Ticks(frame.key), frame.site, frame.span)).map(|it| it.seen.1);
         let mut stack: Vec<_> = before.iter().copied().zip(before.iter().map(last_seen)).collect();
@@ -136,6 +141,9 @@ impl LostStretch<'_> {
                 records::encode(out, Kind::Lost { count, cause: self.cause }, &[], 0);
             }
             while let Some(frame) = waiting.next_if(|frame| frame.id.0 < kept.ticks || frame.seen.0 <= index) {
+                if stack.len() >= MAX_FRAMES {
+                    continue;
+                }
                 let (ticks, site, span) = frame.id;
                 let start = if frame.seen.1 == self.kept.len() { flag::RESTORED } else { flag::KEPT };
                 put_opening(out, (ticks, frame.record), start);
@@ -150,7 +158,7 @@ impl LostStretch<'_> {
             from = kept.records_before().saturating_add(1);
         }
         close_unseen(&mut stack, self.kept.len(), out);
-        stack.into_iter().map(|(frame, _)| frame).collect()
+        deep.iter().copied().chain(stack.into_iter().map(|(frame, _)| frame)).collect()
     }
 
     fn known_frames(&self) -> HashMap<FrameId, KnownFrame<'_>> {

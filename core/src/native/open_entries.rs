@@ -78,13 +78,19 @@ impl OpenEntries {
         }
     }
 
-    /// Adds the begin record of a span that has ended, from the long history, with the code `start`.
-    pub(super) fn add_ended(&mut self, thread: ThreadNumber, (ticks, record): Opening<'_>, start: u8) {
-        let Some((Kind::Begin { span, .. }, _)) = records::decode(record) else { return };
+    /// Adds the begin record of a span that has ended, from the long history, with the code `start`. Gives the span.
+    pub(super) fn add_ended(
+        &mut self,
+        thread: ThreadNumber,
+        (ticks, record): Opening<'_>,
+        start: u8,
+    ) -> Option<SpanId> {
+        let span = records::decode(record).filter(|(kind, _)| matches!(kind, Kind::Begin { .. }))?.0.span()?;
         let mut record = record.to_vec();
         record[0] = First::extended(kind::BEGIN, start, record.len()).0.to_le_bytes();
         self.order.push((ticks, EntryKey::Span(span)));
         self.waiting.insert(EntryKey::Span(span), OpenEntry { thread, ticks, record });
+        Some(span)
     }
 
     pub(super) fn sort(&mut self) {

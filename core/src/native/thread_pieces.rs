@@ -30,7 +30,7 @@ pub(super) struct ThreadPieces {
     pub(super) thread: ThreadId,
     pub(super) queue: VecDeque<Piece>,
     /// The records of the long history that no piece has, in the order in which they were written.
-    pub(super) kept: Vec<KeptRecord>,
+    pub(super) kept: VecDeque<KeptRecord>,
     /// The records of the current piece.
     pub(super) words: Vec<Word>,
     pub(super) position: usize,

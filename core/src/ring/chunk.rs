@@ -90,6 +90,7 @@ impl<'a> Producer<'a> {
 
     /// The next `words` words of the chunk, if it has room for them.
     #[inline(always)]
+    #[expect(clippy::manual_map, reason = "in a debug build `map` is two calls")]
     pub fn reserve(&self, words: usize) -> Option<Reservation<'a>> {
         let (chunk, commit) = (self.room.get(), self.commit.get());
         let place = commit.unsealed_words();

@@ -192,7 +192,8 @@ pub enum Start {
     /// The call or span continues after an [`Outcome::Interrupted`].
     Continued,
     /// The call or span is known only from the long history: it was slow, or was open around a warning or a slow call.
-    /// Its time is right, but most records from inside it are missing, and it says nothing of how calls usually go.
+    /// Most records from inside it are missing, and it says nothing of how calls usually go. A span whose outcome is
+    /// unknown has the time at which it was entered, and may have begun earlier.
     Kept,
 }
 

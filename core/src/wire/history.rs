@@ -5,6 +5,8 @@
 //! If that is an exit or an end, the last frame is the call's entry or the span's begin.
 
 pub const STRIDE: usize = 96;
+/// The most entries of a history.
+pub const MAX_ENTRIES: usize = 1 << 18;
 /// The most words of a wrapper.
 pub const WRAPPER_WORDS: usize = STRIDE - super::live::open::RECORD;
 /// The words for a thread's name, of which Linux keeps 15 bytes.

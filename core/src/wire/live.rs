@@ -154,7 +154,7 @@ impl LiveLayout {
         let open = next(open::STRIDE, (words / 16 / open::STRIDE).min(1 << 20));
         let later = if bytes < Self::LATER_TABLES_FROM { 0 } else { words };
         let small_open = next(open::SMALL_STRIDE, (later / 16 / open::SMALL_STRIDE).min(1 << 20));
-        let history = next(history::STRIDE, (later / 32 * 3 / history::STRIDE).min(1 << 18));
+        let history = next(history::STRIDE, (later / 32 * 3 / history::STRIDE).min(history::MAX_ENTRIES));
         let chunks = Table { offset, stride: chunk::WORDS, count: (words - offset) / chunk::WORDS };
         LiveLayout { threads, sites, open, small_open, history, chunks }
     }

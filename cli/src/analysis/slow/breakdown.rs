@@ -141,7 +141,7 @@ impl Breakdown {
             Step::Unmatched | Step::Other => {}
         }
         // A span that has outlasted the rings may have been running at any time that it does not seem to be.
-        let may_lack_polls = self.call.start != Start::Recorded && !self.call.triggered;
+        let may_lack_polls = self.call.may_lack_records && !self.call.triggered;
         let activity = self.current_activity(catalog, open).map(|activity| match activity {
             Activity::Waiting(_) if may_lack_polls => Activity::Lost,
             other => other,

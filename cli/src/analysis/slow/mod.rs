@@ -49,6 +49,10 @@ pub fn analyse<'a>(
             typical = selection::select(source, &every_call, 0)?.typical;
         }
     }
+    let gap_end = all.summary.completeness().last_gap_end;
+    for call in slowest.iter_mut().chain([&mut typical]) {
+        call.may_lack_records &= gap_end > Some(call.since);
+    }
     let (mut typical, mut slowest) =
         (Breakdown::new(typical), slowest.into_iter().map(Breakdown::new).collect::<Vec<_>>());
     let (mut open, mut number) = (Open::new(), 0);

@@ -18,7 +18,8 @@ pub struct WholeCall {
     /// For a span, the thread on which it began; once it is broken down, the one on which it ran longest.
     pub thread: ThreadId,
     pub since: Nanos,
-    pub start: Start,
+    /// Whether records from inside it may be missing without a loss on its own thread to say so.
+    pub may_lack_records: bool,
     pub end: Nanos,
     /// The number of its closing record, counting from 1.
     pub closing: u64,
@@ -70,7 +71,17 @@ pub fn select(source: &TraceSource<'_>, target: &ChosenFunction, top: usize) -> 
             Step::End { data, span, outcome, .. } => (data, Some(span), outcome),
             Step::Pop { .. } | Step::Unmatched | Step::Lost | Step::Other => return,
         };
-        let call = WholeCall { site, span, thread, since, start, end: record.time, closing, fields, triggered: false };
+        let call = WholeCall {
+            site,
+            span,
+            thread,
+            since,
+            may_lack_records: start != Start::Recorded,
+            end: record.time,
+            closing,
+            fields,
+            triggered: false,
+        };
         // The triggering call is explained even if its entry record has been overwritten.
         let is_alike = |wanted: &TriggeringCall| {
             let is_as_long = call.duration().0.abs_diff(wanted.duration.0) <= wanted.duration.0 / 8;

@@ -33,8 +33,8 @@ pub fn write(result: &SlowCalls, source: &str, out: &mut Printer<'_>) -> io::Res
         )?;
     }
     if let Some(max) = row.outlasting.max().map(DurationText) {
-        let calls = plural(row.outlasting.count(), "slow call");
-        out.paragraph(0, &format!("{calls} outlasted the rings, the longest {max}"))?;
+        let calls = plural(row.outlasting.count(), "more call");
+        out.paragraph(0, &format!("{calls} from before the complete part of the trace: max {max}"))?;
     }
     writeln!(out)?;
     write_histogram(&result.histogram, out)?;
