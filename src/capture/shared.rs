@@ -93,7 +93,7 @@ impl Shared {
 
     /// Somewhat fewer ticks than the shortest call or span that a rule applies to, since the rate is an estimate.
     pub(super) fn notable_ticks(&self) -> Option<u64> {
-        self.rules.shortest_ns().map(|ns| TickRate(self.rate.load(Relaxed)).ticks(ns - ns / 16))
+        self.rules.shortest_ns().map(|ns| self.tick_rate().ticks(ns - ns / 16))
     }
 
     /// Adds a site to the table, and gives its id.
@@ -138,6 +138,11 @@ impl Shared {
         ThreadNumber(self.threads.fetch_add(1, Relaxed) + 1)
     }
 
+    #[inline]
+    pub(crate) fn tick_rate(&self) -> TickRate {
+        TickRate(self.rate.load(Relaxed))
+    }
+
     pub(crate) fn set_tick_rate(&self, rate: TickRate) {
         self.rate.store(rate.0, Relaxed);
     }
@@ -145,6 +150,6 @@ impl Shared {
     /// About how many nanoseconds lie between two readings of the clock.
     #[inline]
     pub(crate) fn nanoseconds(&self, from: Ticks, to: Ticks) -> u64 {
-        TickRate(self.rate.load(Relaxed)).nanoseconds(to.0.saturating_sub(from.0))
+        self.tick_rate().nanoseconds(to.0.saturating_sub(from.0))
     }
 }

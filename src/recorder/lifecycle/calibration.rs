@@ -27,9 +27,18 @@ pub(super) fn calibrate_if_needed(shared: &Shared) {
     if FORKS_UNDER_WAY.load(SeqCst) == 0 {
         IS_DONE.store(true, Relaxed);
         #[cfg(not(target_family = "wasm"))]
-        counter_rate(&quanta::Clock::new()).inspect(|&rate| shared.set_tick_rate(rate));
+        counter_rate(&quanta::Clock::new())
+            .filter(|&rate| refines(rate, shared.tick_rate()))
+            .inspect(|&rate| shared.set_tick_rate(rate));
     }
     IS_CALIBRATING.store(false, SeqCst);
+}
+
+/// Whether a calibrated rate is within a hundredth of the estimate. If not, the calibration was preempted between its
+/// readings of the two clocks, which the estimate guards against.
+#[cfg(not(target_family = "wasm"))]
+fn refines(calibrated: TickRate, estimate: TickRate) -> bool {
+    calibrated.0.abs_diff(estimate.0) <= estimate.0 / 100
 }
 
 /// The counter's rate, or `None` if `quanta` reads some other clock, as it does where a hypervisor hides the counter's
@@ -59,6 +68,14 @@ pub(super) fn after_fork_in_child() {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_calibration_that_is_far_off_is_not_taken() {
+        assert_eq!(
+            [800, 995, 1005, 1200].map(|rate| refines(TickRate(rate), TickRate(1000))),
+            [false, true, true, false]
+        );
+    }
 
     #[test]
     fn the_rate_of_another_clock_is_not_taken_for_the_counters() {
