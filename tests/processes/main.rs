@@ -5,6 +5,8 @@ mod exports;
 #[cfg(target_os = "linux")]
 mod kills;
 #[cfg(target_os = "linux")]
+mod processors;
+#[cfg(target_os = "linux")]
 mod rings;
 mod settings;
 mod streams;
@@ -20,6 +22,8 @@ fn main() {
         (exports::SUBJECTS, exports::TESTS),
         #[cfg(target_os = "linux")]
         (kills::SUBJECTS, kills::TESTS),
+        #[cfg(target_os = "linux")]
+        (processors::SUBJECTS, processors::TESTS),
         #[cfg(target_os = "linux")]
         (rings::SUBJECTS, rings::TESTS),
         (settings::SUBJECTS, settings::TESTS),

@@ -19,6 +19,7 @@ pub const TESTS: &[Named] = named![
     a_tilde_in_a_path_is_the_home_folder,
     a_kill_is_kept_though_crashes_fill_the_cap,
     an_exit_does_not_wait_for_large_dead_files,
+    a_dead_live_file_of_version_1_becomes_a_dump,
     a_removed_live_file_is_warned_of_and_read_or_explained,
     a_process_that_cannot_remove_its_live_file_empties_it,
     a_reused_pid_is_not_taken_for_the_earlier_process,
@@ -235,4 +236,16 @@ fn a_crash_in_a_plugin_shows_its_recording_and_the_programs() {
     sandbox.run("crashes_in_a_plugin", &[("PLUGIN", plugin.to_str().unwrap())]);
     let why = text(&sandbox, "why");
     assert!(["made 2 recordings", "in the plugin", "in the program"].iter().all(|words| why.contains(words)), "{why}");
+}
+
+fn a_dead_live_file_of_version_1_becomes_a_dump() {
+    let sandbox = Sandbox::new();
+    sandbox.run("fills_its_rings", &[("THEN", "kill")]);
+    let old = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/recordings-v1/killed.live");
+    fs::write(sandbox.files("live").remove(0), fs::read(old).unwrap()).unwrap();
+    sandbox.run_well("fills_its_rings", &[]);
+    assert_eq!((sandbox.files("live"), kinds(&sandbox)), (vec![], vec!["killed".to_owned()]));
+    let records =
+        |trace: crate::traces::Trace| Vec::from_iter(trace.records.iter().map(|record| trace.describe(record)));
+    assert_eq!(records(sandbox.only_trace("dumps")), records(crate::subjects::read(old.as_ref())));
 }

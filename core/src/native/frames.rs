@@ -198,3 +198,28 @@ impl<R: Read> FrameReader<R> {
         Ok(intact.then_some(header))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_writer_that_is_behind_writes_pieces_that_read_back() {
+        let words = Vec::from_iter((0..500u64).map(|n| (n % 8 + ((n % 8 / 7 * n) << 32)).to_le_bytes()));
+        let (mut bytes, mut catalog) = (Vec::new(), Catalog::default());
+        let mut writer = FrameWriter::new(&mut bytes, 0);
+        writer.set_behind(true);
+        (0..2).for_each(|_| writer.frame(FrameKind::PIECE, &words));
+        let (mut reader, _) = FrameReader::new(&bytes[..], &mut catalog).unwrap();
+        // Each way is tried once, to learn what it costs.
+        for is_quick in [true, false] {
+            let frame = reader.next(&mut catalog).unwrap().unwrap();
+            let (mut read, packed) = (frame.plain.to_vec(), frame.packed.unwrap());
+            assert_eq!(
+                (predicted::recognises(packed), Planes::default().unpack(packed, &mut read)),
+                (is_quick, Some(()))
+            );
+            assert_eq!(read, words);
+        }
+    }
+}
