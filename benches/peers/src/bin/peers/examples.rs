@@ -10,7 +10,8 @@ use crate::figures::{median, number};
 use crate::places::{CRATE, Places};
 
 const TURNS: usize = 13;
-const REQUESTS: u32 = 20_000;
+/// The rings wrap after half of these, so starting the recorder is a small part of the cost.
+const REQUESTS: u32 = 150_000;
 
 /// Runs an example once, and gives the seconds that its work took.
 type Example = fn(Command) -> Result<f64>;
