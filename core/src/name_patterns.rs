@@ -4,6 +4,9 @@ use std::str::FromStr;
 
 use crate::units::BadValue;
 
+/// What stands for a value that has been redacted.
+pub const PLACEHOLDER: &str = "<redacted>";
+
 /// How many ends of a dotted name are tried, so that matching takes time linear in the name.
 const MOST_PARTS: usize = 64;
 
@@ -33,9 +36,28 @@ impl FromStr for NamePatterns {
 }
 
 impl NamePatterns {
+    /// The list that matches every name.
+    pub fn everything() -> NamePatterns {
+        NamePatterns(vec!["*".to_owned()])
+    }
+
     /// Whether any pattern matches `name`.
     pub fn matches(&self, name: &str) -> bool {
         self.matching(name).next().is_some()
+    }
+
+    /// Whether a match may start in the field `name`, and end there or in a field inside it. Every match of a path
+    /// starts in a field of which this is true.
+    pub fn may_match_from(&self, name: &str) -> bool {
+        self.iter().any(|pattern| {
+            // This much of the pattern has to match within one part of a dotted path.
+            let stars = pattern.len() - pattern.trim_start_matches('*').len();
+            let end = pattern[stars..]
+                .find(['.', '*'])
+                .map(|at| stars + at + usize::from(pattern[stars + at..].starts_with('*')));
+            let start = &pattern[..end.unwrap_or(pattern.len())];
+            name.split('.').any(|part| wildcard_match(start, part, u8::eq_ignore_ascii_case))
+        })
     }
 
     /// The patterns that match `name`.
@@ -90,6 +112,28 @@ mod tests {
             assert!(!patterns.matches(name), "{name}");
         }
         assert!(patterns.matches(&("a.".repeat(1000) + "password")));
+    }
+
+    #[test]
+    fn every_match_of_a_path_starts_in_a_field_that_is_known_beforehand() {
+        let words = |letters: &'static [u8], longest| {
+            let spell = move |length, n: usize| {
+                (0..length).map(move |at| char::from(letters[n / letters.len().pow(at) % letters.len()]))
+            };
+            (1..=longest).flat_map(move |length| {
+                (0..letters.len().pow(length)).map(move |n| String::from_iter(spell(length, n)))
+            })
+        };
+        for patterns in words(b"ab.*", 4).filter_map(|text| text.parse::<NamePatterns>().ok()) {
+            for path in words(b"ab.", 5).filter(|path| patterns.matches(path)) {
+                // The fields from there on must be enough for the match, since the outer ones are not known.
+                let mut starts = path.match_indices('.').map(|(dot, _)| &path[dot + 1..]).chain([&*path]);
+                let is_start =
+                    |end: &str| patterns.may_match_from(end.split('.').next().unwrap()) && patterns.matches(end);
+                assert!(starts.any(is_start), "{patterns:?} {path}");
+            }
+        }
+        assert!(!"card.number,*token".parse::<NamePatterns>().unwrap().may_match_from("number"));
     }
 
     #[test]

@@ -13,9 +13,10 @@ use super::history::{self, Opening};
 use super::local::{self, Local, Room, WriteRequest};
 use super::outlined::outlined;
 use super::payload::Payload;
-use super::shared;
+use super::site_rules::REDACTED;
 use super::stack::Key;
 use super::unwinding::is_unwinding;
+use super::{redaction, shared};
 
 /// How a function's calls are timed.
 pub trait Mode: Copy {
@@ -92,6 +93,9 @@ impl Entered {
     /// The fast path of [`with`](Self::with). It gives `None` if nothing was written.
     #[inline(always)]
     pub fn try_with(site: u32, timed: bool, values: impl Payload) -> Option<Entered> {
+        if site & REDACTED != 0 {
+            return None;
+        }
         local::try_with(
             #[inline(always)]
             |local| {
@@ -147,7 +151,10 @@ impl<M: Mode> Call<M> {
     #[inline(always)]
     pub fn exit_with(self, values: &[u64]) {
         if self.is_recording() {
-            exit_with(self.0, M::TIMED, self.1.slow_ns(), values);
+            match redaction::covers_results() {
+                true => exit_redacted(self.0, M::TIMED, self.1.slow_ns(), values),
+                false => exit_with(self.0, M::TIMED, self.1.slow_ns(), values),
+            }
         }
         std::mem::forget(self);
     }
@@ -301,6 +308,9 @@ fn try_enter(site: u32, timed: bool, naming: Naming) -> Option<Entered> {
 #[cold]
 #[inline(never)]
 fn enter_slowly(site: u32, timed: bool, values: &[u64]) -> Entered {
+    if site & REDACTED != 0 {
+        return redaction::with_fields(site, values, move |site, values| enter_slowly(site, timed, values));
+    }
     let record = Extended::new(kind::ENTER, 0, [site_word(site, 0)]);
     local::with(2, |local| {
         let Some(room) = local.reserve(WriteRequest { lost_on_failure: 2, timed, ..record.request(values) }) else {
@@ -351,6 +361,12 @@ fn exit(entered: Entered, timed: bool) {
 #[inline(never)]
 fn exit_slowly(entered: Entered, timed: bool) {
     exit_with(entered, timed, 0, &[]);
+}
+
+#[cold]
+#[inline(never)]
+fn exit_redacted(entered: Entered, timed: bool, slow_ns: u64, values: &[u64]) {
+    redaction::with_fields(entered.key().site(), values, |_, values| exit_with(entered, timed, slow_ns, values));
 }
 
 #[inline(never)]

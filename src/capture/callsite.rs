@@ -10,6 +10,7 @@ use super::filter::Filter;
 use super::meta::Meta;
 use super::outlined::unusual;
 use super::shared::{self, Shared};
+use super::site_rules::REDACTED;
 use crate::sys::AtomicRef;
 
 static TABLE: CallsiteTable<Filter> = CallsiteTable::new();
@@ -32,10 +33,21 @@ pub struct Active {
 }
 
 impl Active {
-    /// The site's id in the recording. That of an event may carry flags.
+    /// The site's id in the recording. That of a site with values may carry flags.
     #[inline(always)]
     pub fn id(self) -> u32 {
         self.id
+    }
+
+    /// The site, for a record that has no values.
+    #[inline(always)]
+    pub fn without_flags(self) -> Active {
+        Active { id: self.id & !REDACTED, ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_redacted(self) -> bool {
+        self.id & REDACTED != 0
     }
 }
 
@@ -89,7 +101,7 @@ impl Callsite {
             self.registration.count_filtered(shared);
             return OFF;
         }
-        (self.registration.id(shared, || shared.register_site(self.meta)) | shared.rules.flags(self.meta)) as i32
+        (self.registration.id(shared, || shared.register_site(self.meta)) | shared.flags(self.meta)) as i32
     }
 }
 
@@ -152,9 +164,7 @@ impl DynamicSite {
     pub(crate) fn unfiltered(&self, describe: impl FnOnce(&mut dyn FnMut(&Meta<'_>))) -> Option<Active> {
         let shared = shared::get()?;
         let mut id = 0;
-        describe(&mut |meta| {
-            id = self.registration.id(shared, || shared.register_site(meta)) | shared.rules.flags(meta)
-        });
+        describe(&mut |meta| id = self.registration.id(shared, || shared.register_site(meta)) | shared.flags(meta));
         Some(Active { id, slow_ns: 0 })
     }
 
@@ -170,7 +180,7 @@ impl DynamicSite {
         if let Some((shared, filter)) = shared::get().zip(TABLE.filter()) {
             describe(&mut |meta| {
                 if filter.enables(meta.target, meta.level) {
-                    id = self.registration.id(shared, || shared.register_site(meta)) | shared.rules.flags(meta);
+                    id = self.registration.id(shared, || shared.register_site(meta)) | shared.flags(meta);
                 } else {
                     self.registration.count_filtered(shared);
                 }

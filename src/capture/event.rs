@@ -4,14 +4,14 @@ use aftertrace_core::wire::record::{kind, site_word};
 
 use super::extended::Extended;
 use super::payload::Payload;
-use super::site_rules::{NOTABLE, TRIGGER};
+use super::site_rules::{NOTABLE, REDACTED, TRIGGER};
 use super::span::Parent;
-use super::{history, local, shared};
+use super::{history, local, redaction, shared};
 
 /// The fast path of [`event`]. It gives `None` if nothing was written.
 #[inline(always)]
 pub fn try_event(site: u32, values: impl Payload) -> Option<()> {
-    if site & NOTABLE != 0 {
+    if site & (NOTABLE | REDACTED) != 0 {
         return None;
     }
     let record = Extended::new(kind::EVENT, 0, [site_word(site, 0)]);
@@ -39,6 +39,9 @@ pub(crate) fn event_in(site: u32, parent: Parent, values: &[u64]) {
 /// `parent` is `None` for the innermost span on the stack.
 #[inline(never)]
 fn event_slowly(flagged_site: u32, parent: Option<u64>, values: &[u64]) {
+    if flagged_site & REDACTED != 0 {
+        return redaction::with_fields(flagged_site, values, move |site, values| event_slowly(site, parent, values));
+    }
     let site = flagged_site & !(NOTABLE | TRIGGER);
     local::with(1, |local| {
         if flagged_site & NOTABLE != 0 {

@@ -6,6 +6,7 @@ use aftertrace_core::wire::Ticks;
 use super::callsite::Active;
 use super::outlined::outlined;
 use super::payload::Payload;
+use super::redaction;
 use super::span::{Parent, SharedSpan, Timing};
 
 /// A future's span, from before it begins until after its owner has ended it. It is changed in place, since it is too
@@ -117,7 +118,17 @@ impl Span {
         });
     }
 
-    /// Ends an open span, with encoded results, and takes it off the stack if it is there.
+    /// Ends an open span whose future has returned, with encoded results.
+    #[inline(always)]
+    pub fn finish_with(&mut self, values: &[u64]) {
+        if redaction::covers_results() {
+            redaction::with_fields(self.span.site, values, |_, values| self.end(Outcome::Returned, values));
+        } else {
+            self.end(Outcome::Returned, values);
+        }
+    }
+
+    /// Ends an open span, with results that need no redacting, and takes it off the stack if it is there.
     #[inline(never)]
     pub fn end(&mut self, outcome: Outcome, values: &[u64]) {
         let resumed = std::mem::replace(&mut self.state, State::Closed) == State::Resumed;

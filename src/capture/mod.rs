@@ -21,6 +21,8 @@ mod mirror;
 mod outlined;
 mod payload;
 mod recent_spans;
+mod redacted_copy;
+pub(crate) mod redaction;
 pub(crate) mod self_tracing_guard;
 pub(crate) mod shared;
 mod site_map;

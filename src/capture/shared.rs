@@ -14,6 +14,7 @@ use aftertrace_core::wire::{ThreadNumber, Ticks};
 use super::chunk_allocator::ChunkAllocator;
 use super::history_intake::HistoryIntake;
 use super::meta::{FieldMeta, Meta, Name};
+use super::redaction::Redaction;
 use super::site_rules::{RuleSettings, SiteRules};
 use super::slow_calls::SlowCallMailbox;
 use crate::sys::AtomicRef;
@@ -47,9 +48,10 @@ pub(crate) struct Shared {
     pub(crate) history: EntryTable<'static>,
     pub(crate) history_intake: HistoryIntake,
     pub(super) rules: SiteRules,
+    pub(super) redaction: Redaction,
     /// The site of the frame that stands for the middle of a deep stack.
     pub(super) frames_not_kept: u32,
-    sites: SiteTable<'static>,
+    pub(super) sites: SiteTable<'static>,
     /// The first id, which also stands for every site that found the table full.
     first_site: u32,
     threads: AtomicU64,
@@ -61,7 +63,7 @@ impl Shared {
     /// A recording into `live`, whose header and thread table have memory behind them. Its sites count from
     /// `first_site`, so that ids from before a fork mean nothing in it.
     pub(crate) fn new(live: Live<'static>, first_site: u32, rules: RuleSettings) -> Shared {
-        let history = live.history_table();
+        let (history, sites) = (live.history_table(), live.site_table(first_site));
         let mut shared = Shared {
             live,
             allocator: ChunkAllocator::new(live.pool()),
@@ -71,9 +73,10 @@ impl Shared {
             open: live.open_table(),
             history_intake: HistoryIntake::new(history.capacity(), SITE_COUNTERS),
             history,
+            redaction: Redaction::start(rules.redact.clone(), sites.capacity()),
             rules: SiteRules::new(rules),
             frames_not_kept: 0,
-            sites: live.site_table(first_site),
+            sites,
             first_site,
             threads: AtomicU64::new(0),
             rate: AtomicU64::new(0),
@@ -88,7 +91,14 @@ impl Shared {
 
     /// Adds a site that the settings' rules may apply to, and gives its id.
     pub(crate) fn register_site(&self, meta: &Meta<'_>) -> u32 {
-        self.rules.register(meta, |meta| self.register(&meta.entry()))
+        let id = self.rules.register(meta, |meta| self.register(&meta.entry()));
+        self.redaction.note_site(self, id, meta);
+        id
+    }
+
+    /// The bits that a site's id carries on its way to the ring.
+    pub(super) fn flags(&self, meta: &Meta<'_>) -> u32 {
+        self.rules.flags(meta) | self.redaction.flag(meta)
     }
 
     /// Somewhat fewer ticks than the shortest call or span that a rule applies to, since the rate is an estimate.

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
+use aftertrace_core::name_patterns::NamePatterns;
 use aftertrace_core::trace::{Level, SiteKind};
 
 use super::meta::Meta;
@@ -11,6 +12,8 @@ use super::meta::Meta;
 pub(super) const NOTABLE: u32 = 1 << 30;
 /// A further bit, for a notable event that also triggers a dump.
 pub(super) const TRIGGER: u32 = 1 << 29;
+/// A bit in the id of any site or type with values, which sends them through [redaction](super::redaction).
+pub(super) const REDACTED: u32 = 1 << 28;
 /// The target of the event `panic`. Filters name the event by it, so it does not follow a module's path.
 pub(crate) const PANIC_TARGET: &str = "aftertrace::recorder::panics";
 /// How many sites can have a `slow` limit by name.
@@ -40,11 +43,19 @@ pub(crate) struct RuleSettings {
     pub(crate) slow: Vec<NamedLimit>,
     pub(crate) stuck: Vec<NamedLimit>,
     pub(crate) dump_on: DumpOn,
+    /// The fields whose values are never recorded.
+    pub(crate) redact: NamePatterns,
 }
 
 impl Default for RuleSettings {
     fn default() -> RuleSettings {
-        RuleSettings { keep_ns: Some(10_000_000), slow: Vec::new(), stuck: Vec::new(), dump_on: DumpOn::Nothing }
+        RuleSettings {
+            keep_ns: Some(10_000_000),
+            slow: Vec::new(),
+            stuck: Vec::new(),
+            dump_on: DumpOn::Nothing,
+            redact: NamePatterns::default(),
+        }
     }
 }
 
@@ -83,7 +94,7 @@ impl SiteRules {
         id
     }
 
-    /// The bits that a site's id carries on its way to the ring.
+    /// The flags that send an event to the long history, and make it a trigger.
     pub(super) fn flags(&self, meta: &Meta<'_>) -> u32 {
         match (meta.kind, meta.level, self.settings.dump_on) {
             // A panic has a dump of its own.

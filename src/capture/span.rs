@@ -14,7 +14,9 @@ use super::local::{self, Local, Room, WriteRequest};
 use super::mirror::{merge, read_begin};
 use super::payload::Payload;
 use super::recent_spans::NewSpan;
+use super::redaction;
 use super::shared::{self, Shared};
+use super::site_rules::REDACTED;
 use super::stack::Key;
 use super::thread_clock::Delta;
 
@@ -53,6 +55,9 @@ impl SharedSpan {
     /// The fast path of [`begin`](Self::begin), inside the thread's innermost span.
     #[inline(always)]
     pub(crate) fn try_begin(site: u32, resumes: bool, values: impl Payload) -> Option<(SharedSpan, Ticks)> {
+        if site & REDACTED != 0 {
+            return None;
+        }
         local::try_with(
             #[inline(always)]
             |local| {
@@ -66,6 +71,11 @@ impl SharedSpan {
     /// Begins a span, and gives it with its time. If it `resumes` too, the clock is read once for both.
     #[inline(never)]
     pub(crate) fn begin(site: u32, parent: Parent, resumes: bool, values: &[u64]) -> Option<(SharedSpan, Ticks)> {
+        if site & REDACTED != 0 {
+            return redaction::with_fields(site, values, move |site, values| {
+                Self::begin(site, parent, resumes, values)
+            });
+        }
         let (shared, lost_on_failure) = (shared::get()?, if resumes { 4 } else { 2 });
         let request = Extended::new(kind::BEGIN, 0, [0; BEGIN_WORDS - 1]).request(values);
         local::with(lost_on_failure, |local| {
@@ -207,6 +217,15 @@ impl SharedSpan {
     /// Records more values, which replace those of the same fields, in the open table too.
     pub(crate) fn update(self, values: &[u64]) {
         let Some(shared) = self.recording().filter(|_| !values.is_empty()) else { return };
+        if redaction::applies_to(shared, self.site) {
+            redaction::with_fields(self.site, values, move |_, values| self.write_update(shared, values));
+        } else {
+            self.write_update(shared, values);
+        }
+    }
+
+    #[inline(always)]
+    fn write_update(self, shared: &Shared, values: &[u64]) {
         local::with(1, |local| {
             Extended::new(kind::UPDATE, 0, self.words(0)).append(local, values);
             self.entry.inspect(|&entry| merge(shared, entry, self.site, self.id, values));

@@ -135,7 +135,7 @@ impl<F: Future, B: Begin, X: Report<F::Output>> Future for Traced<F, B, X> {
             (Poll::Pending, span) => span.suspend(),
             (Poll::Ready(_), span) if !span.is_open() => {}
             (Poll::Ready(output), span) if X::applies(output) => {
-                report::<_, X>(output, |words| span.end(Outcome::Returned, words));
+                report::<_, X>(output, |words| span.finish_with(words));
             }
             (Poll::Ready(_), span) => span.finish(),
         }

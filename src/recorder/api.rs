@@ -10,6 +10,7 @@ use super::config::Builder;
 use super::dumps::SAVED;
 use super::error::{Error, warn};
 use super::lifecycle::{self, global};
+use crate::capture::redaction;
 use crate::capture::self_tracing_guard::SelfTracingGuard;
 
 /// Starts recording, with the settings in the environment. There is no guard to keep: exit drains the outputs.
@@ -77,7 +78,8 @@ pub fn flush() -> Result<(), Error> {
 pub fn dump(reason: &str) -> Result<Option<PathBuf>, Error> {
     let Some(recorder) = global::active_recorder() else { return Ok(None) };
     let _guard = SelfTracingGuard::begin();
-    let ending = EndingBlock { message: reason, ..recorder.recording.ending_here(Cause::Requested) };
+    let ending =
+        EndingBlock { message: redaction::message(reason), ..recorder.recording.ending_here(Cause::Requested) };
     let path = recorder.dump_writer.dump(&ending, DumpKind::Requested)?;
     warn(format_args!("{SAVED} {}", path.display()));
     Ok(Some(path))

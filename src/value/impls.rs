@@ -96,8 +96,8 @@ values! {
     [T: Value, const N: usize] [T; N] => |items, out| T::encode_slice(items, out);
     [T: Value] VecDeque<T>, LinkedList<T>, BTreeSet<T>, BinaryHeap<T> => |items, out| out.array(items);
     [T: Value, S] HashSet<T, S> => |items, out| out.array(items);
-    [K: Value, V: Value] BTreeMap<K, V> => |pairs, out| out.array(pairs);
-    [K: Value, V: Value, S] HashMap<K, V, S> => |pairs, out| out.array(pairs);
+    [K: Value, V: Value] BTreeMap<K, V> => |pairs, out| out.map(|parts| parts.push_items(pairs));
+    [K: Value, V: Value, S] HashMap<K, V, S> => |pairs, out| out.map(|parts| parts.push_items(pairs));
     [T: Value] Range<T> => |range, out| bounds(&RANGE, &range.start, &range.end, out);
     [T: Value] RangeInclusive<T> => |range, out| bounds(&RANGE_INCLUSIVE, range.start(), range.end(), out);
 }

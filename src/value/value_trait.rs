@@ -57,22 +57,25 @@ impl Encoder<'_> {
     /// A sequence, of which at most 64 items are kept. The iterator may be endless.
     #[inline]
     pub fn array(self, items: impl IntoIterator<Item: Value>) {
-        self.group(Tag::Array, 0, |parts| {
-            for (index, item) in items.into_iter().enumerate() {
-                if index == MAX_ITEMS {
-                    parts.cut();
-                } else {
-                    parts.push(0, &item);
-                }
-                if parts.is_cut() {
-                    break;
-                }
-            }
-        });
+        self.group(Tag::Array, 0, |parts| parts.push_items(items));
     }
 }
 
 impl Values<'_> {
+    #[inline(always)]
+    pub(super) fn push_items(&mut self, items: impl IntoIterator<Item: Value>) {
+        for (index, item) in items.into_iter().enumerate() {
+            if index == MAX_ITEMS {
+                self.cut();
+            } else {
+                self.push(0, &item);
+            }
+            if self.is_cut() {
+                break;
+            }
+        }
+    }
+
     /// Adds `value` as the field in `slot`.
     #[inline(always)]
     pub fn push(&mut self, slot: u16, value: &(impl Value + ?Sized)) {

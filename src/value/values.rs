@@ -4,7 +4,7 @@ use aftertrace_core::wire::value::{Head, Tag};
 
 use super::encoder::Encoder;
 use super::word::Word;
-use crate::capture::Callsite;
+use crate::capture::{Callsite, redaction};
 
 /// The most words that the values of one record take.
 pub(crate) const MAX_WORDS: usize = 256;
@@ -120,25 +120,59 @@ impl Encoder<'_> {
     /// Writes an array, a tuple or `Some`, with space reserved for `count` parts.
     #[inline]
     pub(super) fn group(self, tag: Tag, count: usize, fill: impl FnOnce(&mut Values<'_>)) {
-        self.nest(count, fill, |slot, words| Head::new(tag, slot, words as u64));
+        self.nest(count, fill, |slot, parts| (Head::new(tag, slot, parts.len as u64), parts.len));
+    }
+
+    /// Writes a map as an array of pairs. A key that is text names its value, as a field's name does.
+    #[inline]
+    pub(super) fn map(self, fill: impl FnOnce(&mut Values<'_>)) {
+        self.nest(0, fill, |slot, parts| {
+            let words = if redaction::is_on() { redact(parts.buffer, parts.len, None) } else { parts.len };
+            (Head::new(Tag::Array, slot, words as u64), words)
+        });
     }
 
     /// Writes a struct or a variant with `count` fields. The site `shape` has the names of the type and its fields.
     #[inline]
     pub(crate) fn shaped(self, tag: Tag, shape: &'static Callsite, count: usize, fill: impl FnOnce(&mut Values<'_>)) {
         if let Some(shape) = shape.active() {
-            self.nest(count, fill, |slot, words| Head::shaped(tag, slot, shape.id(), words));
+            self.nest(count, fill, |slot, parts| {
+                let (shape, words) = match shape.is_redacted() {
+                    true => (shape.without_flags(), redact(parts.buffer, parts.len, Some(shape.id()))),
+                    false => (shape, parts.len),
+                };
+                (Head::shaped(tag, slot, shape.id(), words), words)
+            });
         }
     }
 
+    /// `finish` gives the head, and how many words of the parts are written.
     #[inline(always)]
-    fn nest(self, count: usize, fill: impl FnOnce(&mut Values<'_>), head: impl FnOnce(u16, usize) -> Head) {
+    fn nest(
+        self,
+        count: usize,
+        fill: impl FnOnce(&mut Values<'_>),
+        finish: impl FnOnce(u16, Values<'_>) -> (Head, usize),
+    ) {
         if self.depth < MAX_DEPTH {
             let mut parts = Values::new(self.body, count, self.depth + 1);
             fill(&mut parts);
-            let words = parts.words().len();
-            *self.head = head(self.slot, words).cut_if(parts.is_cut()).0;
+            let is_cut = parts.is_cut();
+            let (head, words) = finish(self.slot, parts);
+            *self.head = head.cut_if(is_cut).0;
             *self.written += words;
         }
     }
+}
+
+/// Replaces the secrets among the `len` words that a [`Values`] has written to `buffer`, and gives their new length. They
+/// are the fields of `shape`, or with `None` the items of a list. It takes no `Values`, which can then stay in registers.
+#[cold]
+#[inline(never)]
+fn redact(buffer: &mut [Word], len: usize, shape: Option<u32>) -> usize {
+    let (mut copy, room) = ([0; MAX_WORDS], buffer.len().min(MAX_WORDS));
+    let parts = Values { len, ..Values::new(buffer, 0, 0) };
+    let redacted = redaction::copy(shape, parts.words(), &mut copy[..room]);
+    parts.buffer.iter_mut().zip(redacted).for_each(|(place, &word)| _ = place.write(word));
+    redacted.len()
 }

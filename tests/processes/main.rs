@@ -4,6 +4,8 @@
 mod exports;
 #[cfg(target_os = "linux")]
 mod kills;
+#[cfg(all(target_os = "linux", feature = "formats"))]
+mod redaction;
 #[cfg(target_os = "linux")]
 mod processors;
 #[cfg(target_os = "linux")]
@@ -22,6 +24,8 @@ fn main() {
         (exports::SUBJECTS, exports::TESTS),
         #[cfg(target_os = "linux")]
         (kills::SUBJECTS, kills::TESTS),
+        #[cfg(all(target_os = "linux", feature = "formats"))]
+        (redaction::SUBJECTS, redaction::TESTS),
         #[cfg(target_os = "linux")]
         (processors::SUBJECTS, processors::TESTS),
         #[cfg(target_os = "linux")]

@@ -23,6 +23,23 @@ impl<'a> SiteTable<'a> {
         self.tail.load(Relaxed) as u32
     }
 
+    /// How many words the table has.
+    pub fn capacity(&self) -> usize {
+        self.words.len()
+    }
+
+    /// Where the entry with this id starts. It takes time linear in the table.
+    pub fn place_of(&self, id: u32) -> Option<usize> {
+        entries(self.words, 0).find_map(|(entry, after)| {
+            entry.filter(|entry| Lead(entry[0].load(Relaxed)).id() == id).map(|entry| after - entry.len())
+        })
+    }
+
+    /// The entry that starts at `place`, if it is complete.
+    pub fn entry_at(&self, place: usize) -> Option<&'a [AtomicU64]> {
+        entries(self.words, place).next()?.0
+    }
+
     /// Adds an entry of `body_words` words and gives its id. `commit_pages` puts memory behind words before they are touched.
     pub fn add(
         &self,

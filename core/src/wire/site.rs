@@ -19,6 +19,8 @@ pub const MAX_SITES: u32 = 1 << 22;
 pub const MODULE: u8 = 255;
 /// The most words of an entry. Fields beyond that are left out.
 pub const MAX_WORDS: usize = 1 << 14;
+/// The fewest words of an entry: it has three texts.
+pub const MIN_WORDS: usize = FIXED_WORDS + 3;
 const TEXT_WORDS: usize = 513;
 const FIXED_WORDS: usize = 6;
 
@@ -93,6 +95,18 @@ impl<'a, F: Iterator<Item = FieldEntry<&'a str>> + Clone> Entry<&'a str, F> {
         let fixed = [traits | u64::from(self.line) << 32, self.slow_ns, self.stuck_ns, self.number, count as u64];
         fixed.into_iter().chain(texts()).chain(self.fields.clone().take(count).flat_map(field))
     }
+}
+
+/// Copies the name of the field in `slot` to the start of `into`, and gives its length. `word` reads the entry.
+pub fn copy_field_name(word: impl Fn(usize) -> Option<u64>, slot: u16, into: &mut [u8]) -> Option<usize> {
+    let after_text = |at: usize| (at + 1).checked_add(usize::try_from(word(at)?.div_ceil(8)).ok()?);
+    let first_field = after_text(after_text(after_text(FIXED_WORDS)?)?)?;
+    let name = (0..slot).try_fold(first_field, |field, _| after_text(after_text(field + 2)?))? + 2;
+    let length = usize::try_from(word(name)?).ok()?;
+    for (index, piece) in into.get_mut(..length)?.chunks_mut(8).enumerate() {
+        piece.copy_from_slice(&word(name + 1 + index)?.to_le_bytes()[..piece.len()]);
+    }
+    Some(length)
 }
 
 /// An entry that has been read.

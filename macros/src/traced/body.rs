@@ -45,7 +45,10 @@ impl Instrumentation {
         let (private, site, mode) = (&self.root.private(), &self.site, &self.mode);
         let (active, call, result) = (local("active"), local("call"), local("result"));
         let guard = quote!(#private::Call::<#private::#mode>);
-        let enter = if self.arguments.is_empty() {
+        let enter = if self.arguments.is_empty() && self.report.is_some() {
+            // The site's id may be flagged for its result, and an entry without arguments does not look for flags.
+            quote!(#guard::enter(#active.without_flags()))
+        } else if self.arguments.is_empty() {
             quote!(#guard::enter(#active))
         } else {
             let list = fields::list(private, &self.arguments);

@@ -80,6 +80,14 @@ impl Builder {
         self
     }
 
+    /// Adds names of fields whose values are never recorded, as in `"password,*token"`. `AFTERTRACE_REDACT` replaces all
+    /// of these. It does not look inside text, such as a message or what `Debug` prints.
+    pub fn redact(mut self, names: &str) -> Builder {
+        let added = settings::secret_names("Builder::redact", names, &mut self.problems);
+        self.settings.rules.redact = [self.settings.rules.redact, added].into_iter().collect();
+        self
+    }
+
     /// The clock that times records, as `AFTERTRACE_CLOCK` says. The default is to choose one.
     pub fn clock(mut self, clock: Clock) -> Builder {
         self.settings.clock = clock;

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use aftertrace_core::name_patterns::NamePatterns;
 use aftertrace_core::store::{JOURNAL_VARIABLE, Store, places};
 use aftertrace_core::trace::Printable;
 use aftertrace_core::units::{BadValue, parse_duration, parse_size, parse_switch, setting_text};
@@ -119,6 +120,9 @@ impl Settings {
         if let Some(text) = environment.get("AFTERTRACE_FILTER") {
             self.set_filter("AFTERTRACE_FILTER", &text.to_string_lossy(), environment.problems);
         }
+        if let Some(names) = environment.get("AFTERTRACE_REDACT") {
+            self.rules.redact = secret_names("AFTERTRACE_REDACT", &names.to_string_lossy(), environment.problems);
+        }
         environment.set("AFTERTRACE_KEEP", &mut self.rules.keep_ns, keep);
         for (name, limits) in [("AFTERTRACE_SLOW", &mut self.rules.slow), ("AFTERTRACE_STUCK", &mut self.rules.stuck)] {
             if let Some(list) = environment.get(name) {
@@ -175,6 +179,15 @@ pub(crate) fn memory(bytes: u64, text: &str) -> Result<u64, BadValue> {
 /// A duration in nanoseconds. It is at least 1, since 0 stands for no limit.
 pub(super) fn nanoseconds(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX).max(1)
+}
+
+/// Parses the names of fields to redact. A list that does not parse is added to `problems`, as a problem of `setting`. It
+/// then stands for every name, because leaving it out would record the secrets.
+pub(super) fn secret_names(setting: &str, names: &str, problems: &mut Vec<Error>) -> NamePatterns {
+    names.parse().unwrap_or_else(|problem| {
+        problems.push(Error::new(format_args!("{setting}: {problem}; until it is mended, every value is redacted")));
+        NamePatterns::everything()
+    })
 }
 
 fn keep(text: &str) -> Result<Option<u64>, BadValue> {

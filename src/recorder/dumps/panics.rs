@@ -75,6 +75,7 @@ impl RecentPanics {
             kept.remove(replaced);
         }
         self.tids[serial as usize % KEPT].store(thread::tid(), Relaxed);
+        let message = capture::redaction::message(&message).to_owned();
         kept.push_back(Panic { serial, without_text, location, message });
         kept.back().cloned()
     }

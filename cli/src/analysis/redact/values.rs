@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 
+use aftertrace_core::name_patterns::PLACEHOLDER;
 use aftertrace_core::trace::{Catalog, Datum, Fields, FieldsBuf, SiteId, Text};
 
 use super::{Redacted, Redaction};
-
-const PLACEHOLDER: &str = "<redacted>";
 
 /// Builds each value anew from its decoded parts, so that nothing is copied without having been looked at.
 pub struct ValueRedactor<'a> {
