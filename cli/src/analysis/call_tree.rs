@@ -36,6 +36,8 @@ impl CallTree {
         }
         let elapsed = closed.map(|((since, start), outcome)| match (start, outcome) {
             (Start::Unknown, Outcome::Unknown) => Elapsed::Unknown,
+            // The long history closes a frame at the last kept record inside it.
+            (Start::Kept, Outcome::Unknown) => Elapsed::AtLeast(record.time.since(since)),
             (_, Outcome::Unknown) => Elapsed::AtMost(record.time.since(since)),
             (Start::Unknown, _) | (_, Outcome::Unfinished) => Elapsed::AtLeast(record.time.since(since)),
             _ => Elapsed::Exactly(record.time.since(since)),

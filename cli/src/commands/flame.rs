@@ -76,16 +76,16 @@ fn svg(summary: &Summary, stacks: &[FlameStack]) -> Result<Vec<u8>> {
     if stacks.iter().map(|stack| u128::from(stack.self_ns)).sum::<u128>() > u128::from(u64::MAX / 128) {
         bail!("the calls add up to years, which is too long to draw; the trace's times cannot be right");
     }
-    let (from, to) = summary.tally.covered();
     let mut options = flamegraph::Options::default();
     options.title = xml_safe(&format!("{} in {}", summary.process(), summary.file));
-    let complete = (summary.complete_from() > from).then(|| DurationText(to.since(summary.complete_from())));
-    options.subtitle = Some(format!(
-        "Time on a thread's stack, over {}{}; records lost: {}",
-        DurationText(to.since(from)),
-        complete.map(|last| format!(", of which the last {last} are complete")).unwrap_or_default(),
-        summary.tally.lost().text()
-    ));
+    let (from, to) = summary.tally.recorded();
+    let time = match summary.partial_and_complete().map(|(partial, complete)| [partial, complete].map(DurationText)) {
+        Some([partial, complete]) => format!("the last {complete} and parts of the {partial} before"),
+        None if summary.complete_from() > from => format!("parts of {}", DurationText(to.since(from))),
+        None => DurationText(to.since(from)).to_string(),
+    };
+    let lost = summary.tally.lost().text();
+    options.subtitle = Some(format!("Time on a thread's stack, over {time}; records lost: {lost}"));
     (options.count_name, options.deterministic) = ("ns".to_owned(), true);
     let mut svg = Vec::new();
     flamegraph::from_lines(&mut options, folded(stacks).lines(), &mut svg).context("cannot draw the flame graph")?;

@@ -13,7 +13,7 @@ use crate::print::{DurationText, Printer, TextStyle, Timestamp, WallClock, plura
 pub fn write_header(summary: &Summary, out: &mut Printer<'_>) -> io::Result<()> {
     let Summary { file, cut, catalog, tally, .. } = summary;
     writeln!(out, "{} in {}", out.screen.paint(TextStyle::Strong, summary.process()), Printable(file))?;
-    let (from, to) = tally.covered();
+    let (from, to) = tally.recorded();
     let mut line = plural(tally.records, "record");
     if tally.records > 0 {
         line += &format!(" over {} ({}s to {}s)", DurationText(to.since(from)), Timestamp(from), Timestamp(to));
@@ -46,6 +46,10 @@ fn completeness_text(summary: &Summary) -> Option<String> {
         (Some(time), false) => format!("Complete only from {time}."),
         (Some(time), true) => format!("Incomplete: records are missing before {time}, and others at unknown times."),
     };
+    if let Some((partial, complete)) = summary.partial_and_complete() {
+        let (partial, complete) = (DurationText(partial), DurationText(complete));
+        text += &format!(" That is the last {complete}; of the {partial} before, only some records remain.");
+    }
     if summary.cut.as_ref().is_some_and(|cut| cut.judges_spans) && !has_untimed_loss {
         text += " The cuts may misjudge spans that began before then.";
     }
@@ -123,7 +127,7 @@ pub fn trace_json(summary: &Summary) -> TraceJson<'_> {
         file,
         started_unix_ns: catalog.process.started_unix_ns,
         from_ns: tally.covered().0.0,
-        to_ns: tally.covered().1.0,
+        to_ns: tally.recorded().1.0,
         complete_from_ns: summary.complete_from().0,
         records: tally.records,
         cut: cut.is_some(),

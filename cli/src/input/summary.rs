@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use aftertrace_core::trace::{Batch, Catalog, Kind, LossCause, Nanos, Printable, Region, Start, ThreadId};
 
 use crate::input::gaps::{Completeness, Gaps};
-use crate::print::{Count, plural};
+use crate::print::{Count, loss_text, plural};
 
 /// What is known of a source after a pass.
 pub struct Summary {
@@ -41,6 +41,8 @@ pub struct RecordTally {
     /// The time of the first record. Restored records do not count, since they may be hours older than the rest.
     first: Option<Nanos>,
     last: Nanos,
+    /// The time of the last record that is no loss. A cut keeps the losses of the whole trace.
+    last_present: Option<Nanos>,
     pub losses: BTreeMap<(ThreadId, LossCause), Loss>,
     gaps: Gaps,
 }
@@ -48,14 +50,28 @@ pub struct RecordTally {
 #[derive(Clone, Copy, Default)]
 pub struct Loss {
     pub records: u64,
+    pub gaps: u64,
     /// How many gaps of unknown size there are.
     pub uncounted: u64,
 }
 
 impl Loss {
-    fn add(&mut self, other: Loss) {
+    /// One gap of `count` records. A `count` of 0 is unknown.
+    pub fn of_gap(count: u64) -> Loss {
+        Loss { records: count, gaps: 1, uncounted: (count == 0).into() }
+    }
+
+    pub fn add(&mut self, other: Loss) {
+        self.gaps += other.gaps;
         self.records = self.records.saturating_add(other.records);
         self.uncounted += other.uncounted;
+    }
+
+    /// `lost 30 records (overwritten) in 4 gaps`.
+    pub fn sentence(self, cause: LossCause) -> String {
+        let gaps = if self.gaps > 1 { format!(" in {}", plural(self.gaps, "gap")) } else { String::new() };
+        let is_bound = self.records > 0 && self.uncounted > 0;
+        loss_text(self.records, cause) + if is_bound { " or more" } else { "" } + &gaps
     }
 
     pub fn text(self) -> String {
@@ -81,8 +97,7 @@ impl RecordTally {
             }
             match record.kind {
                 Kind::Lost { count, cause } => {
-                    let loss = Loss { records: count, uncounted: (count == 0).into() };
-                    self.losses.entry((record.thread, cause)).or_default().add(loss);
+                    self.losses.entry((record.thread, cause)).or_default().add(Loss::of_gap(count));
                     (notes, has_loss) = (notes + 1, true);
                 }
                 Kind::Cpu { .. } => notes += 1,
@@ -108,12 +123,21 @@ impl RecordTally {
             self.gaps.add(batch);
         }
         self.records += batch.len() as u64 - notes;
+        let present = || batch.iter().filter(|record| !matches!(record.kind, Kind::Lost { .. })).last();
+        let last_present = if has_loss { present().map(|record| record.time) } else { batch.last_time() };
+        self.last_present = last_present.or(self.last_present);
         self.last = batch.last_time().unwrap_or(self.last);
     }
 
     /// The times of the first and the last record.
     pub fn covered(&self) -> (Nanos, Nanos) {
         (self.first.unwrap_or(self.last), self.last)
+    }
+
+    /// As [`covered`](Self::covered), but losses after the last record do not stretch it.
+    pub fn recorded(&self) -> (Nanos, Nanos) {
+        let (from, to) = self.covered();
+        (from, self.last_present.unwrap_or(to).max(from))
     }
 
     /// Whether the thread went on after its last record, so that its open calls are those of an earlier time.
@@ -144,6 +168,13 @@ impl Summary {
     pub fn complete_from(&self) -> Nanos {
         let Completeness { last_gap_end, has_untimed_loss } = self.completeness();
         last_gap_end.max(has_untimed_loss.then(|| self.end())).unwrap_or(self.tally.covered().0)
+    }
+
+    /// The time covered, split into the earlier part that lacks records and the later part that has them all. `None` if
+    /// either part is empty.
+    pub fn partial_and_complete(&self) -> Option<(Nanos, Nanos)> {
+        let ((from, to), complete_from) = (self.tally.recorded(), self.complete_from());
+        (from < complete_from && complete_from < to).then(|| (complete_from.since(from), to.since(complete_from)))
     }
 
     /// Why there are no records, if there are none.

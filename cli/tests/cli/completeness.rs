@@ -44,7 +44,7 @@ fn it_is_complete_from_the_last_threads_first_record() {
     for report in ["why", "show", "log", "stats"] {
         assert!(folder.words(&format!("{report} t.aftertrace")).contains(sentence), "{report}");
     }
-    assert!(folder.text("flame t.aftertrace").contains("of which the last 28.0ms are complete"));
+    assert!(folder.text("flame t.aftertrace").contains("over the last 28.0ms and parts of the 62.0ms before"));
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod fixtures;
 mod flame;
 mod habits;
 #[cfg(target_os = "linux")]
+mod history;
+#[cfg(target_os = "linux")]
 mod interrupted;
 mod log;
 mod lookup;

@@ -260,6 +260,7 @@ impl ProfileBuilder {
 fn note_outlasting(row: &mut ProfileRow, since: Nanos, start: Start, end: Nanos, outcome: Outcome) -> bool {
     if let Some(duration) = outlasting_duration(since, start, end, outcome).filter(|_| !row.untimed) {
         row.outlasting.add(duration);
+        row.kept += u64::from(start == Start::Kept);
     }
     start == Start::Kept
 }

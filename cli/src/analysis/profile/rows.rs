@@ -35,6 +35,8 @@ pub struct ProfileRow {
     /// The calls that began before the rings did, and whose durations are known all the same. Only slow calls last so
     /// long, so they count in no other figure.
     pub outlasting: Durations,
+    /// How many of those only the long history has.
+    pub kept: u64,
     /// The time that at least one call was open, added over threads and tasks.
     pub total: u64,
     /// The self time: how long it was the innermost frame of a stack.

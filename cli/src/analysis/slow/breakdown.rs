@@ -19,6 +19,8 @@ pub enum Activity {
     Running(SiteId),
     /// The span was on no stack, and this was the newest open one among it and its descendants.
     Waiting(SiteId),
+    /// This descendant from the long history was open, but its polls are lost.
+    Inside(SiteId),
     /// The records are lost.
     Lost,
 }
@@ -70,8 +72,8 @@ pub struct Breakdown {
     activity: Option<(Activity, Nanos)>,
     /// The time of the call's latest record.
     seen: Nanos,
-    /// For a span: the sites of the span and its open descendants, by the numbers of their opening records.
-    family: BTreeMap<u64, SiteId>,
+    /// For a span: the site and start of the span and of its open descendants, by the numbers of their opening records.
+    family: BTreeMap<u64, (SiteId, Start)>,
     /// The same spans by id, each with the number of its opening record.
     members: Tracker<(), u64>,
     /// The spans of the family that are on a stack, in the order in which they resumed.
@@ -143,6 +145,7 @@ impl Breakdown {
         // A span that has outlasted the rings may have been running at any time that it does not seem to be.
         let may_lack_polls = self.call.may_lack_records && !self.call.triggered;
         let activity = self.current_activity(catalog, open).map(|activity| match activity {
+            Activity::Waiting(site) if may_lack_polls && self.is_in_kept_descendant() => Activity::Inside(site),
             Activity::Waiting(_) if may_lack_polls => Activity::Lost,
             other => other,
         });
@@ -151,13 +154,17 @@ impl Breakdown {
         true
     }
 
+    fn is_in_kept_descendant(&self) -> bool {
+        self.family.len() > 1 && self.family.last_key_value().is_some_and(|(_, &(_, start))| start == Start::Kept)
+    }
+
     /// Follows the span `root` and its descendants, and says whether the record belongs to one of them.
     fn follow_family(&mut self, root: SpanId, number: u64, thread: ThreadId, step: Step<(), u64>) -> bool {
         let is_member = |span: SpanId| self.members.span(span).is_some();
         match step {
-            Step::Begin { site, span, parent, .. } if span == root || parent.is_some_and(is_member) => {
+            Step::Begin { site, span, parent, start } if span == root || parent.is_some_and(is_member) => {
                 self.members.begin(span, number);
-                self.family.insert(number, site);
+                self.family.insert(number, (site, start));
             }
             Step::Push { span: Some(span), .. } if is_member(span) => self.running.push((thread, span)),
             Step::Pop { span: Some(span), .. } if self.running.contains(&(thread, span)) => {
@@ -200,7 +207,7 @@ impl Breakdown {
                     open.stack(thread).iter().rev().take(64).find(|frame| !catalog.site(frame.site).untimed);
                 Some(Activity::Running(innermost.map_or(self.call.site, |frame| frame.site)))
             }
-            None => self.family.last_key_value().map(|(_, &site)| Activity::Waiting(site)),
+            None => self.family.last_key_value().map(|(_, &(site, _))| Activity::Waiting(site)),
         }
     }
 

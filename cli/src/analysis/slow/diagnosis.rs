@@ -64,7 +64,7 @@ impl Diagnosis {
         let extra = slow.call.duration().since(if alone { Nanos(0) } else { typical.call.duration() });
         let main_stretch = parts
             .first()
-            .filter(|part| part.activity != Activity::Lost)
+            .filter(|part| !matches!(part.activity, Activity::Lost | Activity::Inside(_)))
             .map(|part| part.this.longest)
             .filter(|(from, to)| to.since(*from).0 > extra.0 / 3);
         let blocker =
@@ -86,6 +86,7 @@ impl Diagnosis {
             _ if self.extra == Nanos(0) => SlowCause::None,
             _ if self.blocker.is_some() => SlowCause::Blocked,
             Some(Activity::Running(site)) if site != self.call.site => SlowCause::Child,
+            Some(Activity::Inside(_)) => SlowCause::Child,
             Some(Activity::Waiting(_)) => SlowCause::Wait,
             Some(Activity::Lost) => SlowCause::Lost,
             _ => SlowCause::OwnCode,

@@ -2,8 +2,9 @@
 
 use std::io;
 
-use aftertrace_core::trace::{Catalog, Datum, Level, Printable, Record};
+use aftertrace_core::trace::{Catalog, Datum, Level, Nanos, Printable, Record};
 
+use super::folded_gaps::FoldedGaps;
 use crate::analysis::log::{Enclosing, LogEntry, LogEvent};
 use crate::print::{Printer, TextStyle, Timestamp, WallClock, loss_text, thread_text};
 
@@ -17,8 +18,7 @@ pub fn write_line(
     entry: &LogEntry<'_>,
     out: &mut Printer<'_>,
 ) -> io::Result<()> {
-    let time = clock.map_or_else(|| format!("{}s", Timestamp(record.time)), |it| it.text(record.time).to_string());
-    write!(out, "{} ", out.screen.paint(TextStyle::Faint, time))?;
+    write_time(clock, record.time, out)?;
     let LogEvent { site, message, around, .. } = match entry {
         LogEntry::Event(event) => event,
         LogEntry::Lost { count, cause } => {
@@ -43,6 +43,18 @@ pub fn write_line(
         write!(out, " {}={}", Printable(site.field_name(slot)), datum.display(catalog))?;
     }
     writeln!(out)
+}
+
+pub fn write_gaps(clock: Option<&WallClock>, gaps: &FoldedGaps, out: &mut Printer<'_>) -> io::Result<()> {
+    gaps.losses.iter().try_for_each(|(&cause, loss)| {
+        write_time(clock, gaps.until, out)?;
+        writeln!(out, "{}", out.screen.paint(TextStyle::Alarm, format!("----- up to here, {}", loss.sentence(cause))))
+    })
+}
+
+fn write_time(clock: Option<&WallClock>, time: Nanos, out: &mut Printer<'_>) -> io::Result<()> {
+    let time = clock.map_or_else(|| format!("{}s", Timestamp(time)), |it| it.text(time).to_string());
+    write!(out, "{} ", out.screen.paint(TextStyle::Faint, time))
 }
 
 /// `request#4(id=7) > price`.

@@ -15,7 +15,7 @@ use crate::print::{GrowingLabels, Printer};
 pub fn report(arguments: &SourceArgs, follows: bool, out: &mut Printer<'_>) -> Result<()> {
     let Listing { summary, source } = Listing::begin(arguments, View::Timeline, follows, out)?;
     let (mut tree, mut labels) =
-        (TreePrinter::new(out.screen, arguments.cuts.looks_up()), GrowingLabels(summary.labelled));
+        (TreePrinter::new(out.screen, arguments.cuts.looks_up(), follows), GrowingLabels(summary.labelled));
     let read = source.pass()?.without_progress().batches(|catalog, batch| {
         let labelled = labels.update(catalog);
         match out.wants_json {

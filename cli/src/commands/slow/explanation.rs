@@ -26,6 +26,7 @@ pub fn explain(catalog: &Catalog, diagnosis: &Diagnosis) -> String {
         }
         Activity::Running(site) => format!("{}{}", name(site), at(site)),
         Activity::Waiting(site) => format!("waiting in {}{}, on no thread", name(site), at(site)),
+        Activity::Inside(site) => format!("{}{}, which may have been running or waiting", name(site), at(site)),
         Activity::Lost => "a stretch whose records are lost".to_owned(),
     };
     let which = if *alone { "whole" } else { "extra" };

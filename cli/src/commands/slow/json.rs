@@ -91,6 +91,7 @@ fn activity_json<'a>(catalog: &'a Catalog, part: &ComparedActivity) -> ActivityJ
     let (state, site) = match part.activity {
         Activity::Running(site) => ("running", Some(site_json(catalog.site(site)))),
         Activity::Waiting(site) => ("waiting", Some(site_json(catalog.site(site)))),
+        Activity::Inside(site) => ("lost", Some(site_json(catalog.site(site)))),
         Activity::Lost => ("lost", None),
     };
     ActivityJson { state, site, self_ns: part.this.time, typical_ns: part.typical.time }

@@ -33,7 +33,7 @@ pub fn write(result: &SlowCalls, source: &str, out: &mut Printer<'_>) -> io::Res
         )?;
     }
     if let Some(max) = row.outlasting.max().map(DurationText) {
-        let calls = plural(row.outlasting.count(), "more call");
+        let calls = plural(row.outlasting.count(), if row.durations.count() == 0 { "call" } else { "more call" });
         out.paragraph(0, &format!("{calls} from before the complete part of the trace: max {max}"))?;
     }
     writeln!(out)?;
@@ -93,6 +93,7 @@ fn write_parts(catalog: &Catalog, diagnosis: &Diagnosis, out: &mut Printer<'_>) 
         let label = match part.activity {
             Activity::Running(site) => Printable(&catalog.site(site).name).to_string(),
             Activity::Waiting(site) => format!("{} (waiting)", Printable(&catalog.site(site).name)),
+            Activity::Inside(site) => format!("{} (polls lost)", Printable(&catalog.site(site).name)),
             Activity::Lost => "(lost records)".to_owned(),
         };
         add(label, part.this.time, part.typical.time);
@@ -107,7 +108,8 @@ fn write_parts(catalog: &Catalog, diagnosis: &Diagnosis, out: &mut Printer<'_>) 
 
 fn write_meanwhile(catalog: &Catalog, diagnosis: &Diagnosis, out: &mut Printer<'_>) -> io::Result<()> {
     if !diagnosis.meanwhile.is_empty() {
-        writeln!(out, "\n   Meanwhile")?;
+        let caveat = if diagnosis.call.may_lack_records { ", in the records that remain" } else { "" };
+        writeln!(out, "\n   Meanwhile{caveat}")?;
     }
     for other in diagnosis.meanwhile.iter().take(SHOWN_THREADS) {
         let call = call_text(catalog, other.site, other.fields.as_fields());

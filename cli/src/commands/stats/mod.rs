@@ -87,10 +87,11 @@ pub fn report(source: &SourceArgs, options: &Options, out: &mut Printer<'_>) -> 
     }
     let profile = Profile::read(&source.open()?, Grouping { by_thread: options.by_thread, by_path: options.tree })?;
     let mut rows = sorted_rows(&profile, |figures| options.sort.key(figures));
+    let beyond_top = rows.len().saturating_sub(top);
     rows.truncate(top);
     Ok(match (out.wants_json, options.csv) {
         (true, _) => json::write(&profile, &rows, options.tree, out),
         (_, true) => csv::write(&profile, &rows, options.tree, out),
-        _ => table::write(&profile, &rows, out),
+        _ => table::write(&profile, &rows, beyond_top, out),
     }?)
 }

@@ -13,7 +13,7 @@ fn time_cell(nanos: Option<u64>) -> String {
     nanos.map_or("-".to_owned(), |nanos| DurationText(Nanos(nanos)).to_string())
 }
 
-pub fn write(profile: &Profile, rows: &[&ProfileRow], out: &mut Printer<'_>) -> io::Result<()> {
+pub fn write(profile: &Profile, rows: &[&ProfileRow], beyond_top: usize, out: &mut Printer<'_>) -> io::Result<()> {
     let summary = &profile.summary;
     write_header(summary, out)?;
     if profile.rows.is_empty() && summary.tally.records > 0 {
@@ -33,7 +33,15 @@ pub fn write(profile: &Profile, rows: &[&ProfileRow], out: &mut Printer<'_>) -> 
         writeln!(out)?;
         out.paragraph(0, &format!("Not counted: {} that the trace has only a part of.", plural(cut_off, "call")))?;
     }
-    match profile.rows.len() - rows.len() {
+    let kept: u64 = profile.rows.iter().map(|row| row.kept).sum();
+    if kept > 0 {
+        if cut_off == 0 {
+            writeln!(out)?;
+        }
+        let calls = plural(kept, "slow call");
+        out.paragraph(0, &format!("Not counted: {calls} that only the long history has; see `aftertrace slow`."))?;
+    }
+    match beyond_top {
         0 => Ok(()),
         more => writeln!(out, "Not shown: {}.", plural(more as u64, "more row")),
     }
