@@ -4,10 +4,10 @@
 mod exports;
 #[cfg(target_os = "linux")]
 mod kills;
-#[cfg(all(target_os = "linux", feature = "formats"))]
-mod redaction;
 #[cfg(target_os = "linux")]
 mod processors;
+#[cfg(all(target_os = "linux", feature = "formats"))]
+mod redaction;
 #[cfg(target_os = "linux")]
 mod rings;
 mod settings;

@@ -35,7 +35,7 @@ fn subject() {
         aftertrace::init();
         tracing::subscriber::set_global_default(aftertrace::subscriber()).unwrap();
         (0..200_000).for_each(request);
-        std::fs::rename(aftertrace::dump("history").unwrap(), "t.aftertrace").unwrap();
+        std::fs::rename(aftertrace::dump("history").unwrap().unwrap(), "t.aftertrace").unwrap();
     }
 }
 
