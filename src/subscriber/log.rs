@@ -7,8 +7,10 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use aftertrace_core::trace::{Level, SiteKind};
+#[cfg(feature = "log")]
+use tracing_core::LevelFilter;
 use tracing_core::field::{Field, Visit};
-use tracing_core::{Event, LevelFilter, Metadata};
+use tracing_core::{Event, Metadata};
 
 use super::trie::{HASH_MULTIPLIER, Trie};
 use super::{fields, sites};
@@ -89,6 +91,7 @@ pub(super) fn copy_target(event: &Event<'_>, target: &mut String) {
 ///
 /// The level is left alone if the program has set it below `tracing`'s, or if its logger does not forward to the
 /// recorder: that logger may rely on the level, and would print more.
+#[cfg(feature = "log")]
 pub(super) fn raise_max_level(before: LevelFilter, after: LevelFilter) {
     let levels = [LevelFilter::ERROR, LevelFilter::WARN, LevelFilter::INFO, LevelFilter::DEBUG, LevelFilter::TRACE];
     let for_log = |filter| log::LevelFilter::iter().nth(levels.iter().filter(|&&level| level <= filter).count());

@@ -7,9 +7,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use tracing_core::subscriber::NoSubscriber;
-use tracing_core::{Dispatch, LevelFilter, callsite, dispatcher};
+use tracing_core::{Dispatch, callsite, dispatcher};
 
-use super::log;
 use crate::capture::on_filter_change;
 use crate::recorder;
 use crate::sys::{process, stderr};
@@ -55,7 +54,8 @@ fn on_change() {
 }
 
 fn rebuild() {
-    let level_before = LevelFilter::current();
+    #[cfg(feature = "log")]
+    let level_before = tracing_core::LevelFilter::current();
     // While `tracing` knows of only one subscriber, a rebuild asks the calling thread's default, and may race with a
     // callsite's first use. Creating a second subscriber mends both. That takes a write lock, so a forked child, where
     // a reader may have vanished, does it only on a thread without a default.
@@ -63,7 +63,8 @@ fn rebuild() {
         drop(Dispatch::new(NoSubscriber::new()));
     }
     callsite::rebuild_interest_cache();
-    log::raise_max_level(level_before, LevelFilter::current());
+    #[cfg(feature = "log")]
+    super::log::raise_max_level(level_before, tracing_core::LevelFilter::current());
 }
 
 /// In a forked child, a lock of `tracing` may belong to a thread that no longer exists. There is no way to test for
