@@ -166,9 +166,10 @@ fn reloads_during_an_event() {
     let (place, handle) = reload::Layer::new(vec![Wakes(wake).boxed(), aftertrace::layer().boxed()]);
     registry().with(console().with_filter(LevelFilter::INFO)).with(place).init();
     let (done, is_done) = mpsc::channel();
-    std::thread::spawn(move || debug!(pin = secret(), "paying"));
+    let paying = std::thread::spawn(move || debug!(pin = secret(), "paying"));
     std::thread::spawn(move || done.send(woken.recv().map(|()| handle.modify(|_| ()))));
     is_done.recv_timeout(Duration::from_secs(10)).expect("the reload ends").unwrap().unwrap();
+    paying.join().unwrap();
     info!("reloaded");
 }
 
