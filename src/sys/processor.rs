@@ -18,8 +18,11 @@ pub(crate) enum Watch {
 /// The word that Linux gives each x86-64 processor to identify it. Ask only after [`current`] has given a [`Watch::Tag`].
 #[inline(always)]
 pub(crate) fn tag() -> u32 {
-    #[allow(unused_mut, reason = "only x86-64 has a tag")]
-    let mut tag = 0;
+    let tag;
+    #[cfg(not(target_arch = "x86_64"))]
+    {
+        tag = 0;
+    }
     #[cfg(target_arch = "x86_64")]
     // SAFETY: `prepare` has found that the processor has the instruction, which touches no memory.
     unsafe {

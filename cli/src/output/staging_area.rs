@@ -34,6 +34,7 @@ impl StagingArea {
         remove_areas_on_signals();
         remove_abandoned(parent);
         let mut areas = areas();
+        #[cfg_attr(not(unix), expect(unused_mut))]
         let mut folder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);

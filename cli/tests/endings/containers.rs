@@ -98,15 +98,15 @@ fn on_overlayfs_only_the_dead_are_reaped() {
 fn on_a_small_tmpfs() {
     for (dump_folder, saved) in [("dumps", 3), ("/dev/null/dumps", 0)] {
         let sandbox = Sandbox::new();
-        let _mount = Mount::new(&sandbox, "tmpfs", "size=3840k");
+        let _mount = Mount::new(&sandbox, "tmpfs", "size=2816k");
         let worker = [SMALL, ("AFTERTRACE_DIR", dump_folder), ("EVENTS", "100000"), ("THEN", "stay")];
         let first = [("EVENTS", "10"), ("THEN", "stay"), ("AFTERTRACE_MEMORY", "512KiB")];
         drop([&first[..], &worker, &worker].map(|variables| sandbox.start("fills_its_rings", variables)));
-        assert_eq!((sandbox.files("live").len(), allocated(&sandbox.files("live"))), (3, 3840 << 10));
+        assert_eq!((sandbox.files("live").len(), allocated(&sandbox.files("live"))), (3, 2816 << 10));
         let next = sandbox.start("fills_its_rings", &worker);
         let is_own = |path: &&std::path::PathBuf| LiveReader::stem_of(path).unwrap().pid == next.0.id();
         let files = sandbox.files("live");
-        assert!(allocated(&[files.iter().find(is_own).unwrap().clone()]) > 1700 << 10, "its rings could not grow");
+        assert!(allocated(&[files.iter().find(is_own).unwrap().clone()]) > 1400 << 10, "its rings could not grow");
         eventually("the dead are saved", || dumps_in(&sandbox.path("dumps")).len() == saved);
         assert!(dumps_in(&sandbox.path("dumps")).iter().all(|dump| read(&dump.path).catalog.damage_count() == 0));
     }

@@ -32,8 +32,8 @@ pub(crate) fn save(
     frames.flush()
 }
 
-/// As [`save`], but without compression, so it can keep ahead of threads that are overwriting their rings. It does not
-/// allocate, and fails rather than write more than `limit` bytes. `scratch` must have [`SCRATCH_WORDS`] words.
+/// Writes a live file as a native file without compression, to keep ahead of threads that overwrite their rings. It does
+/// not allocate, and fails rather than write more than `limit` bytes. `scratch` must have [`SCRATCH_WORDS`] words.
 pub fn save_quickly(
     live: Live<'_>,
     now: Option<SyncPoint>,

@@ -1,7 +1,7 @@
 //! LLVM's XRay runtime in flight-data-recorder mode, around the functions of `xray.c`, which the build script links in.
 
 use anyhow::Result;
-use peers::job::{self, Found, Job};
+use peers::job::{Found, Job};
 use peers::{contender, work};
 
 #[cfg(xray)]
@@ -9,6 +9,7 @@ fn record(job: &Job) -> Result<peers::timing::Timing> {
     use std::ffi::{CString, c_char};
 
     use anyhow::ensure;
+    use peers::job;
     use peers::timing::measure;
 
     unsafe extern "C" {
