@@ -17,7 +17,7 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | Record | [`traced`], [`scope!`], [`event!`], [`Value`](trait@Value), [`subscriber()`], [`memory`] |
+//! | Record | [`traced`], [`scope!`], [`event!`], [`gauge!`], [`Value`](trait@Value), [`subscriber()`], [`memory`] |
 //! | Start, steer and end a recording | [`init`], [`Builder`], [`set_filter`], [`dump`], [`flush`], [`shutdown`] |
 //! | Read and write traces | [`formats`], [`trace`] |
 // Without a live file and signal handlers, much of what serves them has no caller.
@@ -31,6 +31,7 @@ mod capture;
 #[cfg(all(feature = "hooks", target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod hooks;
 pub mod memory;
+mod observe;
 mod recorder;
 mod subscriber;
 mod sys;

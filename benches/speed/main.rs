@@ -7,6 +7,7 @@ mod crash;
 mod formats;
 mod measure;
 mod memory;
+mod observer;
 mod start;
 mod stream;
 
@@ -18,6 +19,8 @@ const GROUPS: &[(&str, fn())] = &[
     ("start", start::run),
     ("crash", crash::run),
     ("stream", stream::run),
+    ("observed", || observer::run(true)),
+    ("unobserved", || observer::run(false)),
 ];
 
 fn main() {

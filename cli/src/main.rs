@@ -1,6 +1,6 @@
 //! The `aftertrace` command.
 //!
-//! Imports go one way: `commands` uses `analysis` and `launch`, `analysis` uses `input`, and all may use `output` and
+//! Imports go one way: `commands` uses `analysis` and `launch`, `analysis` uses `input` and `symbols`, and all may use `output` and
 //! `print`.
 #![deny(unsafe_code)]
 
@@ -11,6 +11,7 @@ mod input;
 mod launch;
 mod output;
 mod print;
+mod symbols;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;

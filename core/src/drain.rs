@@ -8,6 +8,7 @@ use crate::ring::{Chunk, ChunkIndex, FrameSink, Live, SCRATCH_WORDS, Snapshot};
 use crate::sys::clock;
 use crate::wire::chunk::{self, Commit, HEADER_WORDS, Header};
 use crate::wire::frame::FrameKind;
+use crate::wire::observed::{State, Topic};
 use crate::wire::record::time_after;
 use crate::wire::status::SyncPoint;
 use crate::wire::{ThreadNumber, Ticks, Word};
@@ -16,6 +17,8 @@ use crate::wire::{ThreadNumber, Ticks, Word};
 const REPEAT_EVERY: usize = 4096;
 /// A reader is behind when more than one in this many chunks wait for it.
 const BEHIND_SHARE: usize = 8;
+/// New observations are copied at most this often.
+const OBSERVED_EVERY_NS: u64 = 1_000_000_000;
 
 /// How much of one chunk has been copied.
 #[derive(Clone, Copy, Default)]
@@ -57,6 +60,9 @@ pub struct Drain {
     pieces_since_repeat: usize,
     /// The last round may have had records newer than its watermark.
     owes_watermark: bool,
+    /// The state in which each observation was last copied, by topic.
+    observed: [Vec<State>; Topic::ALL.len()],
+    observed_due_ns: u64,
     scratch: Vec<Word>,
     words: Vec<Word>,
 }
@@ -73,6 +79,8 @@ impl Drain {
             status: Vec::new(),
             pieces_since_repeat: 0,
             owes_watermark: false,
+            observed: Default::default(),
+            observed_due_ns: 0,
             scratch: vec![[0; 8]; SCRATCH_WORDS],
             words: vec![[0; 8]; chunk::WORDS],
         }
@@ -106,6 +114,10 @@ impl Drain {
         sink.set_behind(uncopied.len() > self.live.chunk_capacity() / BEHIND_SHARE);
         uncopied.into_iter().for_each(|uncopied| self.copy_piece(sink, uncopied));
         self.progress.inspect(|progress| progress.round_ended());
+        if now.monotonic_ns >= self.observed_due_ns {
+            self.observed_due_ns = now.monotonic_ns.saturating_add(OBSERVED_EVERY_NS);
+            self.copy_observed(sink, |topic| topic == Topic::Gaps);
+        }
         self.snapshot(sink).words(FrameKind::WATERMARK, [now.ticks.0]);
     }
 
@@ -121,7 +133,17 @@ impl Drain {
         self.snapshot(sink).open(now.ticks);
         self.find_uncopied().into_iter().for_each(|uncopied| self.copy_piece(sink, uncopied));
         (0..2).for_each(|_| self.snapshot(sink).describe(Some(now), None));
+        self.copy_observed(sink, Topic::changes_in_place);
         sink.frame(FrameKind::END, &[]);
+    }
+
+    /// Copies the observations that are new, and all of those topics that `repeats` picks.
+    fn copy_observed(&mut self, sink: &mut dyn FrameSink, repeats: impl Fn(Topic) -> bool) {
+        Snapshot { live: self.live, scratch: &mut self.scratch, sink }.observed(|topic, index, state| {
+            let copied = &mut self.observed[topic as usize];
+            copied.resize(copied.len().max(index + 1), State::default());
+            std::mem::replace(&mut copied[index], state) != state || repeats(topic)
+        });
     }
 
     /// Copies the status if it has changed, and says whether it has.

@@ -1,4 +1,4 @@
-//! `scope!` and `event!`, which pass the crate's path and their input to the procedural macros.
+//! `scope!`, `event!` and `gauge!`. The first two pass the crate's path and their input to the procedural macros.
 
 /// Records the time until the returned guard is dropped, as a call inside the current one.
 ///
@@ -37,5 +37,23 @@ macro_rules! scope {
 macro_rules! event {
     ($($input:tt)*) => {
         $crate::__private::event!($crate, $($input)*)
+    };
+}
+
+/// Sets a number that the recorder samples ten times a second, and shows beside the process's vitals.
+///
+/// It takes a constant name of up to 96 bytes, and an integer or a float, which is evaluated only while the program
+/// records. All uses of one name set the same gauge, and a process can have 62 gauges.
+///
+/// ```
+/// # let queue = vec![1, 2, 3];
+/// aftertrace::gauge!("queue depth", queue.len());
+/// ```
+#[macro_export]
+macro_rules! gauge {
+    ($name:expr, $value:expr $(,)?) => {
+        if $crate::__private::Gauge::is_recorded() {
+            $crate::__private::Gauge::set(&const { $crate::__private::Gauge::named($name) }, &$value);
+        }
     };
 }

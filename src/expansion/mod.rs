@@ -24,6 +24,6 @@ pub use self::fields::{AsDebug, AsDisplay, ByDebug, ByDisplay, ByValue, Omit, Re
 pub use self::future::{BeginInside, SavedArguments, begin_inside, trace_future};
 pub use self::inference::{ClosureSlot, TypeOf};
 pub use self::threshold::threshold_nanoseconds;
-pub use crate::capture::{Call, Callsite, FieldMeta, Meta, Name, Scope, Timed, Untimed, Watched};
+pub use crate::capture::{Call, Callsite, FieldMeta, Gauge, Meta, Name, Scope, Timed, Untimed, Watched};
 pub use crate::memory::layout::{Opaque, Parts, Probe};
 pub use crate::value::Values;

@@ -2,10 +2,11 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
+use super::live_bytes;
 use crate::capture::memory::{allocated, freed};
 
 /// A global allocator around another, which records each allocation, reallocation and free. `aftertrace heap` adds
-/// them up by call path.
+/// them up by call path, and the live bytes are among the vitals.
 ///
 /// ```
 /// use aftertrace::memory::Alloc;
@@ -27,6 +28,7 @@ impl<A> Alloc<A> {
 #[inline(always)]
 fn handed_out(block: *mut u8, size: usize, is_reallocation: bool) -> *mut u8 {
     if !cfg!(aftertrace_off) && !block.is_null() {
+        live_bytes::add(size as i64);
         allocated(block.addr() as u64, size as u64, is_reallocation);
     }
     block
@@ -34,8 +36,9 @@ fn handed_out(block: *mut u8, size: usize, is_reallocation: bool) -> *mut u8 {
 
 /// The record is written before the block is freed, because another thread may then allocate that address.
 #[inline(always)]
-fn handing_back(block: *mut u8) {
+fn handing_back(block: *mut u8, size: usize) {
     if !cfg!(aftertrace_off) {
+        live_bytes::add(-(size as i64));
         freed(block.addr() as u64);
     }
 }
@@ -56,14 +59,14 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Alloc<A> {
 
     #[inline(always)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        handing_back(block);
+        handing_back(block, layout.size());
         // SAFETY: as in `alloc`.
         unsafe { self.0.dealloc(block, layout) }
     }
 
     #[inline(always)]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        handing_back(block);
+        handing_back(block, layout.size());
         // SAFETY: as in `alloc`.
         let moved = unsafe { self.0.realloc(block, layout, size) };
         if moved.is_null() {

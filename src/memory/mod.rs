@@ -8,6 +8,7 @@ mod alloc;
 mod annotation;
 mod impls;
 pub(crate) mod layout;
+mod live_bytes;
 
 pub use alloc::Alloc;
 
@@ -16,3 +17,4 @@ pub use access::{Place, read, write};
 pub use aftertrace_macros::Layout;
 pub use annotation::{Annotation, annotate};
 pub use layout::Layout;
+pub(crate) use live_bytes::live_bytes;

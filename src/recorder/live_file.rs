@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use aftertrace_core::ring::{Live, store_all};
 use aftertrace_core::store::{Stem, Store};
+use aftertrace_core::sys::boot_id;
 use aftertrace_core::sys::memory::Mapping;
 use aftertrace_core::wire::live::{LiveLayout, at, flag};
 use aftertrace_core::wire::status::{self, SyncPoint};
@@ -61,7 +62,7 @@ fn process_hash() -> Option<u64> {
     let (namespace, stat) = (std::fs::read_link("/proc/self/ns/pid").ok()?, std::fs::read("/proc/self/stat").ok()?);
     let started = stat.rsplit(|&byte| byte == b')').next()?.split(|&byte| byte == b' ').nth(20)?;
     let mut hasher = DefaultHasher::new();
-    (crate::sys::process::boot_id(), namespace.as_os_str(), started).hash(&mut hasher);
+    (boot_id(), namespace.as_os_str(), started).hash(&mut hasher);
     Some(hasher.finish())
 }
 
@@ -128,7 +129,7 @@ impl LiveFile {
     fn in_mapping(mapping: Mapping, layout: LiveLayout, process: &ProcessInfo) -> LiveFile {
         let words = mapping.leak();
         let live = Live::create(words, layout);
-        store_all(&live.header()[at::BOOT_ID..], crate::sys::process::boot_id());
+        store_all(&live.header()[at::BOOT_ID..], boot_id());
         store_all(&live.status()[status::at::PID..], [process.pid.into()]);
         store_all(&live.status()[status::at::START..], process.start.encode());
         store_all(&live.status()[status::at::PROGRAM..], text::encode(&process.program, status::PROGRAM_WORDS));

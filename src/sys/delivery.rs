@@ -5,6 +5,7 @@ use std::ffi::{c_int, c_void};
 use aftertrace_core::sys::disposition::Action;
 use libc::{SA_SIGINFO, SIGABRT, SIGSEGV, SIGSYS, SIGTRAP, siginfo_t};
 
+use super::registers::Registers;
 use super::{alternate_stack, thread};
 
 /// A signal that may end the process.
@@ -77,6 +78,12 @@ impl Delivery {
             (SIGSYS, _) => *address -= system_call,
             _ => {}
         }
+    }
+
+    /// The registers of the code that the signal interrupted. They take too much stack for the handler's own.
+    pub(super) fn registers(&self) -> Option<Registers> {
+        // SAFETY: as in `info`.
+        Some(Registers::of_context(&unsafe { self.context.cast::<libc::ucontext_t>().as_ref() }?.uc_mcontext))
     }
 
     fn stack_pointer(&self) -> Option<u64> {

@@ -16,9 +16,21 @@ pub(crate) fn limit(resource: Resource) -> Option<u64> {
         Resource::Data => libc::RLIMIT_DATA,
         Resource::Processes => libc::RLIMIT_NPROC,
     };
+    soft_limit(resource as _)
+}
+
+/// The limit on the number of open descriptors, if there is one.
+#[cfg(target_os = "linux")]
+pub(crate) fn descriptor_limit() -> Option<u64> {
+    soft_limit(libc::RLIMIT_NOFILE as _)
+}
+
+/// The C libraries differ in the type of `resource`.
+#[cfg(target_os = "linux")]
+fn soft_limit(resource: u8) -> Option<u64> {
     let mut limit = libc::rlimit64 { rlim_cur: u64::MAX, rlim_max: u64::MAX };
     // SAFETY: the pointer is to an `rlimit64` of ours.
-    unsafe { libc::getrlimit64(resource, &raw mut limit) };
+    unsafe { libc::getrlimit64(resource.into(), &raw mut limit) };
     Some(limit.rlim_cur).filter(|&limit| limit != u64::MAX)
 }
 
@@ -34,8 +46,7 @@ pub(crate) fn bytes_used(resource: Resource) -> Option<u64> {
     let mut text = [0; 256];
     let length = std::io::Read::read(&mut std::fs::File::open("/proc/self/statm").ok()?, &mut text).ok()?;
     let pages = str::from_utf8(&text[..length]).ok()?.split(' ').nth(if resource == Resource::Data { 5 } else { 0 })?;
-    // SAFETY: it has no preconditions.
-    Some(pages.parse::<u64>().ok()? * unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64)
+    Some(pages.parse::<u64>().ok()? * super::usage::page_bytes())
 }
 
 /// The use is not known here.

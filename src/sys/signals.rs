@@ -14,6 +14,7 @@ use libc::{SA_ONSTACK, SA_SIGINFO, SIG_DFL, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIG
 
 pub(crate) use super::delivery::Crash;
 use super::delivery::Delivery;
+use super::registers::Registers;
 use super::{alternate_stack, process, spare_stack, thread};
 
 const SIGNALS: [c_int; 7] = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS];
@@ -53,7 +54,7 @@ pub(crate) trait OnCrash {
     /// The thread has got SIGABRT. If the recorder's own thread is aborting, this never returns.
     fn before_abort();
     /// The process is expected to die. It runs on one thread at a time, on a stack of [`spare_stack::BYTES`].
-    fn save(crash: Crash);
+    fn save(crash: Crash, registers: Option<Registers>);
 }
 
 /// Puts a handler in front of those that are there. Further calls do nothing.
@@ -146,7 +147,7 @@ fn handle<H: OnCrash>(delivery: &Delivery) {
         take_default_action::<H>(delivery, crash);
     } else if crash.is_overflow && is_rusts(earlier) {
         // The instruction faults again, and Rust prints its message and aborts with all the stack that it expects.
-        save::<H>(crash);
+        save::<H>(delivery, crash);
         restore_earlier(signal);
         step_aside_for_abort::<H>();
     } else {
@@ -161,11 +162,11 @@ fn take_default_action<H: OnCrash>(delivery: &Delivery, crash: Crash) {
     // A later handler that passes on a signal which was only sent does not expect to die of it.
     let is_fatal = delivery.is_from_kernel() || disposition::handler(crash.signal) == address_of_handler::<H>();
     if is_fatal && (!is_immune || delivery.is_from_kernel()) {
-        save::<H>(crash);
+        save::<H>(delivery, crash);
         disposition::reset(crash.signal);
         if is_immune { delivery.rewind() } else { delivery.repeat() }
     } else if delivery.is_own_abort() {
-        save::<H>(crash);
+        save::<H>(delivery, crash);
     }
 }
 
@@ -194,7 +195,7 @@ fn ask_earlier<H: OnCrash>(delivery: &Delivery, crash: Crash, hook: &Hook, earli
         rearm_abort::<H>(thread::tid());
     }
     if delivery.is_own_abort() {
-        save::<H>(crash);
+        save::<H>(delivery, crash);
     } else if after == before || gave_up && crash.address.is_none() {
         H::leave_handler(signal);
     }
@@ -246,7 +247,7 @@ fn restore_earlier(signal: c_int) -> bool {
     earlier(signal).map(|action| unsafe { disposition::set(signal, action) }).is_some()
 }
 
-fn save<H: OnCrash>(crash: Crash) {
+fn save<H: OnCrash>(delivery: &Delivery, crash: Crash) {
     let now = clock::monotonic_ns();
     if DYING_UNTIL_NS.fetch_update(SeqCst, SeqCst, |until| (until <= now).then_some(SAVING)).is_err() {
         return yield_to_crash();
@@ -255,6 +256,6 @@ fn save<H: OnCrash>(crash: Crash) {
     SAVERS_SIGNAL.store(crash.signal, SeqCst);
     // SAFETY: only the thread that won the exchange gets here. A handler that started on the alternate stack would
     // overwrite this one's frames, so all signals are blocked but faults, and from those `handle` does not return.
-    process::without_signals(|| unsafe { spare_stack::run(&mut || H::save(crash)) });
+    process::without_signals(|| unsafe { spare_stack::run(&mut || H::save(crash, delivery.registers())) });
     DYING_UNTIL_NS.store(clock::monotonic_ns() + DYING_NS, SeqCst);
 }

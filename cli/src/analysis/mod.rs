@@ -5,11 +5,16 @@
 pub mod call_tree;
 pub mod convert;
 pub mod flame;
+pub mod kill;
 pub mod log;
 pub mod memory;
+pub mod native;
 mod pipeline;
 pub mod profile;
 pub mod redact;
 pub mod slow;
 pub mod stats;
+pub mod thread_time;
+pub mod trend;
+pub mod vitals;
 pub mod why;

@@ -1,6 +1,7 @@
-//! What was open when a recording ended, and its last events.
+//! What was open when a recording ended, where its threads stood, and its last events and vitals.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 
 use aftertrace_core::store::DumpKind;
 use aftertrace_core::trace::{
@@ -8,6 +9,9 @@ use aftertrace_core::trace::{
 };
 use anyhow::Result;
 
+use super::kill::OomKill;
+use super::native::{self, StackNamer, SymbolProblems, ThreadStack};
+use super::vitals::{self, Gauge, Vitals};
 use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
@@ -15,6 +19,7 @@ use crate::input::summary::Summary;
 const PANIC_TARGET: &str = "aftertrace::recorder::panics";
 const KEPT_PANICS: usize = 20;
 const KEPT_CALLS_OF_PANIC: usize = 8;
+const SIGKILL: i32 = 9;
 
 pub struct EndState {
     pub summary: Summary,
@@ -30,6 +35,13 @@ pub struct EndState {
     pub panics: VecDeque<OutlivedPanic>,
     /// How many more there are in the trace.
     pub earlier_panics: u64,
+    /// The failing thread's native stack, and then those of the blocked threads.
+    pub stacks: Vec<ThreadStack>,
+    pub symbol_problems: SymbolProblems,
+    pub vitals: Option<Vitals>,
+    pub gauges: Vec<Gauge>,
+    /// `None` unless the process may have been killed.
+    pub oom_kill: Option<OomKill>,
 }
 
 pub struct OutlivedPanic {
@@ -48,8 +60,8 @@ pub struct RecentEvent {
 
 impl EndState {
     /// Keeps the last `events` events. It also keeps half as many from the thread that ended the recording, however
-    /// busy other threads were.
-    pub fn read(source: &TraceSource<'_>, events: usize) -> Result<EndState> {
+    /// busy other threads were. `binaries` are further places for symbols.
+    pub fn read(source: &TraceSource<'_>, events: usize, binaries: &[PathBuf]) -> Result<EndState> {
         let summary = source.summarise()?;
         let ending = &summary.catalog.ending;
         let (mut open, mut number, mut reached) = (Open::new(), 0, false);
@@ -57,6 +69,7 @@ impl EndState {
         let mut recent = [(events, VecDeque::new()), (events.div_ceil(2), VecDeque::new())];
         let (mut panics, mut earlier_panics) = (VecDeque::new(), 0);
         let has_exited = matches!(ending.cause, Cause::Exit { .. });
+        let mut last_records: Vec<Nanos> = Vec::new();
         source.scan(|catalog, record| {
             reached = reached || is_after_ending(ending, record);
             if reached {
@@ -64,6 +77,9 @@ impl EndState {
             }
             (number, time) = (number + 1, time.max(record.time));
             open.push(record);
+            if !matches!(record.kind, Kind::Lost { .. }) {
+                *record.thread.entry(&mut last_records) = record.time;
+            }
             let site = match record.kind {
                 Kind::Event { site, .. } => site,
                 Kind::Enter { .. }
@@ -109,13 +125,57 @@ impl EndState {
         events.dedup_by_key(|event| event.number);
         let kind = source.files.first().and_then(|path| DumpKind::of_file(path));
         let is_caught_panic = ending.cause == Cause::Panic && kind == Some(DumpKind::Caught);
-        Ok(EndState { summary, time, open, events, is_caught_panic, panics, earlier_panics })
+        let (catalog, until) = (&summary.catalog, summary.cut.as_ref().and_then(|cut| cut.until));
+        let mut namer = StackNamer::new(catalog, binaries);
+        let stacks = stacks_at_end(&summary, time, &open, &last_records, &mut namer);
+        let may_be_killed = matches!(ending.cause, Cause::Unrecorded | Cause::Signal { signal: SIGKILL, .. });
+        Ok(EndState {
+            oom_kill: (may_be_killed && (until.is_none() || until != ending.time))
+                .then(|| OomKill::of(&catalog.observations)),
+            vitals: Vitals::of(&catalog.observations),
+            gauges: vitals::gauges(&catalog.observations),
+            symbol_problems: namer.problems(),
+            summary,
+            time,
+            open,
+            events,
+            is_caught_panic,
+            panics,
+            earlier_panics,
+            stacks,
+        })
     }
 
     /// The arguments of a call, or the values of the span that the frame runs.
     pub fn fields<'a>(&'a self, frame: &'a OpenFrame) -> Fields<'a> {
         fields_of(&self.open, frame)
     }
+}
+
+/// `last_records` has the time of each thread's last record.
+fn stacks_at_end(
+    summary: &Summary,
+    time: Nanos,
+    open: &Open,
+    last_records: &[Nanos],
+    namer: &mut StackNamer<'_>,
+) -> Vec<ThreadStack> {
+    let catalog = &summary.catalog;
+    let (failure, ending_tid) =
+        (native::failure(catalog), catalog.ending.thread.map(|thread| catalog.thread(thread).tid));
+    // A stuck call's thread is the only one that ends a recording without running.
+    let running_tid =
+        failure.map(|it| it.tid).or(ending_tid.filter(|_| !matches!(catalog.ending.cause, Cause::Stuck { .. })));
+    let blocked = native::blocked_at(&catalog.observations, time).filter(|sighting| Some(sighting.tid) != running_tid);
+    let mut stacks: Vec<_> = failure.into_iter().chain(blocked).map(|sighting| namer.name(sighting)).collect();
+    stacks.retain(|stack| {
+        let last_record = stack.thread.and_then(|thread| last_records.get(thread.index()));
+        let is_selected = summary.cut.as_ref().is_none_or(|cut| !cut.selects)
+            || stack.thread.is_some_and(|thread| !open.stack(thread).is_empty() || last_record > Some(&Nanos(0)));
+        // The thread may have woken since it was last checked.
+        is_selected && (stack.has_failed() || last_record.is_none_or(|&last| last <= stack.sighting.until))
+    });
+    stacks
 }
 
 fn fields_of<'a>(open: &'a Open, frame: &'a OpenFrame) -> Fields<'a> {

@@ -71,12 +71,12 @@ Examples:
         #[command(flatten)]
         options: filter::Options,
     },
-    /// How it ended: the cause, the open calls and tasks, and the last events
+    /// How it ended: the cause, where each thread and task stood, the last events, and the vitals
     #[command(after_help = "\
 Examples:
   aftertrace why                                The newest recording
   aftertrace why --pid 4242                     Where is it now?
-  aftertrace why crash.aftertrace
+  aftertrace why crash.aftertrace --binary ./shop
   aftertrace why run.aftertrace --until 2.5s    What was open at that time?")]
     Why {
         #[command(flatten)]

@@ -65,12 +65,15 @@ fn write_text(result: &HeapUse, out: &mut Printer<'_>) -> io::Result<()> {
     }
     out.paragraph(0, &totals(result))?;
     let mut table = TextTable::new(0, &["allocated in", "count", "bytes", "peak", "at peak", "live", "unknown"]);
-    for PathUse { labels, figures, at_peak_bytes, .. } in &result.paths {
+    for PathUse { labels, file, line, figures, at_peak_bytes, .. } in &result.paths {
         let name = labels.last().map_or(NO_FUNCTION, String::as_str);
         let mut row = vec![Printable(name).to_string(), Count(figures.count()).to_string()];
         row.extend([figures.allocated_bytes, figures.peak_bytes, *at_peak_bytes, figures.live_bytes].map(bytes));
         row.extend((figures.unknown_bytes > 0).then(|| bytes(figures.unknown_bytes)));
         table.push(row);
+        if !file.is_empty() {
+            table.push(vec![format!("  at {}:{line}", Printable(file))]);
+        }
         // An instrumented program allocates deep inside the standard library, whose frames explain little.
         let callers = labels.iter().rev().skip(1).filter(|name| !is_standard(name));
         callers.take(CALLERS_SHOWN).for_each(|caller| table.push(vec![format!("  {}", Printable(caller))]));

@@ -12,6 +12,7 @@ mod list;
 mod listing;
 mod log;
 mod memory;
+mod native_stack;
 mod open;
 mod run;
 mod sharing;
@@ -34,7 +35,7 @@ pub fn run(command: Command, out: &mut Printer<'_>) -> Result<()> {
         Command::List => list::report(out),
         Command::Dump { pid } => dump::report(pid, out),
         Command::Filter { options } => filter::report(&options, out),
-        Command::Why { source, options } => why::report(&source, &source.choose_all(false)?, options, out),
+        Command::Why { source, options } => why::report(&source, &source.choose_all(false)?, &options, out),
         Command::Show { source, follow } => show::report(&source, follow, out),
         Command::Log { source, options } => log::report(&source, options, out),
         Command::Stats { source, options } => stats::report(&source, &options, out),

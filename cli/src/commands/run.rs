@@ -73,7 +73,7 @@ fn report(RunOutcome { status, processes, .. }: &RunOutcome, out: &mut Printer<'
         let paths: Vec<_> = [death].into_iter().chain(others).filter_map(|it| it.path.clone()).collect();
         let blank_line = if out.wants_json { "" } else { "\n" };
         write!(out, "{blank_line}")?;
-        why::report(&SourceArgs::default(), &paths, why::Options::default(), out)?;
+        why::report(&SourceArgs::default(), &paths, &why::Options::default(), out)?;
         write!(out, "{blank_line}")?;
     }
     if out.wants_json {

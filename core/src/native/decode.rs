@@ -6,6 +6,7 @@ use super::describe;
 use super::emit::Emitter;
 use super::frames::{FORMAT, Frame};
 use super::history::KeptRecord;
+use super::observed::ObservedReader;
 use super::thread_pieces::{Piece, ThreadPieces};
 use crate::ring::FrameSink;
 use crate::trace::{Batch, Catalog, Cause, Ending, Error, Kind, LossCause, Nanos, Record, Thread, TimeMerge};
@@ -45,6 +46,7 @@ pub struct Decoder {
     ending: Option<EndingBlock<String>>,
     /// The long history, until all pieces are known.
     history: Vec<KeptRecord>,
+    observed: ObservedReader,
     has_end: bool,
     finished: bool,
 }
@@ -88,6 +90,9 @@ impl Decoder {
             FrameKind::HISTORY => {
                 let room = history::MAX_ENTRIES - self.history.len();
                 self.history.extend(KeptRecord::all(&words).take(room));
+            }
+            FrameKind::OBSERVED if !self.observed.read(&mut catalog.observations, tick_converter, &words) => {
+                catalog.add_damage(frame.offset, "an observation is malformed")
             }
             FrameKind::ENDING => self.ending = Some(EndingBlock::decode(&words)),
             FrameKind::WATERMARK => self.horizon = Some(Ticks(word_at(&words, 0))),

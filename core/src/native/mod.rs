@@ -11,6 +11,7 @@ mod frames;
 mod history;
 mod late_values;
 pub mod live;
+mod observed;
 mod open_entries;
 mod packing;
 mod read;

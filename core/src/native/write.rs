@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use super::frames::FrameWriter;
-use super::{describe, records};
+use super::{describe, observed, records};
 use crate::files;
 use crate::ring::FrameSink;
 use crate::trace::{self, Access, Batch, Catalog, Datum, FieldsBuf, Kind, Nanos, Omissions, Record, ThreadId};
@@ -190,6 +190,19 @@ impl<W: Write> Writer<W> {
         }
     }
 
+    fn write_observations(&mut self, catalog: &Catalog) {
+        let mut words = Vec::new();
+        observed::encode(&catalog.observations, ticks, |entry| {
+            words.extend(entry);
+            if words.len() >= SITES_WORDS {
+                self.frames.frame(FrameKind::OBSERVED, &std::mem::take(&mut words));
+            }
+        });
+        if !words.is_empty() {
+            self.frames.frame(FrameKind::OBSERVED, &words);
+        }
+    }
+
     /// Frames that all records depend on are written twice, so that damage to one copy loses nothing.
     fn write_twice(&mut self, kind: FrameKind, words: &[Word]) {
         (0..2).for_each(|_| self.frames.frame(kind, words));
@@ -221,6 +234,7 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
     fn finish(&mut self, catalog: &Catalog) -> io::Result<Omissions> {
         self.write_watermark(catalog);
         self.write_sites(catalog.process.modules.iter().map(describe::module_words));
+        self.write_observations(catalog);
         self.frames.frame(FrameKind::STATUS, &describe::status_words(catalog));
         let ending = &catalog.ending;
         let (cause, details) = describe::cause_words(ending.cause);

@@ -5,6 +5,7 @@ use std::fmt;
 use super::chunk::Chunk;
 use super::entry_table::{Entry, EntryTable};
 use super::filter_mailbox::FilterMailbox;
+use super::observed_table::ObservedTable;
 use super::open_table::OpenTable;
 use super::pool::{Pool, RingIndex};
 use super::site_table::SiteTable;
@@ -14,6 +15,7 @@ use crate::atomic::{AtomicU64, fence};
 use crate::wire::ThreadNumber;
 use crate::wire::chunk::{DROP_CAUSES, Dropped, Drops};
 use crate::wire::live::{self, HEADER_WORDS, LiveLayout, Table, at, thread};
+use crate::wire::observed::{GAP_BITS, Gap, Topic};
 use crate::wire::status::{self, EndingBlock, SyncPoint, cause};
 
 /// A live file, of this process or another. Nothing in it is trusted.
@@ -115,6 +117,18 @@ impl<'a> Live<'a> {
 
     pub fn history_table(&self) -> EntryTable<'a> {
         self.entry_table(self.layout.history, at::HISTORY_USED)
+    }
+
+    #[inline]
+    pub fn observed(&self, topic: Topic) -> ObservedTable<'a> {
+        let table = self.layout.observed[topic as usize];
+        ObservedTable::new(self.table(table), table.stride, &self.words[at::OBSERVED + 2 * topic as usize + 1])
+    }
+
+    /// Notes why some observations are missing.
+    pub fn note_gap(&self, gap: Gap) {
+        let bits = self.observed(Topic::Gaps).get(0).map(|entry| entry.word(GAP_BITS));
+        bits.filter(|bits| bits.load(Relaxed) & gap.bit() == 0).map(|bits| bits.fetch_or(gap.bit(), Relaxed));
     }
 
     fn entry_table(&self, table: Table, used: usize) -> EntryTable<'a> {

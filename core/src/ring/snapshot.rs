@@ -10,6 +10,7 @@ use crate::atomic::Ordering::{Acquire, Relaxed};
 use crate::atomic::fence;
 use crate::wire::frame::FrameKind;
 use crate::wire::live::{MAX_THREADS, thread};
+use crate::wire::observed::{self, State, Topic};
 use crate::wire::status::{self, EndingBlock, SyncPoint};
 use crate::wire::{Ticks, Word};
 
@@ -52,6 +53,7 @@ impl Snapshot<'_> {
                 }
             }
         }
+        self.observed(|_, _, _| true);
         self.describe(latest, ending);
         self.sink.frame(FrameKind::END, &[]);
     }
@@ -121,6 +123,22 @@ impl Snapshot<'_> {
         if complete && self.live.status()[status::at::UNTRACKED].load(Relaxed) == 0 {
             self.words(FrameKind::OPEN_COMPLETE, [before.0]);
         }
+    }
+
+    /// Copies the observations that `is_wanted` picks by their topic, index and state.
+    pub fn observed(&mut self, mut is_wanted: impl FnMut(Topic, usize, State) -> bool) {
+        let mut used = 0;
+        for topic in Topic::ALL {
+            for (index, entry) in self.live.observed(topic).entries().enumerate() {
+                self.make_room(FrameKind::OBSERVED, &mut used, 1 + entry.room());
+                let state = (0..3).find_map(|_| entry.read(&mut self.scratch[used + 1..]));
+                if let Some(state) = state.filter(|&state| state.words() > 0 && is_wanted(topic, index, state)) {
+                    self.scratch[used] = observed::lead(topic, state.words()).to_le_bytes();
+                    used += 1 + state.words();
+                }
+            }
+        }
+        self.make_room(FrameKind::OBSERVED, &mut used, SCRATCH_WORDS);
     }
 
     /// Copies the entries that are in use, and gives `unread` those that were being written.

@@ -163,6 +163,8 @@ impl LiveReader {
         #[cfg(target_os = "linux")]
         crate::sys::holes::cover(&self.mapping, &self.file);
         let live = self.live()?;
+        #[cfg(target_os = "linux")]
+        super::oom_counter::read_after_death(live, crate::sys::boot_id());
         let killer = conversion.killer.filter(|_| live.ending().is_none());
         // Whoever knows the signal has just seen the process end, so open calls have their ages up to now.
         let now = killer.map(|_| outside_time::now(live));

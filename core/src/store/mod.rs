@@ -15,6 +15,8 @@ mod live_reader;
 mod liveness;
 mod names;
 mod notice;
+#[cfg(target_os = "linux")]
+pub mod oom_counter;
 pub mod places;
 mod program_store;
 

@@ -1,5 +1,6 @@
 //! The system calls that both a recording program and a reader of its files need.
 
+mod boot;
 pub mod clock;
 #[cfg(target_os = "linux")]
 pub mod disposition;
@@ -11,5 +12,6 @@ pub mod memory;
 mod stopwatch;
 pub mod user;
 
+pub use boot::boot_id;
 pub use errno::keeping_errno;
 pub use stopwatch::Stopwatch;

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use super::ending::Ending;
 use super::ids::{SiteId, ThreadId};
+use super::observations::Observations;
 use super::site::{Site, SiteKind};
 
 /// What the ids in records stand for, and what is known of the recording as a whole.
@@ -18,6 +19,8 @@ pub struct Catalog {
     /// How many spans and annotations did not fit in the recorder's table of open ones. Such a span or annotation is
     /// known to be open only until its own records are overwritten.
     pub untracked: u64,
+    #[doc(hidden)]
+    pub observations: Observations,
     sites: Vec<Option<Box<Site>>>,
     threads: Vec<Thread>,
     damage: Vec<Damage>,

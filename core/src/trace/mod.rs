@@ -15,6 +15,7 @@ mod fields_buf;
 mod ids;
 mod json;
 mod merge;
+pub mod observations;
 mod open;
 mod record;
 mod reserved;

@@ -45,6 +45,8 @@ impl FrameKind {
     pub const END: FrameKind = FrameKind(9);
     /// Entries of the long history, without their version words.
     pub const HISTORY: FrameKind = FrameKind(10);
+    /// Entries of the tables of observations.
+    pub const OBSERVED: FrameKind = FrameKind(11);
 }
 
 pub fn file_header(flags: u16) -> [u8; HEADER_BYTES] {

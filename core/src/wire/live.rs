@@ -1,7 +1,8 @@
-//! The words of a live file: a header, five tables, and the pool of chunks.
+//! The words of a live file: a header, tables, and the pool of chunks.
 
 use std::ops::Range;
 
+use super::observed::Topic;
 use super::{chunk, history, status};
 
 pub const MAGIC: [u8; 8] = *b"AFTRLIVE";
@@ -39,11 +40,15 @@ pub mod at {
     /// How many entries of each of those have ever been used.
     pub const SMALL_OPEN_USED: usize = 454;
     pub const HISTORY_USED: usize = 455;
+    /// Two words for each topic of observations: its table's offset (34 bits), stride (10 bits) and count (20 bits), and
+    /// how many of its entries have memory behind them.
+    pub const OBSERVED: usize = 456;
     /// The [mailbox](super::filter_mailbox) for changes of filter. Version 1 has none.
     pub const FILTER_MAILBOX: usize = super::HEADER_WORDS - super::filter_mailbox::WORDS;
 }
 
 const _: () = assert!(at::ENDING + status::ENDING_WORDS <= at::LATER_TABLES);
+const _: () = assert!(at::OBSERVED + 2 * Topic::ALL.len() <= at::FILTER_MAILBOX);
 
 /// The bits of the header's flags.
 pub mod flag {
@@ -117,6 +122,19 @@ impl Table {
     pub fn range(self) -> Option<Range<usize>> {
         Some(self.offset..self.offset.checked_add(self.stride.checked_mul(self.count)?)?)
     }
+
+    fn pack(self) -> u64 {
+        (self.offset as u64) << 30 | (self.stride as u64) << 20 | self.count as u64
+    }
+
+    fn unpack(word: u64) -> Table {
+        let table = Table {
+            offset: (word >> 30) as usize,
+            stride: word as usize >> 20 & 0x3ff,
+            count: word as usize & 0xf_ffff,
+        };
+        if table.stride < 3 { Table::NONE } else { table }
+    }
 }
 
 /// Where all tables are.
@@ -127,6 +145,8 @@ pub struct LiveLayout {
     pub open: Table,
     pub small_open: Table,
     pub history: Table,
+    /// By topic.
+    pub observed: [Table; Topic::ALL.len()],
     pub chunks: Table,
 }
 
@@ -136,11 +156,11 @@ impl LiveLayout {
     /// The most memory whose chunks can be numbered.
     pub const MAX_BYTES: u64 = if usize::BITS > 32 { 64 << 30 } else { 1 << 30 };
 
-    /// With less memory than this, the chunks are too few to spare any for the long history and the small open entries.
+    /// With less memory than this, the chunks are too few to spare any for the tables that version 1 lacks.
     const LATER_TABLES_FROM: u64 = 1 << 20;
 
     /// Divides `bytes` of memory: a sixteenth each for sites, open entries and small open entries, three thirty-seconds
-    /// for the long history, and most of the rest for chunks.
+    /// for the long history, a thirty-second for observations, and most of the rest for chunks.
     pub fn within(bytes: u64) -> LiveLayout {
         let words = (bytes.clamp(Self::MIN_BYTES, Self::MAX_BYTES) / 8) as usize;
         let mut offset = HEADER_WORDS;
@@ -149,14 +169,25 @@ impl LiveLayout {
             offset = (offset + stride * count).next_multiple_of(PAGE_WORDS);
             table
         };
+        let later = if bytes < Self::LATER_TABLES_FROM { 0 } else { words };
+        let shapes = Topic::ALL.map(|topic| topic.shape((later / 32).min(1 << 19)));
+        // Recording threads write the tables before the sites, so those get their memory at the start.
+        let (first_shapes, other_shapes) = shapes.split_at(Topic::Gauges as usize + 1);
+        let words_of = |shapes: &[(usize, usize)]| shapes.iter().map(|(stride, count)| stride * count).sum();
         let threads = next(thread::STRIDE, (words / chunk::WORDS).clamp(64, MAX_THREADS));
+        let mut first_observed = next(1, words_of(first_shapes)).offset;
         let sites = next(1, (words / 16).clamp(2048, 1 << 23));
         let open = next(open::STRIDE, (words / 16 / open::STRIDE).min(1 << 20));
-        let later = if bytes < Self::LATER_TABLES_FROM { 0 } else { words };
         let small_open = next(open::SMALL_STRIDE, (later / 16 / open::SMALL_STRIDE).min(1 << 20));
         let history = next(history::STRIDE, (later / 32 * 3 / history::STRIDE).min(history::MAX_ENTRIES));
+        let mut other_observed = next(1, words_of(other_shapes)).offset;
+        let observed = std::array::from_fn(|topic| {
+            let end = if topic < first_shapes.len() { &mut first_observed } else { &mut other_observed };
+            let (stride, count) = shapes[topic];
+            Table { offset: std::mem::replace(end, *end + stride * count), stride, count }
+        });
         let chunks = Table { offset, stride: chunk::WORDS, count: (words - offset) / chunk::WORDS };
-        LiveLayout { threads, sites, open, small_open, history, chunks }
+        LiveLayout { threads, sites, open, small_open, history, observed, chunks }
     }
 
     /// The size of the whole file.
@@ -168,7 +199,8 @@ impl LiveLayout {
     pub fn encode(&self) -> impl Iterator<Item = (usize, u64)> {
         let words = |table: Table| [table.offset, table.stride, table.count].map(|number| number as u64);
         let first = (at::TABLES..).zip([self.threads, self.sites, self.open, self.chunks].into_iter().flat_map(words));
-        first.chain((at::LATER_TABLES..).zip([self.small_open, self.history].into_iter().flat_map(words)))
+        let later = (at::LATER_TABLES..).zip([self.small_open, self.history].into_iter().flat_map(words));
+        first.chain(later).chain((at::OBSERVED..).step_by(2).zip(self.observed.map(Table::pack)))
     }
 
     /// The layout in a header, if it is one that can be read.
@@ -187,6 +219,7 @@ impl LiveLayout {
             chunks: table(at::TABLES + 9, chunk::HEADER_WORDS..1 << 15)?,
             small_open: later(at::LATER_TABLES)?,
             history: later(at::LATER_TABLES + 3)?,
+            observed: std::array::from_fn(|topic| Table::unpack(word(at::OBSERVED + 2 * topic))),
         })
     }
 }

@@ -6,6 +6,7 @@ pub mod frame;
 pub mod history;
 pub mod live;
 mod lz4;
+pub mod observed;
 pub mod planes;
 pub mod predicted;
 pub mod record;

@@ -15,6 +15,7 @@ mod atomic {
 mod commit;
 mod filter_mailbox;
 mod header;
+mod observed_table;
 mod open_table;
 mod overwrite;
 mod pool;

@@ -6,6 +6,7 @@ use crate::wire::Word;
 use crate::wire::chunk::Commit;
 use crate::wire::frame::FrameKind;
 use crate::wire::live::{LiveLayout, Table, at, open, thread};
+use crate::wire::observed::Topic;
 
 /// Runs `model` in every interleaving that has at most `preemptions`.
 pub(crate) fn check(preemptions: usize, model: fn()) {
@@ -34,13 +35,24 @@ pub(crate) fn numbers(words: &[Word]) -> Vec<u64> {
 
 /// A live file with one thread slot, a few words for sites, two open entries and no chunks.
 pub(crate) fn live() -> Live<'static> {
-    let mut end = at::HISTORY_USED + 1;
+    let mut end = at::OBSERVED + 2 * Topic::ALL.len();
     let mut table = |stride: usize, count: usize| {
         end += stride * count;
         Table { offset: end - stride * count, stride, count }
     };
     let (threads, sites, open, chunks) = (table(thread::WORDS, 1), table(1, 8), table(open::STRIDE, 2), table(1, 0));
-    Live::create(words(end), LiveLayout { threads, sites, open, small_open: Table::NONE, history: Table::NONE, chunks })
+    Live::create(
+        words(end),
+        LiveLayout {
+            threads,
+            sites,
+            open,
+            small_open: Table::NONE,
+            history: Table::NONE,
+            observed: Topic::ALL.map(|_| Table::NONE),
+            chunks,
+        },
+    )
 }
 
 /// The frames that `copy` gives.

@@ -4,7 +4,7 @@ use aftertrace_core::trace::{Catalog, SiteId, ThreadId};
 
 use super::annotations::Annotations;
 use super::proto::{FieldId, Proto};
-use crate::timeline::{Phase, SpanTrack, Task, TimelineSink, Track, TrackEvent};
+use crate::timeline::{Counter, Phase, SpanTrack, Task, TimelineSink, Track, TrackEvent};
 
 const PACKET: FieldId = FieldId(1);
 
@@ -26,6 +26,7 @@ mod track {
     pub(super) const PROCESS: FieldId = FieldId(3);
     pub(super) const THREAD: FieldId = FieldId(4);
     pub(super) const PARENT: FieldId = FieldId(5);
+    pub(super) const COUNTER: FieldId = FieldId(8);
     pub(super) const PID: FieldId = FieldId(1);
     pub(super) const TID: FieldId = FieldId(2);
     pub(super) const THREAD_NAME: FieldId = FieldId(5);
@@ -41,6 +42,7 @@ mod event {
     pub(super) const TRACK: FieldId = FieldId(11);
     pub(super) const NAME: FieldId = FieldId(23);
     pub(super) const LOCATION_IID: FieldId = FieldId(34);
+    pub(super) const COUNTER_VALUE: FieldId = FieldId(44);
     pub(super) const FLOW: FieldId = FieldId(47);
 }
 
@@ -69,6 +71,8 @@ const SEQUENCE: u64 = 1;
 const STATE_CLEARED: u64 = 1;
 const NEEDS_STATE: u64 = 2;
 const PROCESS_UUID: u64 = 1;
+const FIRST_COUNTER_UUID: u64 = 1 << 62;
+const COUNTER_EVENT: u64 = 4;
 /// The trace processor's times are signed.
 const LATEST: u64 = i64::MAX as u64;
 
@@ -188,6 +192,27 @@ impl TimelineSink for Packets {
             Track::Span(task.root, span_track),
             format_args!("{} #{}", catalog.site(task.site).name, task.root.get()),
         );
+    }
+
+    fn counter(&mut self, number: u64, counter: &Counter<'_>) {
+        let uuid = FIRST_COUNTER_UUID + number;
+        self.packet(packet::TRACK, |out| {
+            out.uint(track::UUID, uuid);
+            out.uint(track::PARENT, PROCESS_UUID);
+            out.bytes(track::NAME, counter.name.as_bytes());
+            out.message(track::COUNTER, |_| ());
+        });
+        for (time, value) in &counter.points {
+            self.out.message(PACKET, |out| {
+                out.uint(packet::TIMESTAMP, time.0.min(LATEST));
+                out.uint(packet::SEQUENCE, SEQUENCE);
+                out.message(packet::EVENT, |out| {
+                    out.uint(event::TYPE, COUNTER_EVENT);
+                    out.uint(event::TRACK, uuid);
+                    out.fixed(event::COUNTER_VALUE, value.to_bits());
+                });
+            });
+        }
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 //!
 //! The writers of Perfetto's protobuf and of Chrome's JSON are two encodings of this one timeline.
 
+mod counters;
 mod span_tracks;
 
 use std::collections::HashSet;
@@ -10,6 +11,7 @@ use aftertrace_core::trace::{
     Catalog, Cause, Datum, Fields, Kind, Level, Nanos, Omissions, Outcome, Record, SiteId, SpanId, Start, ThreadId,
 };
 
+pub(crate) use self::counters::Counter;
 use self::span_tracks::SpanTracks;
 pub(crate) use self::span_tracks::{SpanTrack, Task};
 use crate::nested::Nested;
@@ -56,6 +58,8 @@ pub(crate) trait TimelineSink {
     fn thread(&mut self, thread: ThreadId, pid: u32, tid: u32, name: &str);
     fn span_track(&mut self, catalog: &Catalog, span_track: SpanTrack, task: Task);
     fn event(&mut self, catalog: &Catalog, event: &TrackEvent<'_>);
+    /// Draws a whole counter. Each has its own `number`.
+    fn counter(&mut self, number: u64, counter: &Counter<'_>);
 }
 
 #[derive(Debug, Default)]
@@ -105,10 +109,11 @@ impl Timeline {
         self.nested.push(record, |record| self.tracks.draw(catalog, record, sink));
     }
 
-    /// Draws the ending, and returns the counts of records that were not drawn.
+    /// Draws the counters and the ending, and returns the counts of records that were not drawn.
     pub(crate) fn finish(&mut self, catalog: &Catalog, sink: &mut impl TimelineSink) -> Omissions {
         self.prepare(catalog, sink);
         catalog.threads().for_each(|(thread, _)| self.tracks.describe_thread(catalog, thread, sink));
+        (0..).zip(counters::counters(&catalog.observations)).for_each(|(number, it)| sink.counter(number, &it));
         self.tracks.draw_ending(catalog, sink);
         let mut omissions = Omissions::default();
         omissions.add("memory records left out", self.tracks.memory_records);

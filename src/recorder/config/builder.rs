@@ -88,6 +88,20 @@ impl Builder {
         self
     }
 
+    /// Whether to sample the process's memory, CPU time and limits, and each thread's times, as `AFTERTRACE_VITALS` says.
+    /// The default is `true`.
+    pub fn vitals(mut self, takes_vitals: bool) -> Builder {
+        self.settings.vitals = takes_vitals;
+        self
+    }
+
+    /// Whether to take the native stacks of threads that fail or are blocked, as `AFTERTRACE_STACKS` says. The default
+    /// is `true`.
+    pub fn stacks(mut self, takes_stacks: bool) -> Builder {
+        self.settings.stacks = takes_stacks;
+        self
+    }
+
     /// The clock that times records, as `AFTERTRACE_CLOCK` says. The default is to choose one.
     pub fn clock(mut self, clock: Clock) -> Builder {
         self.settings.clock = clock;

@@ -69,6 +69,8 @@ pub(crate) struct Settings {
     pub(crate) when_full: WhenFull,
     pub(crate) filter: Filter,
     pub(crate) rules: RuleSettings,
+    pub(crate) vitals: bool,
+    pub(crate) stacks: bool,
 }
 
 impl Default for Settings {
@@ -89,6 +91,8 @@ impl Default for Settings {
             when_full: WhenFull::default(),
             filter: Filter::default(),
             rules: RuleSettings::default(),
+            vitals: true,
+            stacks: true,
         }
     }
 }
@@ -117,6 +121,8 @@ impl Settings {
             .set("AFTERTRACE_MEMORY", &mut self.memory, |text| parse_size(text).and_then(|bytes| memory(bytes, text)));
         environment.set("AFTERTRACE_WHEN_FULL", &mut self.when_full, when_full);
         environment.set("AFTERTRACE_CLOCK", &mut self.clock, clock);
+        environment.set("AFTERTRACE_VITALS", &mut self.vitals, parse_switch);
+        environment.set("AFTERTRACE_STACKS", &mut self.stacks, parse_switch);
         if let Some(text) = environment.get("AFTERTRACE_FILTER") {
             self.set_filter("AFTERTRACE_FILTER", &text.to_string_lossy(), environment.problems);
         }

@@ -14,6 +14,7 @@ use super::global::{self, LIFECYCLE, Recorder};
 use super::state::{Event, State};
 use super::{fork, parking, truncation};
 use crate::recorder::dumps::{Panic, SignalSafeWriter, format_into};
+use crate::sys::registers::Registers;
 pub(super) use crate::sys::signals::yield_to_crash;
 use crate::sys::signals::{self, Crash, OnCrash};
 use crate::sys::{AtomicRef, stderr, thread};
@@ -69,7 +70,7 @@ impl OnCrash for Hooks {
         global::recorder().inspect(|recorder| parking::park_background_thread(recorder));
     }
 
-    fn save(crash: Crash) {
+    fn save(crash: Crash, registers: Option<Registers>) {
         let recorder = global::recorder().filter(|it| it.recording.settings.dump_on_signal);
         let Some((recorder, writer)) = recorder.zip(WRITER.get()) else { return };
         if LIFECYCLE.apply(Event::Crash).is_err() {
@@ -79,6 +80,9 @@ impl OnCrash for Hooks {
         allocator.freeze();
         let is_saved = with_ending(recorder, crash, |ending| {
             recorder.ending.set(&recorder.dump_writer.with_suppressed(ending));
+            if let Some(((stacks, registers), ticks)) = recorder.stacks.zip(registers).zip(ending.ticks) {
+                stacks.take_at_signal(&registers, ticks);
+            }
             writer.dump(ending, &mut [[0; 8]; SCRATCH_WORDS])
         });
         if !recorder.recording.finish_outputs() {

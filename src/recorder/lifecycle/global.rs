@@ -13,6 +13,7 @@ use super::remote_filter::RemoteFilter;
 use super::state::{Lifecycle, State};
 use crate::capture::shared::Shared;
 use crate::capture::{self, Filter};
+use crate::observe::Stacks;
 use crate::recorder::dumps::{DumpQueue, DumpWriter, RecentPanics, Recovery};
 use crate::recorder::error::warn;
 use crate::recorder::recording::Recording;
@@ -31,6 +32,8 @@ pub(crate) struct Recorder {
     pub(super) dump_queue: DumpQueue,
     pub(super) recovery: Recovery,
     pub(super) panics: RecentPanics,
+    /// `None` if no native stacks are taken.
+    pub(super) stacks: Option<&'static Stacks>,
     /// Whether the process is a test binary that may run several tests.
     pub(super) runs_several_tests: bool,
     pub(super) parkable: Parkable,

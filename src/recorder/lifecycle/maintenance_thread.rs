@@ -7,6 +7,8 @@ use aftertrace_core::sys::clock;
 use super::global::{self, Recorder};
 use super::state::State;
 use super::{calibration, crash, exit, truncation};
+use crate::observe::Observer;
+use crate::recorder::background::Table;
 use crate::recorder::budget;
 use crate::recorder::retention::Retention;
 use crate::sys::stderr;
@@ -16,12 +18,13 @@ const HEARTBEAT: Duration = Duration::from_millis(100);
 const NO_SPACE: &str =
     "aftertrace: there is no more space for the live file; the rings stay smaller, and hold less history\n";
 
-/// Stores heartbeats, grows the pool ahead of need, makes room in the long history and writes the queued dumps, until the
-/// recording has ended.
-pub(super) fn run(recorder: &'static Recorder) {
+/// Stores heartbeats, grows the pool ahead of need, makes room in the long history, takes observations and writes the
+/// queued dumps, until the recording has ended.
+pub(super) fn run(recorder: &'static Recorder, table: Table) {
     let shared = recorder.recording.shared;
     let (mut can_grow, mut last_heartbeat) = (true, Instant::now());
     let (mut retention, started) = (Retention::default(), Instant::now());
+    let mut observer = Observer::new(shared, recorder.recording.settings.vitals, recorder.stacks, table == Table::Own);
     loop {
         let epoch = shared.allocator.background_work.epoch();
         if let Some(exit) = recorder.delegated_exit.get() {
@@ -42,6 +45,7 @@ pub(super) fn run(recorder: &'static Recorder) {
                     retention.maintain(shared, started.elapsed());
                     recorder.dump_queue.poll(is_heartbeat);
                     recorder.remote_filter.poll();
+                    observer.poll();
                 }
                 if is_heartbeat {
                     last_heartbeat = Instant::now();

@@ -48,6 +48,9 @@ fn on_panic(info: &PanicHookInfo<'_>, earlier: &dyn Fn(&PanicHookInfo<'_>)) {
     else {
         return earlier(info);
     };
+    if let Some((stacks, ticks)) = recorder.stacks.zip(panic.ending().ticks) {
+        stacks.take_at_panic(ticks);
+    }
     if cfg!(panic = "unwind") {
         recorder.dump_queue.post_panic(panic, recorder.has_maintenance_thread.load(Relaxed));
         return recorder.dump_queue.during_panic_hook(|| earlier(info));

@@ -9,6 +9,7 @@ use aftertrace_core::store::{JournalEntry, places};
 use aftertrace_core::sys::clock::{self, TickRate};
 use aftertrace_core::sys::user;
 use aftertrace_core::wire::live::{LiveLayout, at};
+use aftertrace_core::wire::observed::Gap;
 
 use super::ending::StoredEnding;
 use super::global::{self, LIFECYCLE, Recorder};
@@ -17,6 +18,7 @@ use super::remote_filter::RemoteFilter;
 use super::state::Event;
 use super::{crash, exit, fork, maintenance_thread, never_started, panic_hook, test_harness};
 use crate::capture::shared::{self, Shared};
+use crate::observe::{self, Stacks};
 use crate::recorder::background::{Spawner, Table};
 use crate::recorder::budget::Budget;
 use crate::recorder::config::{Builder, Clock, Settings, WhenFull};
@@ -97,6 +99,8 @@ fn create(builder: Builder, is_strict: bool, tolerate: Tolerate<'_>) -> Result<&
     })?;
     let file = create_live_file(&settings, budget, dump_folder.clone(), &process, tolerate)?;
     file.live.header()[at::DISK].store(settings.disk.max(1), Relaxed);
+    observe::prepare(file.live, settings.vitals, settings.stacks);
+    let stacks = settings.stacks.then(|| Stacks::new(file.live)).flatten().map(leak);
     let shared = leak(Shared::new(file.live, fork::first_site(), settings.rules.clone()));
     shared.allocator.grow_ahead();
     let now = clock::sync_point();
@@ -115,6 +119,7 @@ fn create(builder: Builder, is_strict: bool, tolerate: Tolerate<'_>) -> Result<&
         dump_queue: DumpQueue::new(dump_writer, fork::is_child()),
         recovery: Recovery::new(dump_writer),
         panics: RecentPanics::default(),
+        stacks,
         runs_several_tests: test_harness::runs_several_tests(&recording.stem),
         parkable: Parkable::new(),
         ending: StoredEnding::new(shared.live),
@@ -125,6 +130,9 @@ fn create(builder: Builder, is_strict: bool, tolerate: Tolerate<'_>) -> Result<&
     let spawner = budget.has_threads.then(Spawner::new);
     if let Some(spawner) = &spawner {
         spawn_threads(spawner, recorder, plan, tolerate).inspect_err(|_| recording.file.remove())?;
+    }
+    if !recorder.has_maintenance_thread.load(Relaxed) {
+        shared.live.note_gap(Gap::NoBackgroundThread);
     }
     if recording.file.backlog > 0 {
         match budget.bar_to_recovery() {
@@ -187,10 +195,10 @@ fn spawn_threads(
     // After a start that fails, the maintenance thread would take the next start's state for its own.
     let has_started = Arc::new(OnceLock::new());
     let gate = Arc::clone(&has_started);
-    let maintaining = spawner.spawn(c"aftertrace", Table::Own, move |_| {
+    let maintaining = spawner.spawn(c"aftertrace", Table::Own, move |table| {
         if *gate.wait() {
             recorder.parkable.note(Job::Maintenance);
-            maintenance_thread::run(recorder);
+            maintenance_thread::run(recorder, table);
         }
     });
     recorder.has_maintenance_thread.store(maintaining.is_ok(), Relaxed);

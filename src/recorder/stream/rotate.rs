@@ -31,6 +31,8 @@ pub(crate) struct Rotating {
     rotation: Rotation,
     number: u64,
     part: Box<dyn Writer>,
+    /// The time up to which earlier parts have the observations.
+    observed_until: Nanos,
     open: Open,
     /// The annotations in force, by address, each the oldest first.
     annotations: HashMap<u64, Vec<(Nanos, ThreadId, Region)>>,
@@ -40,11 +42,20 @@ impl Rotating {
     /// Creates the first part. Each has its number before the ending of `path`.
     pub(super) fn create(format: Format, path: PathBuf, rotation: Rotation) -> io::Result<Rotating> {
         let part = Output { format, destination: Destination::Path(part_path(&path, 1)) }.create()?;
-        Ok(Rotating { format, path, rotation, number: 1, part, open: Open::new(), annotations: HashMap::new() })
+        Ok(Rotating {
+            format,
+            path,
+            rotation,
+            number: 1,
+            part,
+            observed_until: Nanos(0),
+            open: Open::new(),
+            annotations: HashMap::new(),
+        })
     }
 
     fn next_part(&mut self, catalog: &Catalog) -> io::Result<()> {
-        self.part.finish(catalog)?;
+        self.finish(catalog)?;
         self.number += 1;
         let destination = Destination::Path(part_path(&self.path, self.number));
         self.part = Output { format: self.format, destination }.create()?;
@@ -110,7 +121,13 @@ impl Writer for Rotating {
     }
 
     fn finish(&mut self, catalog: &Catalog) -> io::Result<Omissions> {
-        self.part.finish(catalog)
+        // The catalog has the observations of the whole recording, which would take more room with each part.
+        let mut own = catalog.clone();
+        own.observations.cut(self.observed_until..=Nanos(u64::MAX));
+        let latest = own.observations.vitals.values().filter_map(|series| Some(series.last()?.0));
+        let latest = latest.chain(own.observations.gauges.values().filter_map(|series| Some(series.last()?.0)));
+        self.observed_until = latest.max().unwrap_or(self.observed_until);
+        self.part.finish(&own)
     }
 }
 

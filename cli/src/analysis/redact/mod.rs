@@ -68,6 +68,8 @@ impl<'a> Redactor<'a> {
         }
         self.catalog.ending = catalog.ending.clone();
         self.catalog.ending.message = self.values.redact_message(&catalog.ending.message);
+        self.catalog.observations = catalog.observations.clone();
+        self.catalog.observations.gauges.retain(|name, _| !self.values.redacts_gauge(name));
         (self.catalog, self.values.finish())
     }
 

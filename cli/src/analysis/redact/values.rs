@@ -91,6 +91,13 @@ impl<'a> ValueRedactor<'a> {
         out.end(group, parts.is_cut());
     }
 
+    /// Whether the gauge with this name is left out, as a field with that name would be.
+    pub fn redacts_gauge(&mut self, name: &str) -> bool {
+        let is_secret = self.is_secret(name);
+        self.redacted += u64::from(is_secret);
+        is_secret
+    }
+
     /// Redacts the text of an ending as if it were a field named `message`.
     pub fn redact_message(&mut self, message: &str) -> String {
         if !message.is_empty() && self.is_secret("message") {

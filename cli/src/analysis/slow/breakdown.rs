@@ -79,12 +79,25 @@ pub struct Breakdown {
     /// The spans of the family that are on a stack, in the order in which they resumed.
     running: Vec<(ThreadId, SpanId)>,
     polls: BTreeMap<ThreadId, Polls>,
+    /// The longest time for which a span's family kept one thread.
+    longest_poll: Option<(ThreadId, Nanos, Nanos)>,
 }
 
 impl Breakdown {
     pub fn new(call: WholeCall) -> Breakdown {
         let (parts, overlaps, family, members, running, polls) = Default::default();
-        Breakdown { seen: call.since, call, parts, overlaps, activity: None, family, members, running, polls }
+        Breakdown {
+            seen: call.since,
+            call,
+            parts,
+            overlaps,
+            activity: None,
+            family,
+            members,
+            running,
+            polls,
+            longest_poll: None,
+        }
     }
 
     /// Takes record `number` of the trace. `open` must already have taken it, and returned `closed`.
@@ -112,6 +125,14 @@ impl Breakdown {
         let time = |polls: &Polls| polls.total + polls.last_end.map_or(self.call.end.since(polls.last_since).0, |_| 0);
         if let Some((&thread, _)) = self.polls.iter().max_by_key(|(_, polls)| time(polls)) {
             self.call.thread = thread;
+        }
+    }
+
+    /// The thread that the call kept, from when until when. For a span that is its longest poll, if that is a good part of it.
+    pub fn time_on_thread(&self) -> Option<(ThreadId, Nanos, Nanos)> {
+        match self.call.span {
+            None => Some((self.call.thread, self.call.since, self.call.end)),
+            Some(_) => self.longest_poll.filter(|&(_, from, to)| to.since(from).0 >= self.call.duration().0 / 4),
         }
     }
 
@@ -193,6 +214,8 @@ impl Breakdown {
             }
         } else if let Some(polls) = self.polls.get_mut(&thread).filter(|polls| polls.last_end.is_none()) {
             (polls.total, polls.last_end) = (polls.total + time.since(polls.last_since).0, Some(time));
+            let candidates = self.longest_poll.into_iter().chain([(thread, polls.last_since, time)]);
+            self.longest_poll = candidates.max_by_key(|&(_, from, to)| to.since(from));
         }
     }
 

@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use aftertrace_core::trace::Nanos;
+use aftertrace_core::trace::{Catalog, Nanos, ThreadId};
 use serde::Serialize;
 
 use super::breakdown::{Activity, ActivityTime, Breakdown, Overlap};
 use super::selection::WholeCall;
+use crate::analysis::native::{StackNamer, ThreadStack};
 use crate::analysis::profile::{Profile, ProfileRow};
+use crate::analysis::thread_time::{ThreadTime, waits_within};
 
 pub struct Diagnosis {
     pub call: WholeCall,
@@ -23,6 +25,25 @@ pub struct Diagnosis {
     pub extra: Nanos,
     /// Whether the rings have no other call of the function, so that all its time counts as extra.
     pub alone: bool,
+    pub on_thread: Option<OnThread>,
+}
+
+/// What the system saw of the thread while the call had it.
+pub struct OnThread {
+    pub thread: ThreadId,
+    pub time: ThreadTime,
+    /// Where the thread was blocked for longest.
+    pub wait: Option<ThreadStack>,
+}
+
+impl OnThread {
+    fn of(catalog: &Catalog, call: &Breakdown, namer: &mut StackNamer<'_>) -> Option<OnThread> {
+        let (thread, from, to) = call.time_on_thread()?;
+        let (observations, tid) = (&catalog.observations, catalog.thread(thread).tid);
+        let time = ThreadTime::of(observations, tid, from, to)?;
+        let wait = waits_within(observations, tid, from, to).max_by_key(|&(_, time)| time);
+        Some(OnThread { thread, time, wait: wait.map(|(sighting, _)| namer.name(sighting)) })
+    }
 }
 
 /// Where most of the extra time went.
@@ -51,7 +72,13 @@ impl ComparedActivity {
 }
 
 impl Diagnosis {
-    pub fn new(profile: &Profile, target: &ProfileRow, slow: Breakdown, typical: &Breakdown) -> Diagnosis {
+    pub fn new(
+        profile: &Profile,
+        target: &ProfileRow,
+        slow: Breakdown,
+        typical: &Breakdown,
+        namer: &mut StackNamer<'_>,
+    ) -> Diagnosis {
         let is_typical = slow.call.closing == typical.call.closing;
         let alone = target.durations.count() == 0 || target.durations.count() == 1 && is_typical;
         let part = |breakdown: &Breakdown, activity| breakdown.parts.get(&activity).cloned().unwrap_or_default();
@@ -78,7 +105,8 @@ impl Diagnosis {
         meanwhile.sort_by_key(|call| {
             (call.end.is_none_or(|end| end.since(call.since).0 / 8 > half.0), Reverse(call.shared))
         });
-        Diagnosis { call: slow.call, parts, meanwhile, blocker, extra, alone }
+        let on_thread = OnThread::of(&profile.summary.catalog, &slow, namer);
+        Diagnosis { call: slow.call, parts, meanwhile, blocker, extra, alone, on_thread }
     }
 
     pub fn cause(&self) -> SlowCause {

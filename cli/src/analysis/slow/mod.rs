@@ -7,6 +7,8 @@ pub mod diagnosis;
 pub mod selection;
 mod target;
 
+use std::path::PathBuf;
+
 use aftertrace_core::trace::Open;
 use anyhow::Result;
 use breakdown::Breakdown;
@@ -14,6 +16,7 @@ use diagnosis::Diagnosis;
 use selection::{Bucket, Selection, WholeCall};
 use target::ChosenFunction;
 
+use super::native::{StackNamer, SymbolProblems};
 use super::profile::{Grouping, Profile};
 use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
@@ -24,6 +27,7 @@ pub struct SlowCalls {
     pub histogram: Vec<Bucket>,
     pub typical: WholeCall,
     pub diagnoses: Vec<Diagnosis>,
+    pub symbol_problems: SymbolProblems,
 }
 
 /// Explains the `top` slowest calls. `name` chooses the function but cuts nothing, since what other threads did is
@@ -34,6 +38,7 @@ pub fn analyse<'a>(
     surroundings: Option<&TraceSource<'a>>,
     name: Option<&str>,
     top: usize,
+    binaries: &[PathBuf],
 ) -> Result<SlowCalls> {
     let profile = Profile::read(source, Grouping::default())?;
     let target = ChosenFunction::choose(&profile, name, surroundings.is_some())?;
@@ -64,6 +69,9 @@ pub fn analyse<'a>(
         }
     })?;
     slowest.iter_mut().chain([&mut typical]).for_each(|call| call.finish(&all.summary.catalog, &open));
-    let diagnoses = slowest.into_iter().map(|slow| Diagnosis::new(all, all_calls, slow, &typical)).collect();
-    Ok(SlowCalls { summary: profile.summary, target, histogram, typical: typical.call, diagnoses })
+    let mut namer = StackNamer::new(&all.summary.catalog, binaries);
+    let diagnoses =
+        slowest.into_iter().map(|slow| Diagnosis::new(all, all_calls, slow, &typical, &mut namer)).collect();
+    let symbol_problems = namer.problems();
+    Ok(SlowCalls { summary: profile.summary, target, histogram, typical: typical.call, diagnoses, symbol_problems })
 }

@@ -9,6 +9,8 @@ use crate::analysis::slow::breakdown::{Activity, Overlap};
 use crate::analysis::slow::diagnosis::{ComparedActivity, SlowCause};
 use crate::analysis::slow::selection::{Bucket, WholeCall};
 use crate::analysis::stats::RowFigures;
+use crate::analysis::thread_time::ThreadTime;
+use crate::commands::native_stack::{NativeStackJson, missing_notes, stack_json};
 use crate::print::json::{FieldsJson, SiteJson, ThreadJson, site_json, thread_json};
 
 #[derive(Serialize)]
@@ -20,6 +22,7 @@ pub struct SlowJson<'a> {
     histogram: &'a [Bucket],
     typical: CallJson<'a>,
     calls: Vec<DiagnosisJson<'a>>,
+    missing: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -42,7 +45,17 @@ struct DiagnosisJson<'a> {
     parts: Vec<ActivityJson<'a>>,
     blocker: Option<OverlapJson<'a>>,
     meanwhile: Vec<OverlapJson<'a>>,
+    on_thread: Option<OnThreadJson<'a>>,
     open: String,
+}
+
+#[derive(Serialize)]
+struct OnThreadJson<'a> {
+    #[serde(flatten)]
+    thread: ThreadJson,
+    #[serde(flatten)]
+    time: ThreadTime,
+    stack: Option<NativeStackJson<'a>>,
 }
 
 #[derive(Serialize)]
@@ -76,10 +89,22 @@ pub fn slow_json<'a>(result: &'a SlowCalls, source: &str) -> SlowJson<'a> {
         parts: diagnosis.parts.iter().map(|part| activity_json(catalog, part)).collect(),
         blocker: diagnosis.blocker.as_ref().map(|other| overlap_json(catalog, other)),
         meanwhile: diagnosis.meanwhile.iter().map(|other| overlap_json(catalog, other)).collect(),
+        on_thread: diagnosis.on_thread.as_ref().map(|it| OnThreadJson {
+            thread: thread_json(catalog, it.thread),
+            time: it.time,
+            stack: it.wait.as_ref().map(|stack| stack_json(catalog, stack)),
+        }),
         open: open_command(source, &diagnosis.call),
     });
     let (site, typical) = (site_json(catalog.site(row.site)), call_json(catalog, &result.typical));
-    SlowJson { site, figures: RowFigures::of(row), histogram: &result.histogram, typical, calls: calls.collect() }
+    SlowJson {
+        site,
+        figures: RowFigures::of(row),
+        histogram: &result.histogram,
+        typical,
+        calls: calls.collect(),
+        missing: missing_notes(&catalog.observations, &result.symbol_problems),
+    }
 }
 
 fn call_json<'a>(catalog: &'a Catalog, call: &'a WholeCall) -> CallJson<'a> {

@@ -7,12 +7,14 @@ use aftertrace_core::trace::{Catalog, Nanos, Printable};
 use super::explanation::{explain, open_command};
 use crate::analysis::slow::SlowCalls;
 use crate::analysis::slow::breakdown::Activity;
-use crate::analysis::slow::diagnosis::Diagnosis;
-use crate::analysis::slow::selection::Bucket;
+use crate::analysis::slow::diagnosis::{Diagnosis, OnThread};
+use crate::analysis::slow::selection::{Bucket, WholeCall};
 use crate::commands::header::write_header;
+use crate::commands::native_stack::{missing_notes, shown_frames, wait_text, write_frame};
 use crate::print::{Count, DurationText, Printer, TextTable, Timestamp, call_text, location, plural, thread_text};
 
 const SHOWN_PARTS: usize = 6;
+const SHOWN_FRAMES: usize = 5;
 const SHOWN_THREADS: usize = 5;
 
 pub fn write(result: &SlowCalls, source: &str, out: &mut Printer<'_>) -> io::Result<()> {
@@ -58,11 +60,34 @@ pub fn write(result: &SlowCalls, source: &str, out: &mut Printer<'_>) -> io::Res
         out.heading(format_args!("{number}. {took} on {thread} at {since}s{trigger}"))?;
         out.paragraph(3, &call_text(catalog, call.site, call.fields.as_fields()))?;
         out.hanging("   Cause: ", &explain(catalog, diagnosis))?;
+        diagnosis.on_thread.iter().try_for_each(|on_thread| write_on_thread(catalog, call, on_thread, out))?;
         write_parts(catalog, diagnosis, out)?;
         write_meanwhile(catalog, diagnosis, out)?;
         writeln!(out, "\n   {}", open_command(source, call))?;
     }
-    Ok(())
+    let notes = missing_notes(&catalog.observations, &result.symbol_problems);
+    if !notes.is_empty() {
+        out.heading("Missing")?;
+    }
+    notes.iter().try_for_each(|note| out.paragraph(2, note))
+}
+
+fn write_on_thread(catalog: &Catalog, call: &WholeCall, on_thread: &OnThread, out: &mut Printer<'_>) -> io::Result<()> {
+    let OnThread { thread, time, wait } = on_thread;
+    let states = [("running", time.running), ("waiting for a processor", time.runnable), ("blocked", time.blocked)];
+    let unknown = time.running.max_ns - time.running.min_ns;
+    let parts = states.map(|(state, bounds)| (state, bounds.min_ns)).into_iter().chain([("not known", unknown)]);
+    let notable = parts.filter(|&(_, nanos)| nanos >= time.duration_ns / 100);
+    let mut text =
+        notable.map(|(state, nanos)| format!("{} {state}", DurationText(Nanos(nanos)))).collect::<Vec<_>>().join(", ");
+    if call.span.is_some() && time.duration_ns < call.duration().0 - call.duration().0 / 20 {
+        text += &format!(", in its longest poll, on {}", thread_text(catalog, *thread));
+    }
+    out.hanging("   Thread: ", &format!("{text}."))?;
+    let Some(wait) = wait else { return Ok(()) };
+    out.paragraph(11, &format!("It was {}:", wait_text(wait)))?;
+    let shown = wait.frames.iter().zip(shown_frames(wait)).filter(|&(_, is_shown)| is_shown);
+    shown.take(SHOWN_FRAMES).try_for_each(|(frame, _)| write_frame(frame, 13, out))
 }
 
 fn write_histogram(buckets: &[Bucket], out: &mut Printer<'_>) -> io::Result<()> {

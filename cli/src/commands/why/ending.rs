@@ -1,9 +1,11 @@
 //! An ending in plain words.
 
+use aftertrace_core::trace::observations::Metric;
 use aftertrace_core::trace::{Catalog, Cause, Nanos, Printable, SiteId};
 
+use crate::analysis::kill::{OomKill, memory_limit};
 use crate::analysis::why::EndState;
-use crate::print::{DurationText, Timestamp, thread_text};
+use crate::print::{Bytes, DurationText, Timestamp, thread_text};
 
 /// Describes the ending. `until` is the time of `--until`, if that was given.
 pub fn explain(catalog: &Catalog, until: Option<Nanos>) -> String {
@@ -55,15 +57,40 @@ pub fn explain(catalog: &Catalog, until: Option<Nanos>) -> String {
 }
 
 /// What else the reader should know of the ending, and could not tell from its cause.
-pub fn hint(state: &EndState) -> Option<&'static str> {
-    let (ending, until) = (&state.summary.catalog.ending, state.summary.cut.as_ref().and_then(|cut| cut.until));
+pub fn hint(state: &EndState) -> Option<String> {
     if state.is_caught_panic {
-        return Some("The program went on: this panic was caught, or ended only its own thread.");
+        return Some("The program went on: this panic was caught, or ended only its own thread.".to_owned());
     }
-    (ending.cause == Cause::Unrecorded && (until.is_none() || until != ending.time)).then_some(
-        "The process may have been killed: by SIGKILL, as for lack of memory, or by a SIGTERM or SIGINT that it did not \
-         handle. A call of _exit or exec looks the same, as does a trace that stops early or whose format has no endings.",
-    )
+    let (observations, is_unrecorded) =
+        (&state.summary.catalog.observations, state.summary.catalog.ending.cause == Cause::Unrecorded);
+    let size = observations.last(Metric::ResidentBytes).zip(memory_limit(observations));
+    let size = size.map(|(resident, limit)| {
+        format!(" At its last reading it had {} of at most {}.", Bytes(resident), Bytes(limit))
+    });
+    let size = size.unwrap_or_default();
+    let others = "by a SIGTERM or SIGINT that it did not handle. A call of _exit or exec looks the same";
+    let unrecorded = |text: String| if is_unrecorded { text } else { String::new() };
+    let text = match state.oom_kill? {
+        OomKill::Counted => {
+            format!("It was most likely killed for lack of memory: its cgroup has since counted an OOM kill.{size}")
+        }
+        OomKill::CountedInCgroup => format!(
+            "It may have been killed for lack of memory: its cgroup has since counted an OOM kill, which may also have been \
+             another process's.{size}"
+        ),
+        OomKill::NearLimit => format!(
+            "It may well have been killed for lack of memory.{size} The cgroup's count of OOM kills is not known."
+        ),
+        OomKill::RuledOut => {
+            let rest = unrecorded(format!(" The process may have been killed by SIGKILL, or {others}."));
+            format!("The kernel did not kill it for lack of memory: its cgroup has counted no OOM kill since.{rest}")
+        }
+        OomKill::Unknown => unrecorded(format!(
+            "The process may have been killed: by SIGKILL, as for lack of memory, or {others}, as does a trace that stops \
+             early or whose format has no endings."
+        )),
+    };
+    Some(text).filter(|text| !text.is_empty())
 }
 
 /// A signal's name and meaning, by its number on Linux.

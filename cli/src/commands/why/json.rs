@@ -4,8 +4,12 @@ use aftertrace_core::trace::{Cause, Nanos, SpanId, Start};
 use serde::Serialize;
 
 use super::ending::{hint, signal_name};
+use super::vitals::{VitalsJson, vitals_json};
+use crate::analysis::kill::OomKill;
+use crate::analysis::vitals::Gauge;
 use crate::analysis::why::{EndState, RecentEvent};
 use crate::commands::header::{TraceJson, trace_json};
+use crate::commands::native_stack::{NativeStackJson, missing_notes, stack_json};
 use crate::print::json::{FieldsJson, SiteJson, ThreadJson, site_json, thread_json};
 
 /// The first recording's keys, and those of any others that its process made.
@@ -31,6 +35,10 @@ struct WhyJson<'a> {
     spans: Vec<EntryJson<'a>>,
     events: Vec<EntryJson<'a>>,
     panics: Vec<PanicJson<'a>>,
+    stacks: Vec<NativeStackJson<'a>>,
+    vitals: Option<VitalsJson>,
+    gauges: &'a [Gauge],
+    missing: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -52,7 +60,9 @@ struct EndingJson<'a> {
     details: Option<CauseJson<'a>>,
     explanation: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    hint: Option<&'static str>,
+    hint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    oom_kill: Option<OomKill>,
 }
 
 #[derive(Serialize)]
@@ -146,6 +156,10 @@ fn why_json<'a>(state: &'a EndState, explanation: &'a str) -> WhyJson<'a> {
         spans: spans.collect(),
         events: events.collect(),
         panics: panics.collect(),
+        stacks: state.stacks.iter().map(|stack| stack_json(catalog, stack)).collect(),
+        vitals: state.vitals.as_ref().map(vitals_json),
+        gauges: &state.gauges,
+        missing: missing_notes(&catalog.observations, &state.symbol_problems),
     }
 }
 
@@ -178,5 +192,6 @@ fn ending_json<'a>(state: &'a EndState, explanation: &'a str) -> EndingJson<'a> 
         details,
         explanation,
         hint: hint(state),
+        oom_kill: state.oom_kill,
     }
 }

@@ -4,7 +4,9 @@ mod ending;
 mod json;
 mod panics;
 mod spans;
+mod stack_lines;
 mod stacks;
+mod vitals;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -14,12 +16,13 @@ use anyhow::Result;
 
 use crate::analysis::why::EndState;
 use crate::commands::header::{write_header, write_json_report};
+use crate::commands::native_stack::{SymbolArgs, missing_notes};
 use crate::input::cut::View;
 use crate::input::locate::SourceArgs;
 use crate::input::summary::Summary;
 use crate::print::{DurationText, Printer, call_text, plural, thread_text};
 
-#[derive(Clone, Copy, Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[group(id = "why")]
 pub struct Options {
     /// How many of the last events to list
@@ -28,19 +31,21 @@ pub struct Options {
     /// List every frame and span, with nothing folded or grouped
     #[arg(long)]
     pub all: bool,
+    #[command(flatten)]
+    pub symbols: SymbolArgs,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { events: 10, all: false }
+        Options { events: 10, all: false, symbols: SymbolArgs::default() }
     }
 }
 
 /// Explains the recordings at `paths`, which one process made.
-pub fn report(arguments: &SourceArgs, paths: &[PathBuf], options: Options, out: &mut Printer<'_>) -> Result<()> {
+pub fn report(arguments: &SourceArgs, paths: &[PathBuf], options: &Options, out: &mut Printer<'_>) -> Result<()> {
     let read = |path: &PathBuf| {
         let source = arguments.cuts.apply(arguments.at(path.clone())?, View::Totals)?;
-        let state = EndState::read(&source, options.events)?;
+        let state = EndState::read(&source, options.events, &options.symbols.binaries)?;
         let explanation = ending::explain(&state.summary.labelled, source.cut.and_then(|cut| cut.until));
         Ok((state, explanation))
     };
@@ -70,7 +75,7 @@ pub fn report(arguments: &SourceArgs, paths: &[PathBuf], options: Options, out: 
     Ok(())
 }
 
-fn write_text(state: &EndState, explanation: &str, options: Options, out: &mut Printer<'_>) -> Result<()> {
+fn write_text(state: &EndState, explanation: &str, options: &Options, out: &mut Printer<'_>) -> Result<()> {
     let summary = &state.summary;
     write_header(summary, out)?;
     writeln!(out)?;
@@ -79,7 +84,7 @@ fn write_text(state: &EndState, explanation: &str, options: Options, out: &mut P
         out.paragraph(4, &Printable(line).to_string())?;
     }
     if let Some(hint) = ending::hint(state) {
-        out.paragraph(0, hint)?;
+        out.paragraph(0, &hint)?;
     }
     if summary.catalog.ending.suppressed > 0 {
         let others = plural(summary.catalog.ending.suppressed, "other trigger");
@@ -89,6 +94,8 @@ fn write_text(state: &EndState, explanation: &str, options: Options, out: &mut P
     stacks::write(state, options.all, out)?;
     spans::write(state, options.all, out)?;
     write_events(state, out)?;
+    vitals::write(state, out)?;
+    write_missing(state, out)?;
     Ok(write_loss_and_damage(summary, out)?)
 }
 
@@ -102,6 +109,14 @@ fn write_events(state: &EndState, out: &mut Printer<'_>) -> io::Result<()> {
         let (level, call) = (catalog.site(event.site).level, call_text(catalog, event.site, event.fields.as_fields()));
         out.hanging(&format!("{age:>9}  thread {thread}  "), &format!("[{}] {call}", level.name()))
     })
+}
+
+fn write_missing(state: &EndState, out: &mut Printer<'_>) -> io::Result<()> {
+    let notes = missing_notes(&state.summary.catalog.observations, &state.symbol_problems);
+    if !notes.is_empty() {
+        out.heading("Missing")?;
+    }
+    notes.iter().try_for_each(|note| out.paragraph(2, note))
 }
 
 fn write_loss_and_damage(summary: &Summary, out: &mut Printer<'_>) -> io::Result<()> {

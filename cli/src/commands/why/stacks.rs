@@ -1,62 +1,164 @@
-//! Each thread's open calls, with deep recursion folded.
+//! Each thread's open calls and native stack.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::io;
 
-use aftertrace_core::trace::{Datum, Nanos, OpenFrame, Site, SiteKind, Start};
+use aftertrace_core::trace::{Datum, Nanos, OpenFrame, Printable, Site, SiteKind, Start, ThreadId};
 
+use super::stack_lines::{StackLine, can_merge, lines};
+use crate::analysis::native::{NativeFrame, ThreadStack};
 use crate::analysis::why::EndState;
+use crate::commands::native_stack::{source_text, wait_text, write_frame};
 use crate::print::{DurationText, Printer, TextStyle, call_text, location, plural, thread_text};
 
-const LONGEST_CYCLE: usize = 8;
-const INNERMOST_LINES: usize = 24;
-const OUTERMOST_LINES: usize = 12;
+/// Where names start, after the ages of calls.
+const INDENT: usize = 11;
+const NAMED_IN_GROUP: usize = 4;
+/// A thread that was last checked longer ago than this may have moved on, and the report says so.
+const RECENT: Nanos = Nanos(500_000_000);
 
-enum StackLine<'a> {
-    Frame(&'a OpenFrame),
-    /// This many frames repeat those around them.
-    Recursion(usize),
-    /// This many frames are left out of a stack that is too long.
-    Omitted(usize),
+/// A thread that has open calls, a native stack, or both.
+struct Standing<'a> {
+    thread: Option<ThreadId>,
+    /// The innermost first.
+    calls: Vec<&'a OpenFrame>,
+    stack: Option<&'a ThreadStack>,
 }
 
 pub fn write(state: &EndState, all: bool, out: &mut Printer<'_>) -> io::Result<()> {
-    let catalog = &state.summary.labelled;
-    let mut stacks: Vec<_> = state.open.stacks().collect();
-    stacks.sort_by_key(|&(thread, _)| Some(thread) != catalog.ending.thread);
-    if stacks.is_empty() {
-        writeln!(out, "\nNo calls were open.")?;
+    if state.open.stacks().next().is_none() {
+        writeln!(out, "\nNo {}calls were open.", if state.stacks.is_empty() { "" } else { "traced " })?;
     }
-    for (thread, stack) in stacks {
-        let (name, tid) = (thread_text(catalog, thread), catalog.thread(thread).tid);
-        out.heading(format_args!("Open calls of {name}, tid {tid}, innermost first"))?;
-        if state.summary.tally.is_stale(thread) {
+    groups(state, all).iter().try_for_each(|group| write_group(state, group, all, out))
+}
+
+/// The threads, the most telling first. Unless `all` is set, those that stand in the very same place are together.
+fn groups(state: &EndState, all: bool) -> Vec<Vec<Standing<'_>>> {
+    let calls_of = |thread: Option<ThreadId>| thread.iter().flat_map(|&it| state.open.stack(it).iter().rev()).collect();
+    let native = state.stacks.iter().map(|stack| (stack.thread, Some(stack)));
+    let is_native = |thread| state.stacks.iter().any(|stack| stack.thread == Some(thread));
+    let traced = state.open.stacks().filter(|&(thread, _)| !is_native(thread)).map(|(thread, _)| (Some(thread), None));
+    let mut threads: Vec<_> =
+        traced.chain(native).map(|(thread, stack)| Standing { thread, calls: calls_of(thread), stack }).collect();
+    threads.sort_by_key(|it| {
+        let has_ended = it.stack.is_some_and(ThreadStack::has_failed)
+            || it.thread.is_some() && it.thread == state.summary.catalog.ending.thread;
+        (
+            !has_ended,
+            it.calls.is_empty(),
+            it.stack.is_some_and(ThreadStack::is_idle),
+            it.thread,
+            Reverse(it.stack.map(ThreadStack::blocked_for)),
+        )
+    });
+    let (mut groups, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
+    for thread in threads {
+        let calls: Vec<_> = thread.calls.iter().map(|call| (call.site, state.fields(call).as_bytes())).collect();
+        let blocked = thread.stack.filter(|stack| !all && !stack.has_failed());
+        let key = blocked.and_then(|stack| Some((stack.sighting.stack?, &stack.sighting.call, calls)));
+        match key.map_or(groups.len(), |key| *places.entry(key).or_insert(groups.len())) {
+            index if index < groups.len() => groups[index].push(thread),
+            _ => groups.push(vec![thread]),
+        }
+    }
+    groups
+}
+
+fn write_group(state: &EndState, group: &[Standing<'_>], all: bool, out: &mut Printer<'_>) -> io::Result<()> {
+    let (catalog, Standing { thread, calls, stack }) = (&state.summary.catalog, &group[0]);
+    let is_stale = thread.is_some_and(|thread| state.summary.tally.is_stale(thread));
+    let merged = stack.filter(|stack| calls.is_empty() || !is_stale && can_merge(catalog, calls, stack));
+    let who = if group.len() == 1 { name(state, &group[0]) } else { plural(group.len() as u64, "thread") };
+    let write_part = |calls: &[&OpenFrame], stack: Option<&ThreadStack>, out: &mut Printer<'_>| {
+        out.heading(format_args!(
+            "{} of {who}, innermost first",
+            if calls.is_empty() { "Stack" } else { "Open calls" }
+        ))?;
+        if is_stale && !calls.is_empty() {
             out.paragraph(2, "Stale: the thread found no room for its later records, and may have left these calls.")?;
         }
-        let frames: Vec<_> = stack.iter().rev().collect();
-        for line in if all { frames.into_iter().map(StackLine::Frame).collect() } else { shorten(fold(&frames)) } {
-            match line {
-                StackLine::Frame(frame) => write_frame(state, frame, out)?,
-                StackLine::Recursion(count) => write_gap(out, count as u64, "of the same recursion")?,
-                StackLine::Omitted(count) => write_gap(out, count as u64, "(--all lists them)")?,
-            }
+        if let Some(stack) = stack.filter(|stack| !stack.has_failed()) {
+            out.paragraph(2, &waits_text(state, group, stack))?;
         }
+        lines(catalog, calls, stack, all).into_iter().try_for_each(|line| write_line(state, line, out))?;
+        match stack.filter(|stack| !stack.is_complete) {
+            Some(stack) if stack.frames.is_empty() => out.paragraph(2, "Its native stack is missing."),
+            Some(_) => writeln!(out, "{:INDENT$}… the native stack cannot be followed further", ""),
+            None => Ok(()),
+        }
+    };
+    write_part(calls, merged, out)?;
+    if stack.is_some() && merged.is_none() {
+        write_part(&[], *stack, out)?;
     }
     Ok(())
 }
 
-fn write_gap(out: &mut Printer<'_>, count: u64, note: &str) -> io::Result<()> {
-    writeln!(out, "{:11}… {} {note}", "", plural(count, "more frame"))
+/// `thread 2 (worker), tid 4243`. A thread that has never recorded has no number.
+fn name(state: &EndState, standing: &Standing<'_>) -> String {
+    let catalog = &state.summary.labelled;
+    let recorded = standing.thread.map(|it| format!("{}, tid {}", thread_text(catalog, it), catalog.thread(it).tid));
+    let seen = standing.stack.map(|it| format!("thread \"{}\", tid {}", Printable(&it.sighting.name), it.sighting.tid));
+    recorded.or(seen).unwrap_or_default()
 }
 
-fn write_frame(state: &EndState, frame: &OpenFrame, out: &mut Printer<'_>) -> io::Result<()> {
-    let catalog = &state.summary.labelled;
-    let site = catalog.site(frame.site);
-    if let (SiteKind::FramesNotKept, Some(Datum::Uint(count))) = (site.kind, frame.fields.as_fields().get(0)) {
-        return write_gap(out, count, "that the recorder did not keep");
+fn waits_text(state: &EndState, group: &[Standing<'_>], first: &ThreadStack) -> String {
+    let stacks = || group.iter().filter_map(|standing| standing.stack);
+    let mut shortest = stacks().min_by_key(|stack| stack.blocked_for()).unwrap_or(first).clone();
+    shortest.sighting.object.take_if(|object| stacks().any(|stack| stack.sighting.object != Some(*object)));
+    let mut text = format!("{} {}", if group.len() == 1 { "It was" } else { "Each was" }, wait_text(&shortest));
+    let unchecked = stacks().map(|stack| state.time.since(stack.sighting.until)).max().unwrap_or_default();
+    if unchecked > RECENT {
+        text += &format!(", when last checked up to {} before", DurationText(unchecked));
     }
-    let age = if site.untimed { String::new() } else { age(state, frame.since, frame.start) };
-    out.hanging(&format!("{age:>9}  "), &call_text(catalog, frame.site, state.fields(frame)))?;
-    write_location(site, out)
+    if group.len() > 1 {
+        let names: Vec<_> = group.iter().take(NAMED_IN_GROUP).map(|standing| name(state, standing)).collect();
+        let more = group.len() - names.len();
+        text += &format!(": {}", names.join("; "));
+        text.extend((more > 0).then(|| format!("; and {more} more")));
+    }
+    text + "."
+}
+
+fn write_line(state: &EndState, line: StackLine<'_>, out: &mut Printer<'_>) -> io::Result<()> {
+    match line {
+        StackLine::Call(call, frame) => write_call(state, call, frame, out),
+        StackLine::Native(frame) => write_frame(frame, INDENT, out),
+        StackLine::Unplaced => write_faint(out, "entered in or between the frames above:"),
+        StackLine::Runtime(count) => write_faint(out, &format!("… {} of the runtime", plural(count as u64, "frame"))),
+        StackLine::Recursion(count) => write_gap(out, count as u64, "of the same recursion"),
+        StackLine::Omitted(count) => write_gap(out, count as u64, "(--all lists them)"),
+        StackLine::NotKept(count) => write_gap(out, count, "that the recorder did not keep"),
+    }
+}
+
+fn write_faint(out: &mut Printer<'_>, text: &str) -> io::Result<()> {
+    writeln!(out, "{:INDENT$}{}", "", out.screen.paint(TextStyle::Faint, text))
+}
+
+fn write_gap(out: &mut Printer<'_>, count: u64, note: &str) -> io::Result<()> {
+    writeln!(out, "{:INDENT$}… {} {note}", "", plural(count, "more frame"))
+}
+
+fn write_call(
+    state: &EndState,
+    call: &OpenFrame,
+    frame: Option<&NativeFrame>,
+    out: &mut Printer<'_>,
+) -> io::Result<()> {
+    let catalog = &state.summary.labelled;
+    let site = catalog.site(call.site);
+    if let (SiteKind::FramesNotKept, Some(Datum::Uint(count))) = (site.kind, call.fields.as_fields().get(0)) {
+        return write_line(state, StackLine::NotKept(count), out);
+    }
+    let age = if site.untimed { String::new() } else { age(state, call.since, call.start) };
+    out.hanging(&format!("{age:>9}  "), &call_text(catalog, call.site, state.fields(call)))?;
+    // The frame has the line that the function had reached, and the site only the line where it starts.
+    match frame.filter(|frame| frame.function.line.is_some()).and_then(source_text) {
+        Some(place) => write_faint(out, &format!("  at {place}")),
+        None => write_location(site, out),
+    }
 }
 
 pub fn write_location(site: &Site, out: &mut Printer<'_>) -> io::Result<()> {
@@ -67,37 +169,4 @@ pub fn write_location(site: &Site, out: &mut Printer<'_>) -> io::Result<()> {
 /// How long a call or span has been open. If its start is unknown, that is a lower bound.
 pub fn age(state: &EndState, since: Nanos, start: Start) -> String {
     format!("{}{}", if start == Start::Unknown { ">" } else { "" }, DurationText(state.time.since(since)))
-}
-
-/// Folds recursion. Of each cycle of frames that repeats five times or more, it keeps the first two and the last
-/// repetition.
-fn fold<'a>(mut frames: &[&'a OpenFrame]) -> Vec<StackLine<'a>> {
-    let mut lines = Vec::new();
-    while let Some(&first) = frames.first() {
-        let cycle = (1..=LONGEST_CYCLE.min(frames.len())).find_map(|period| {
-            let repeating = frames.iter().zip(&frames[period..]).take_while(|(a, b)| a.site == b.site).count();
-            let turns = 1 + repeating / period;
-            (turns >= 5).then_some((period, turns * period))
-        });
-        let Some((period, length)) = cycle else {
-            lines.push(StackLine::Frame(first));
-            frames = &frames[1..];
-            continue;
-        };
-        lines.extend(frames[..2 * period].iter().copied().map(StackLine::Frame));
-        lines.push(StackLine::Recursion(length - 3 * period));
-        lines.extend(frames[length - period..length].iter().copied().map(StackLine::Frame));
-        frames = &frames[length..];
-    }
-    lines
-}
-
-/// Leaves out the middle of a long stack. Recursion with no fixed cycle, as in a parser, is still long after folding.
-fn shorten(mut lines: Vec<StackLine<'_>>) -> Vec<StackLine<'_>> {
-    if lines.len() > INNERMOST_LINES + OUTERMOST_LINES + 1 {
-        let middle = lines.drain(INNERMOST_LINES..lines.len() - OUTERMOST_LINES);
-        let count = middle.map(|line| if let StackLine::Recursion(count) = line { count } else { 1 }).sum();
-        lines.insert(INNERMOST_LINES, StackLine::Omitted(count));
-    }
-    lines
 }

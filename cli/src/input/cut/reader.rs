@@ -1,6 +1,6 @@
 //! The reader of the records that the cuts keep.
 
-use aftertrace_core::trace::{Assembler, Batch, Catalog, Ending, Error, Kind, Reader, Record};
+use aftertrace_core::trace::{Assembler, Batch, Catalog, Cause, Ending, Error, Kind, Reader, Record};
 
 use super::View;
 use super::select::RecordFilter;
@@ -15,7 +15,7 @@ pub struct CutReader<'a> {
     view: View,
     assembler: Assembler,
     finished: bool,
-    /// A copy of the catalog without its ending, if the ending lies after `--until`.
+    /// Once all is read: a copy of the catalog without the observations and the ending that lie outside the window.
     shortened: Option<Catalog>,
 }
 
@@ -49,10 +49,12 @@ impl Reader for CutReader<'_> {
                 self.window.restore(&mut emit);
                 self.window.close(&mut emit);
             }
-            if self.finished && (passed || ending_time > until) {
+            if self.finished {
                 let catalog = self.shortened.insert(catalog.clone());
-                catalog.ending = Ending::default();
-                catalog.ending.time = Some(until.unwrap_or_default());
+                catalog.observations.cut(self.window.since..=until.unwrap_or_default());
+                if passed || ending_time > until {
+                    catalog.ending = Ending::new(Cause::Unrecorded, Some(until.unwrap_or_default()));
+                }
             }
         }
         Ok(!batch.is_empty())

@@ -8,7 +8,7 @@ use crate::input::gaps::Gap;
 
 /// Drops the records before `since`, and restores the calls, spans and regions that are open at that time.
 pub struct TimeWindow {
-    since: Nanos,
+    pub since: Nanos,
     /// `None` if the window ends before the trace starts.
     pub until: Option<Nanos>,
     /// `None` once the window has been reached.

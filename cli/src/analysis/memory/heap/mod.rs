@@ -44,6 +44,9 @@ pub struct PathUse {
     pub path: Vec<String>,
     /// The same path, with sites that share a name told apart.
     pub labels: Vec<String>,
+    /// Where the innermost frame's function is, or empty and 0.
+    pub file: String,
+    pub line: u32,
     #[serde(flatten)]
     pub figures: HeapFigures,
     pub at_peak_bytes: u128,
@@ -91,7 +94,15 @@ pub fn analyse(
         let sites: Vec<_> = calls.sites(path).take(depth).collect();
         let [path, labels] = [&summary.catalog, &summary.labelled]
             .map(|catalog| sites.iter().rev().map(|&site| catalog.site(site).name.clone()).collect());
-        PathUse { path, labels, figures, at_peak_bytes: figures.at_peak_bytes }
+        let site = summary.catalog.site(sites.first().copied().unwrap_or_default());
+        PathUse {
+            path,
+            labels,
+            file: site.file.clone(),
+            line: site.line,
+            figures,
+            at_peak_bytes: figures.at_peak_bytes,
+        }
     });
     let HeapAccounting { total, peak_time, unmatched_frees, .. } = accounting;
     let (complete, paths, path_count) = (reliable_from == 0, paths.collect(), rows.len());

@@ -1,0 +1,143 @@
+//! How much of some time a thread spent running, waiting for a processor, and blocked.
+//!
+//! The recorder samples each thread's totals. Between two samples it is not known what came when, so the result is a
+//! range for each of the three.
+
+use aftertrace_core::trace::Nanos;
+use aftertrace_core::trace::observations::{Observations, Occasion, Sighting, ThreadTimes};
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Bounds {
+    pub min_ns: u64,
+    pub max_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct ThreadTime {
+    pub time_ns: u64,
+    pub duration_ns: u64,
+    pub running: Bounds,
+    pub runnable: Bounds,
+    pub blocked: Bounds,
+}
+
+/// The time between two samples, and the least that the thread spent in each of the three states.
+#[derive(Clone, Copy)]
+struct Stretch {
+    from: Nanos,
+    to: Nanos,
+    running: u64,
+    runnable: Option<u64>,
+}
+
+impl Stretch {
+    /// Gives `None` if the totals fell, since they are then those of two threads that had the same id.
+    fn between((from, first): (Nanos, ThreadTimes), (to, last): (Nanos, ThreadTimes)) -> Option<Stretch> {
+        let runnable = last.runnable.zip(first.runnable).and_then(|(last, first)| last.0.checked_sub(first.0));
+        Some(Stretch { from, to, running: last.running.0.checked_sub(first.running.0)?, runnable })
+    }
+
+    /// By how much the thread's times exceed the stretch. A wait for a processor is counted only when it ends, so it may
+    /// have begun in an earlier stretch.
+    fn excess(&self) -> u64 {
+        self.running.saturating_add(self.runnable.unwrap_or(0)).saturating_sub(self.to.since(self.from).0)
+    }
+
+    fn least_within(&self, from: Nanos, to: Nanos) -> [u64; 3] {
+        let (length, inside) = (self.to.since(self.from).0, self.to.min(to).since(self.from.max(from)).0);
+        let running = self.running.min(length);
+        let runnable = self.runnable.map(|runnable| runnable.min(length - running));
+        let blocked = runnable.map(|runnable| length - running - runnable);
+        [Some(running), runnable, blocked].map(|time| time.unwrap_or(0).saturating_sub(length - inside))
+    }
+}
+
+impl ThreadTime {
+    /// Gives `None` if the samples account for less than a third of the time.
+    pub fn of(observations: &Observations, tid: u64, from: Nanos, to: Nanos) -> Option<ThreadTime> {
+        let points: Vec<_> =
+            observations.thread_times.get(&tid).into_iter().flat_map(|series| series.points()).collect();
+        let mut stretches: Vec<_> = points.windows(2).filter_map(|pair| Stretch::between(pair[0], pair[1])).collect();
+        let mut carried = 0;
+        for stretch in stretches.iter_mut().rev() {
+            stretch.runnable = stretch.runnable.map(|runnable| runnable.saturating_add(carried));
+            carried = stretch.excess().min(stretch.runnable.unwrap_or(0));
+        }
+        let add = |sum: [u64; 3], more: [u64; 3]| [0, 1, 2].map(|state| sum[state] + more[state]);
+        let [running, runnable, blocked] =
+            stretches.iter().map(|stretch| stretch.least_within(from, to)).fold([0; 3], add);
+        let duration_ns = to.since(from).0;
+        let seen_blocked =
+            waits_within(observations, tid, from, to).map(|(_, time)| time.0).fold(0, u64::saturating_add);
+        let blocked = blocked.max(seen_blocked).min(duration_ns.saturating_sub(running + runnable));
+        let unknown = duration_ns.saturating_sub(running + runnable + blocked);
+        let bounds = |min_ns| Bounds { min_ns, max_ns: min_ns + unknown };
+        let [running, runnable, blocked] = [running, runnable, blocked].map(bounds);
+        (unknown < duration_ns / 3 * 2).then_some(ThreadTime {
+            time_ns: from.0,
+            duration_ns,
+            running,
+            runnable,
+            blocked,
+        })
+    }
+}
+
+/// The waits of a thread that reach into the time from `from` to `to`, each with how much of it lies there.
+pub fn waits_within(
+    observations: &Observations,
+    tid: u64,
+    from: Nanos,
+    to: Nanos,
+) -> impl Iterator<Item = (&Sighting, Nanos)> {
+    let is_wait =
+        move |it: &&Sighting| it.tid == tid && matches!(it.occasion, Occasion::Blocked | Occasion::WasBlocked);
+    let waits = observations.sightings.values().filter(is_wait);
+    waits.map(move |wait| (wait, wait.until.min(to).since(wait.since.max(from)))).filter(|&(_, time)| time > Nanos(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A thread is in one of the three states for each unit of time, and is sampled at random times.
+    #[test]
+    fn the_true_times_lie_within_the_bounds() {
+        let mut answered = 0;
+        for seed in 0..500 {
+            let (mut random, mut states) = (fastrand::Rng::with_seed(seed), Vec::new());
+            while states.len() < 2000 {
+                states.extend(std::iter::repeat_n(random.usize(..3), random.usize(1..200)));
+            }
+            let total = |state, from, to| states[from..to].iter().filter(|&&it| it == state).count() as u64;
+            let sample = |at| {
+                (
+                    Nanos(at as u64),
+                    ThreadTimes { running: Nanos(total(0, 0, at)), runnable: Some(Nanos(total(1, 0, at))) },
+                )
+            };
+            let series = (0..20).map(|_| sample(random.usize(..2000))).collect();
+            let observations = Observations { thread_times: [(7, series)].into(), ..Observations::default() };
+            let from = random.usize(..1500);
+            let to = from + random.usize(1..500);
+            let Some(time) = ThreadTime::of(&observations, 7, Nanos(from as u64), Nanos(to as u64)) else { continue };
+            for (state, bounds) in [time.running, time.runnable, time.blocked].into_iter().enumerate() {
+                assert!((bounds.min_ns..=bounds.max_ns).contains(&total(state, from, to)), "seed {seed}: {time:?}");
+            }
+            answered += 1;
+        }
+        assert!(answered > 200, "{answered}");
+    }
+
+    #[test]
+    fn a_long_wait_for_a_processor_is_not_taken_for_being_blocked() {
+        let sample = |at, running, runnable| {
+            (Nanos(at), ThreadTimes { running: Nanos(running), runnable: Some(Nanos(runnable)) })
+        };
+        let series = [sample(0, 0, 0), sample(100, 10, 0), sample(200, 20, 180)].into_iter().collect();
+        let observations = Observations { thread_times: [(7, series)].into(), ..Observations::default() };
+        let time = ThreadTime::of(&observations, 7, Nanos(0), Nanos(200)).unwrap();
+        assert_eq!([time.running, time.runnable, time.blocked].map(|it| it.max_ns), [20, 180, 0]);
+    }
+}

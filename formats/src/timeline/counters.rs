@@ -1,0 +1,58 @@
+//! Vitals and gauges as the counters that timeline viewers draw.
+
+use aftertrace_core::trace::Nanos;
+use aftertrace_core::trace::observations::{Metric, Observations, Series};
+
+/// A number over time. Each value holds from its time until the next.
+pub(crate) struct Counter<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) points: Vec<(Nanos, f64)>,
+}
+
+pub(super) fn counters(observations: &Observations) -> impl Iterator<Item = Counter<'_>> {
+    let vitals = observations.vitals.iter().filter_map(|(&metric, series)| {
+        let (name, scale) = look(metric)?;
+        let points = if metric.counts_up() && metric != Metric::OomKills {
+            rates(series)
+        } else {
+            series.points().map(|(time, value)| (time, value as f64)).collect()
+        };
+        Some(Counter { name, points: points.into_iter().map(|(time, value)| (time, value * scale)).collect() })
+    });
+    let gauges = observations.gauges.iter().map(|(name, series)| {
+        // JSON has no way to write the others.
+        Counter { name, points: series.points().filter(|(_, value)| value.is_finite()).collect() }
+    });
+    vitals.chain(gauges).filter(|counter| !counter.points.is_empty())
+}
+
+/// By how much a total rose in each nanosecond after each of its points.
+fn rates(totals: &Series<u64>) -> Vec<(Nanos, f64)> {
+    let rate = |((from, first), (to, last)): ((Nanos, u64), (Nanos, u64))| {
+        Some((from, last.checked_sub(first)? as f64 / to.since(from).0 as f64))
+    };
+    totals.points().zip(totals.points().skip(1)).filter_map(rate).collect()
+}
+
+/// A metric's name, and what its values or rates are multiplied by. The machine's size would be a flat line.
+fn look(metric: Metric) -> Option<(&'static str, f64)> {
+    Some(match metric {
+        Metric::ResidentBytes => ("resident bytes", 1.0),
+        Metric::HeapBytes => ("heap bytes", 1.0),
+        Metric::CgroupBytes => ("cgroup bytes", 1.0),
+        Metric::CgroupLimitBytes => ("cgroup limit, bytes", 1.0),
+        Metric::MachineBytes => return None,
+        Metric::OomKills => ("OOM kills", 1.0),
+        Metric::CpuNs => ("CPU, cores", 1.0),
+        Metric::CpuQuota => ("CPU quota, cores", 1e-3),
+        Metric::ThrottledNs => ("CPU throttled, cores", 1.0),
+        Metric::CpuPressureNs => ("CPU pressure, %", 100.0),
+        Metric::MemoryPressureNs => ("memory pressure, %", 100.0),
+        Metric::IoPressureNs => ("I/O pressure, %", 100.0),
+        Metric::Descriptors => ("descriptors", 1.0),
+        Metric::DescriptorLimit => ("descriptor limit", 1.0),
+        Metric::Threads => ("threads", 1.0),
+        Metric::MinorFaults => ("minor faults a second", 1e9),
+        Metric::MajorFaults => ("major faults a second", 1e9),
+    })
+}
