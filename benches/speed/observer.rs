@@ -27,7 +27,13 @@ pub fn run(is_on: bool) {
         measure("32 busy threads");
         is_over.store(true, Relaxed);
     });
-    (0..1000).for_each(|_| drop(thread::spawn(|| (0..).for_each(|_: u64| thread::park()))));
+    (0..1000).for_each(|_| {
+        drop(thread::spawn(|| {
+            loop {
+                thread::park()
+            }
+        }))
+    });
     measure("1,000 new parked threads");
     measure("1,000 parked threads");
 }

@@ -48,7 +48,7 @@ impl RedactedCopy<'_> {
             match site {
                 Some(site) => {
                     let name = self.path.get_mut(path..).and_then(|into| self.names.copy_name(site, head.slot(), into));
-                    self.field(head, body, path, name)?;
+                    self.field(head, body, path, name, true)?;
                 }
                 None => self.value(head, body, path)?,
             }
@@ -57,12 +57,19 @@ impl RedactedCopy<'_> {
     }
 
     /// `name` is the length of the field's name, which follows the path. A field without one may be any of the secrets.
-    fn field(&mut self, head: Head, body: &[u64], path: usize, name: Option<usize>) -> Option<()> {
+    fn field(
+        &mut self,
+        head: Head,
+        body: &[u64],
+        path: usize,
+        name: Option<usize>,
+        may_be_position: bool,
+    ) -> Option<()> {
         let inner_path = name.and_then(|name| {
             let (whole, rest) = self.path.split_at_mut_checked(path + name)?;
             let whole = str::from_utf8(whole).ok()?;
             // The position in a wrapper such as `Ok(user)` is no part of a path.
-            if whole.get(path..)?.parse::<u16>().is_ok() {
+            if may_be_position && whole.get(path..)?.parse::<u16>().is_ok() {
                 return Some(path);
             }
             *rest.first_mut()? = b'.';
@@ -97,7 +104,7 @@ impl RedactedCopy<'_> {
                         .for_each(|(to, byte)| *to = byte);
                     length
                 });
-                self.field(value, body, path, name)?;
+                self.field(value, body, path, name, false)?;
             }
             None => self.values(shape, body, path)?,
         }

@@ -16,8 +16,8 @@ const NO_SPAN: u64 = 1 << 32;
 /// A `tracing` subscriber that records spans and events, and does nothing else. It costs less than the layer.
 /// Nothing is recorded until the program calls [`init`](crate::init).
 ///
-/// The recorder's filter decides what is enabled. Fields are recorded as they are, secrets included. To keep a console
-/// or an exporter as well, use `layer` instead.
+/// The recorder's filter decides what is enabled. Fields are recorded as they are, unless `AFTERTRACE_REDACT` names them.
+/// To keep a console or an exporter as well, use `layer` instead.
 ///
 /// ```no_run
 /// aftertrace::init();

@@ -23,7 +23,7 @@ pub(crate) mod registers;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 pub(crate) mod signals;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-mod spare_stack;
+pub(crate) mod spare_stack;
 pub(crate) mod spawn;
 pub(crate) mod stderr;
 pub(crate) mod thread;

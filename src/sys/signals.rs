@@ -90,6 +90,7 @@ fn is_dying() -> bool {
 
 /// In a forked child: the parent's crash is not this process's.
 pub(crate) fn forget_crash() {
+    spare_stack::forget_user();
     SAVER.store(0, SeqCst);
     DYING_UNTIL_NS.store(0, SeqCst);
 }

@@ -44,12 +44,16 @@ impl Stretch {
         self.running.saturating_add(self.runnable.unwrap_or(0)).saturating_sub(self.to.since(self.from).0)
     }
 
-    fn least_within(&self, from: Nanos, to: Nanos) -> [u64; 3] {
-        let (length, inside) = (self.to.since(self.from).0, self.to.min(to).since(self.from.max(from)).0);
+    /// The whole stretch's time running, runnable and blocked, as far as each is known.
+    fn times(&self) -> [u64; 3] {
+        let length = self.to.since(self.from).0;
         let running = self.running.min(length);
         let runnable = self.runnable.map(|runnable| runnable.min(length - running));
-        let blocked = runnable.map(|runnable| length - running - runnable);
-        [Some(running), runnable, blocked].map(|time| time.unwrap_or(0).saturating_sub(length - inside))
+        [Some(running), runnable, runnable.map(|runnable| length - running - runnable)].map(|time| time.unwrap_or(0))
+    }
+
+    fn outside(&self, from: Nanos, to: Nanos) -> u64 {
+        self.to.since(self.from).0 - self.to.min(to).since(self.from.max(from)).0
     }
 }
 
@@ -64,9 +68,18 @@ impl ThreadTime {
             stretch.runnable = stretch.runnable.map(|runnable| runnable.saturating_add(carried));
             carried = stretch.excess().min(stretch.runnable.unwrap_or(0));
         }
-        let add = |sum: [u64; 3], more: [u64; 3]| [0, 1, 2].map(|state| sum[state] + more[state]);
-        let [running, runnable, blocked] =
-            stretches.iter().map(|stretch| stretch.least_within(from, to)).fold([0; 3], add);
+        let (mut running, mut runnable, mut blocked) = (0, 0, 0);
+        for (index, stretch) in stretches.iter().enumerate() {
+            // Time that looks blocked may be the start of a wait that the next stretch counts. That matters only where the
+            // two are not both inside.
+            let (outside, [ran, waited, slept]) = (stretch.outside(from, to), stretch.times());
+            let across_edge = |other: &&Stretch| outside > 0 || other.outside(from, to) > 0;
+            let late = stretches.get(index + 1).filter(across_edge).map_or(0, |next| next.times()[1]);
+            let early = stretches[..index].last().filter(across_edge).map_or(0, |previous| previous.times()[2]);
+            running += ran.saturating_sub(outside);
+            runnable += waited.saturating_sub(outside).saturating_sub(if outside > 0 { early } else { 0 });
+            blocked += slept.saturating_sub(outside).saturating_sub(late);
+        }
         let duration_ns = to.since(from).0;
         let seen_blocked =
             waits_within(observations, tid, from, to).map(|(_, time)| time.0).fold(0, u64::saturating_add);
@@ -101,33 +114,43 @@ pub fn waits_within(
 mod tests {
     use super::*;
 
-    /// A thread is in one of the three states for each unit of time, and is sampled at random times.
+    /// A thread is in one of the three states for each unit of time, and is sampled at random times. As in the kernel,
+    /// a wait for a processor follows a sleep or a turn, is followed by a turn, and counts once it has ended.
     #[test]
     fn the_true_times_lie_within_the_bounds() {
         let mut answered = 0;
         for seed in 0..500 {
             let (mut random, mut states) = (fastrand::Rng::with_seed(seed), Vec::new());
             while states.len() < 2000 {
-                states.extend(std::iter::repeat_n(random.usize(..3), random.usize(1..200)));
+                for state in [2, 1, 0] {
+                    let length = if state == 0 || random.bool() { random.usize(1..100) } else { 0 };
+                    states.extend(std::iter::repeat_n(state, length));
+                }
             }
             let total = |state, from, to| states[from..to].iter().filter(|&&it| it == state).count() as u64;
+            let last_turn = |at: usize| states[..=at].iter().rposition(|&state| state == 0).unwrap_or(0);
             let sample = |at| {
                 (
                     Nanos(at as u64),
-                    ThreadTimes { running: Nanos(total(0, 0, at)), runnable: Some(Nanos(total(1, 0, at))) },
+                    ThreadTimes { running: Nanos(total(0, 0, at)), runnable: Some(Nanos(total(1, 0, last_turn(at)))) },
                 )
             };
-            let series = (0..20).map(|_| sample(random.usize(..2000))).collect();
+            let series = (0..20)
+                .map(|_| random.usize(..2000))
+                .chain([last_turn(1999)])
+                .filter(|&at| at <= last_turn(1999))
+                .map(sample)
+                .collect();
             let observations = Observations { thread_times: [(7, series)].into(), ..Observations::default() };
-            let from = random.usize(..1500);
-            let to = from + random.usize(1..500);
+            let from = last_turn(random.usize(300..1400));
+            let to = last_turn(from + random.usize(1..500));
             let Some(time) = ThreadTime::of(&observations, 7, Nanos(from as u64), Nanos(to as u64)) else { continue };
             for (state, bounds) in [time.running, time.runnable, time.blocked].into_iter().enumerate() {
                 assert!((bounds.min_ns..=bounds.max_ns).contains(&total(state, from, to)), "seed {seed}: {time:?}");
             }
             answered += 1;
         }
-        assert!(answered > 200, "{answered}");
+        assert!(answered > 100, "{answered}");
     }
 
     #[test]

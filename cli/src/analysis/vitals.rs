@@ -51,7 +51,7 @@ impl Vitals {
     pub fn of(observations: &Observations) -> Option<Vitals> {
         let time = observations.vitals.values().filter_map(|series| Some(series.last()?.0)).max()?;
         let metrics = observations.vitals.iter().filter_map(|(&metric, series)| {
-            let (last_time, last) = series.last()?;
+            let (last_time, last) = (series.last()?.0, observations.last(metric)?);
             let levels = || series.points().map(|(time, value)| (time, value as f64)).collect::<Vec<_>>();
             let noise = if metric.key().ends_with("_bytes") { NOISE_BYTES } else { NOISE_COUNT };
             let earlier = series.range(..=last_time.since(RATE_WINDOW)).next_back().or(series.points().next());

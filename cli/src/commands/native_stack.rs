@@ -91,7 +91,13 @@ fn symbol_notes(problems: &SymbolProblems) -> Vec<String> {
         };
         Some(format!("{problem}, so frames show offsets. Give --binary {wanted}{id}."))
     });
-    unused.chain(modules).collect()
+    let unverified = problems.unverified.iter().map(|path| {
+        format!(
+            "{} has no build id, so its names and lines may be wrong if it has been rebuilt since.",
+            Printable(path)
+        )
+    });
+    unused.chain(modules).chain(unverified).collect()
 }
 
 fn gap_notes(observations: &Observations) -> Vec<String> {
@@ -115,7 +121,8 @@ fn gap_notes(observations: &Observations) -> Vec<String> {
              happens after a change of user."
         }
         Gap::MemoryUnreadable => {
-            "Native stacks are missing, because the process could read its memory neither with process_vm_readv nor in /proc."
+            "Native stacks are missing, because the process could read its memory neither with process_vm_readv nor in /proc, \
+             which takes a free descriptor."
         }
         Gap::GaugesFull => "Some gauges are missing, because there is room for only 62.",
         Gap::ModulesFull => "Some frames have no place, because the table of libraries was full.",

@@ -47,6 +47,11 @@ fn fault() {
 }
 
 #[inline(never)]
+fn give_up() {
+    panic!("no such order");
+}
+
+#[inline(never)]
 fn recurse(depth: u64) -> u64 {
     if black_box(true) { recurse(black_box([depth; 8])[0] + 1) + 1 } else { 0 }
 }
@@ -56,6 +61,16 @@ fn untraced() {
     match variable("HOW").as_str() {
         "fault" => fault(),
         "panic" => panic!("no such order"),
+        "panic, then abort" => {
+            struct Aborts;
+            impl Drop for Aborts {
+                fn drop(&mut self) {
+                    std::process::abort();
+                }
+            }
+            let _aborts = Aborts;
+            give_up();
+        }
         "abort" => std::process::abort(),
         "overflow" => _ = recurse(0),
         // SAFETY: the call traps, since nothing is mapped there.
@@ -95,6 +110,7 @@ fn each_failure_has_its_stack_also_under_a_filter_that_kills_for_reading_memory(
         ("fault", "signal", &["fault"][..], ""),
         ("fault", "signal", &["fault"], "on"),
         ("panic", "panic", &[], "on"),
+        ("panic, then abort", "panic", &["give_up"], ""),
         ("abort", "signal", &[], ""),
         ("bad call", "signal", &["?"], ""),
         ("in handler", "signal", &["fault", "on_signal"], ""),

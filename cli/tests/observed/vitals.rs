@@ -10,7 +10,7 @@ use crate::subjects::{Named, Sandbox, named, say_ready, stay};
 use crate::support::{descriptors, json, text, why_when};
 
 pub const SUBJECTS: &[Named] = named![grows, sets_too_many_gauges];
-pub const TESTS: &[Named] = named![a_killed_process_shows_how_it_grew, gauges_have_their_last_values_at_once];
+pub const TESTS: &[Named] = named![a_killed_process_shows_how_it_grew, gauges_have_their_very_last_values_after_a_kill];
 
 const MIB: f64 = (1 << 20) as f64;
 
@@ -80,14 +80,17 @@ fn sets_too_many_gauges() {
     gauge!("depth", &-4i64);
     gauge!("ratio", f64::from_bits(u64::MAX));
     eight!("0" "1" "2" "3" "4" "5" "6" "7");
-    std::process::exit(1);
+    std::thread::sleep(Duration::from_millis(150));
+    gauge!("depth", -5i8);
+    // SAFETY: it has no preconditions.
+    unsafe { libc::raise(libc::SIGKILL) };
 }
 
-fn gauges_have_their_last_values_at_once() {
+fn gauges_have_their_very_last_values_after_a_kill() {
     let sandbox = Sandbox::new();
     sandbox.run("sets_too_many_gauges", &[]);
     let why = json(&sandbox, "why");
-    assert!(gauge(&why, "depth")["value"] == -4.0 && why["gauges"].as_array().unwrap().len() == 62, "{why}");
+    assert!(gauge(&why, "depth")["value"] == -5.0 && why["gauges"].as_array().unwrap().len() == 62, "{why}");
     let report = text(&sandbox, "why");
     assert!(report.contains("ratio: NaN") && report.contains("Some gauges are missing"), "{report}");
 }

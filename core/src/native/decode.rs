@@ -134,6 +134,7 @@ impl Decoder {
     pub fn finish(&mut self) {
         self.horizon = Some(Ticks(u64::MAX));
         self.finished = true;
+        self.observed.finish(&mut self.emitter.catalog.observations, &self.emitter.tick_converter);
         let mut history = std::mem::take(&mut self.history);
         history.sort_by_key(|kept| (kept.thread, kept.records_before()));
         history.dedup_by_key(|kept| (kept.thread, kept.records_before()));

@@ -31,6 +31,8 @@ const OCCASIONS: [(u64, Occasion); 4] = [
 #[derive(Default)]
 pub(super) struct ObservedReader {
     gauge_names: HashMap<u64, String>,
+    /// What each gauge was when it was last copied, with the latest sync point then.
+    current_values: HashMap<String, (Ticks, f64)>,
     /// When each thread's latest wait began. The wait is repeated when it ends, and must then get the same time.
     waits: HashMap<u64, (Ticks, Nanos)>,
     /// At least as many as the catalog has.
@@ -51,6 +53,17 @@ impl ObservedReader {
         }
         self.bound(into);
         is_intact
+    }
+
+    /// Makes the gauges end with their current values. A dead process's last sample is later than its last sync point.
+    pub(super) fn finish(&mut self, into: &mut Observations, clock: &TickConverter) {
+        for (name, (_, value)) in self.current_values.drain().filter(|&(_, (ticks, _))| Some(ticks) == clock.latest()) {
+            if let Some((series, (time, _))) =
+                into.gauges.get_mut(&name).and_then(|it| it.last().map(|last| (it, last)))
+            {
+                series.insert(time, value);
+            }
+        }
     }
 
     fn read_entry(
@@ -74,9 +87,8 @@ impl ObservedReader {
                     text::take(&mut payload.get(GAUGE_VALUE + 1..)?).filter(|_| into.gauges.len() < MAX_NAMED)?;
                 let series = into.gauges.entry(name.clone()).or_default();
                 if let Some((bits, now)) = known(GAUGE_VALUE).zip(clock.latest()) {
-                    // The background thread may have sampled the gauge after the latest sync point.
-                    let time = clock.time(now).max(series.last().map_or(Nanos(0), |(time, _)| time));
-                    series.insert(time, f64::from_bits(bits));
+                    series.insert(clock.time(now), f64::from_bits(bits));
+                    self.current_values.insert(name.clone(), (now, f64::from_bits(bits)));
                 }
                 (self.gauge_names.len() < MAX_NAMED).then(|| self.gauge_names.insert(word_at(payload, KEY), name))?;
             }
@@ -111,7 +123,11 @@ impl ObservedReader {
             }
             Topic::Sightings => {
                 let sighting = self.read_sighting(clock, payload.get(..sighting::WORDS)?)?;
-                into.sightings.insert((sighting.since, sighting.tid), sighting);
+                // The abort that a panic ends in has the panic's time, but its stack may have been unwound.
+                let key = (sighting.since, sighting.tid);
+                if into.sightings.get(&key).is_none_or(|known| known.occasion != Occasion::Panic) {
+                    into.sightings.insert(key, sighting);
+                }
             }
         }
         Some(())

@@ -30,9 +30,14 @@ pub struct Observations {
 }
 
 impl Observations {
-    /// The latest value of `metric`.
+    /// The latest value of `metric`, unless it is of a limit that has been lifted since.
     pub fn last(&self, metric: Metric) -> Option<u64> {
-        Some(self.vitals.get(&metric)?.last()?.1)
+        /// Limits are read more often than this.
+        const STALE: Nanos = Nanos(2_000_000_000);
+        let latest = |metric| self.vitals.get(&metric)?.last();
+        let (time, value) = latest(metric)?;
+        let is_limit = matches!(metric, Metric::CgroupLimitBytes | Metric::CpuQuota | Metric::ThrottledNs);
+        Some(value).filter(|_| !is_limit || latest(Metric::CpuNs).is_none_or(|(now, _)| now.since(time) < STALE))
     }
 
     /// The stack of a sighting, if it was taken and is still there.
@@ -52,6 +57,7 @@ impl Observations {
         cut_all(&mut self.gauges, &window);
         cut_all(&mut self.thread_times, &window);
         let (start, end) = window.into_inner();
+        self.oom_kills_after_death.take_if(|_| end < Nanos(u64::MAX));
         self.sightings.retain(|_, sighting| sighting.since <= end && sighting.until >= start);
         for sighting in self.sightings.values_mut().filter(|sighting| sighting.until > end) {
             (sighting.until, sighting.occasion) = (end, Occasion::Blocked);

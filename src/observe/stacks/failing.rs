@@ -1,6 +1,5 @@
 //! The stack of a thread that has got a fatal signal or has panicked, which that thread takes itself.
 
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
@@ -16,17 +15,13 @@ use super::module_table::ModuleTable;
 use super::sightings::{Sighting, count_skipped, reserved_entries};
 use super::unwind::{Unwinder, Workspace};
 use crate::sys::registers::Registers;
-use crate::sys::thread;
+use crate::sys::{spare_stack, thread};
 
 /// A program may catch panics at a high rate. This many get a stack at once, and then one in each interval.
 const PANIC_BURST: u64 = 8;
 const PANIC_INTERVAL_NS: u64 = 100_000_000;
 /// How many milliseconds a thread waits for others that are panicking at the same time.
 const PANIC_PATIENCE_MS: usize = 20;
-
-// Nobody blocks on these locks, because the holder may have crashed, or may not exist in a forked child.
-static SIGNAL_WORKSPACE: Mutex<Workspace> = Mutex::new(Workspace::EMPTY);
-static PANIC_WORKSPACE: Mutex<Workspace> = Mutex::new(Workspace::EMPTY);
 
 /// Takes the native stacks of one recording.
 pub(crate) struct Stacks {
@@ -45,11 +40,10 @@ impl Stacks {
         Some(Stacks { live, modules, stored: AtomicUsize::new(0), burst_at_ns: Default::default() })
     }
 
-    /// Stores the stack that a fatal signal interrupted, for the ending at `ticks`. It is for a signal handler.
+    /// Stores the stack that a fatal signal interrupted, for the ending at `ticks`. It is for a signal handler that
+    /// has moved to its spare stack.
     pub(crate) fn take_at_signal(&self, registers: &Registers, ticks: Ticks) {
-        if let Ok(mut workspace) = SIGNAL_WORKSPACE.try_lock() {
-            self.take(&mut workspace, registers, occasion::SIGNAL, ticks);
-        }
+        self.take(registers, occasion::SIGNAL, ticks);
     }
 
     /// Stores the calling thread's stack, for its panic at `ticks`.
@@ -58,23 +52,25 @@ impl Stacks {
         let take_token =
             |at: u64| Some(at.max(now) + PANIC_INTERVAL_NS).filter(|at| at - now <= PANIC_BURST * PANIC_INTERVAL_NS);
         let bucket = &self.burst_at_ns[usize::from(thread::tid() == u64::from(std::process::id()))];
-        let lock = |_| PANIC_WORKSPACE.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(1))).ok();
-        keeping_errno(|| {
-            match bucket
-                .fetch_update(Relaxed, Relaxed, take_token)
-                .ok()
-                .and_then(|_| (0..PANIC_PATIENCE_MS).find_map(lock))
-            {
-                Some(mut it) => {
-                    Registers::with_current(&mut |registers| self.take(&mut it, registers, occasion::PANIC, ticks))
-                }
-                None => count_skipped(self.live),
-            }
-        });
+        let mut is_taken = false;
+        let mut take_when_free = |registers: &Registers| {
+            is_taken = (0..PANIC_PATIENCE_MS).any(|attempt| {
+                std::thread::sleep(Duration::from_millis((attempt > 0).into()));
+                spare_stack::try_run_for_panic(&mut || self.take(registers, occasion::PANIC, ticks))
+            });
+        };
+        if bucket.fetch_update(Relaxed, Relaxed, take_token).is_ok() {
+            keeping_errno(|| Registers::with_current(&mut take_when_free));
+        }
+        if !is_taken {
+            count_skipped(self.live);
+        }
     }
 
-    fn take(&self, workspace: &mut Workspace, registers: &Registers, occasion: u64, ticks: Ticks) {
-        let Some(mut unwinder) = Unwinder::new(workspace, &self.modules) else {
+    #[inline(never)]
+    fn take(&self, registers: &Registers, occasion: u64, ticks: Ticks) {
+        let mut workspace = Workspace::EMPTY;
+        let Some(mut unwinder) = Unwinder::new(&mut workspace, &self.modules) else {
             return self.live.note_gap(Gap::MemoryUnreadable);
         };
         let frames = unwinder.unwind(registers);

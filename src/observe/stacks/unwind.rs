@@ -18,7 +18,7 @@ const MAX_NS: u64 = 250_000_000;
 /// A corrupt stack could go round in circles through signal frames, since only those may lead to another stack.
 const MAX_SIGNAL_FRAMES: usize = 16;
 
-/// The memory that an [`Unwinder`] works in. It is too large for the stack of a thread that has failed.
+/// The memory that an [`Unwinder`] works in. It is too large for the own stack of a thread that has failed.
 pub(super) struct Workspace {
     blocks: Blocks,
     known: Known,

@@ -34,7 +34,7 @@ use crate::capture::installed_filter;
 /// the recorder too.
 ///
 /// `Span::current` sees every span that any layer enables, so in this example it may return a `debug` span that the
-/// console does not see. Fields are recorded as they are, secrets included.
+/// console does not see. Fields are recorded as they are, unless `AFTERTRACE_REDACT` names them.
 ///
 /// ```no_run
 /// use tracing_subscriber::{filter::LevelFilter, fmt, prelude::*};

@@ -70,6 +70,8 @@ impl ThreadStack {
 #[derive(Default)]
 pub struct SymbolProblems {
     pub modules: Vec<(CodeFile, Found)>,
+    /// The modules that gave names, but have no build id to prove that they are the ones that ran.
+    pub unverified: Vec<String>,
     /// Files of `--binary` that are no part of the recorded program.
     pub unused_binaries: Vec<PathBuf>,
 }
@@ -116,7 +118,16 @@ impl<'a> StackNamer<'a> {
 
     pub fn problems(self) -> SymbolProblems {
         let modules = self.symbolizer.findings().filter(|(module, _)| self.nameless.contains(module));
+        let is_unverified = |(module, found): &(&CodeFile, &Found)| {
+            module.build_id.is_empty() && matches!(found, Found::Symbols { .. })
+        };
         SymbolProblems {
+            unverified: self
+                .symbolizer
+                .findings()
+                .filter(is_unverified)
+                .map(|(module, _)| module.path.clone())
+                .collect(),
             modules: modules.map(|(module, found)| (module.clone(), found.clone())).collect(),
             unused_binaries: self.symbolizer.unused_binaries(),
         }
@@ -139,8 +150,7 @@ pub fn failure(catalog: &Catalog) -> Option<&Sighting> {
     let own = failures.filter(|it| {
         distance(it) <= SAME_TIME && ending.thread.is_none_or(|thread| catalog.thread(thread).tid == it.tid)
     });
-    // A panic that aborts is seen twice, and its own stack is the shorter one.
-    own.min_by_key(|sighting| (distance(sighting), sighting.occasion != Occasion::Panic))
+    own.min_by_key(|sighting| distance(sighting))
 }
 
 /// The threads that were blocked at `time`, as far as the recorder knew.

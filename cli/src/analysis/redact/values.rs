@@ -28,16 +28,24 @@ impl<'a> ValueRedactor<'a> {
     pub fn copy_fields(&mut self, catalog: &Catalog, site: SiteId, fields: Fields<'_>, out: &mut FieldsBuf) {
         for (slot, datum) in fields {
             let name = catalog.site(site).fields.get(usize::from(slot)).map(|field| field.name.as_str());
+            // The position in a wrapper such as `Ok(user)` is no part of a path.
+            let name = name.map(|name| Some(name).filter(|name| name.parse::<u16>().is_err()));
             self.copy_field(catalog, name, slot, datum, out);
         }
     }
 
-    /// A field whose name is lost may be any of the secret ones.
-    fn copy_field(&mut self, catalog: &Catalog, name: Option<&str>, slot: u16, datum: Datum<'_>, out: &mut FieldsBuf) {
+    /// `name` is `None` if it is lost, and the field may then be any of the secret ones. It holds `None` for a position.
+    fn copy_field(
+        &mut self,
+        catalog: &Catalog,
+        name: Option<Option<&str>>,
+        slot: u16,
+        datum: Datum<'_>,
+        out: &mut FieldsBuf,
+    ) {
         let mut path = std::mem::take(&mut self.path);
         let outer = path.len();
-        // The position in a wrapper such as `Ok(user)` is no part of a path.
-        let own = name.filter(|name| !name.starts_with(|c: char| c.is_ascii_digit()) || name.parse::<u16>().is_err());
+        let own = name.flatten();
         path.extend(own);
         let is_secret = name.is_none() || own.is_some() && self.is_secret(&path);
         path.extend(own.map(|_| "."));
@@ -84,7 +92,7 @@ impl<'a> ValueRedactor<'a> {
             // A map is recorded as pairs, in which the key names the value.
             (Datum::Tuple(_), [Some((key_slot, key @ Datum::Str(name))), Some((slot, value)), None]) => {
                 self.copy_value(catalog, key_slot, key, out);
-                self.copy_field(catalog, Some(&name.to_str()), slot, value, out);
+                self.copy_field(catalog, Some(Some(&name.to_str())), slot, value, out);
             }
             _ => parts.iter().for_each(|(slot, part)| self.copy_value(catalog, slot, part, out)),
         }
