@@ -22,7 +22,7 @@ pub struct ThreadTime {
     pub blocked: Bounds,
 }
 
-/// The time between two samples, and the least that the thread spent in each of the three states.
+/// The time between two samples, and by how much the thread's totals rose in it.
 #[derive(Clone, Copy)]
 struct Stretch {
     from: Nanos,
@@ -38,49 +38,45 @@ impl Stretch {
         Some(Stretch { from, to, running: last.running.0.checked_sub(first.running.0)?, runnable })
     }
 
-    /// By how much the thread's times exceed the stretch. A wait for a processor is counted only when it ends, so it may
-    /// have begun in an earlier stretch.
-    fn excess(&self) -> u64 {
-        self.running.saturating_add(self.runnable.unwrap_or(0)).saturating_sub(self.to.since(self.from).0)
+    fn length(&self) -> u64 {
+        self.to.since(self.from).0
     }
 
-    /// The whole stretch's time running, runnable and blocked, as far as each is known.
-    fn times(&self) -> [u64; 3] {
-        let length = self.to.since(self.from).0;
-        let running = self.running.min(length);
-        let runnable = self.runnable.map(|runnable| runnable.min(length - running));
-        [Some(running), runnable, runnable.map(|runnable| length - running - runnable)].map(|time| time.unwrap_or(0))
-    }
-
-    fn outside(&self, from: Nanos, to: Nanos) -> u64 {
-        self.to.since(self.from).0 - self.to.min(to).since(self.from.max(from)).0
+    fn inside(&self, from: Nanos, to: Nanos) -> u64 {
+        self.to.min(to).since(self.from.max(from)).0
     }
 }
 
+/// For how long before the end of `stretches` the thread may already have been waiting for a processor.
+fn uncounted_wait(stretches: &[Stretch]) -> u64 {
+    let last_turn = stretches.iter().rposition(|stretch| stretch.running > 0).unwrap_or(0);
+    stretches[last_turn..].iter().map(|stretch| stretch.length().saturating_sub(stretch.running)).sum()
+}
+
 impl ThreadTime {
-    /// Gives `None` if the samples account for less than a third of the time.
+    /// The thread is taken to run at `from` and at `to`, as it does when it records. Gives `None` if the samples account
+    /// for less than a third of the time.
     pub fn of(observations: &Observations, tid: u64, from: Nanos, to: Nanos) -> Option<ThreadTime> {
         let points: Vec<_> =
             observations.thread_times.get(&tid).into_iter().flat_map(|series| series.points()).collect();
-        let mut stretches: Vec<_> = points.windows(2).filter_map(|pair| Stretch::between(pair[0], pair[1])).collect();
-        let mut carried = 0;
-        for stretch in stretches.iter_mut().rev() {
-            stretch.runnable = stretch.runnable.map(|runnable| runnable.saturating_add(carried));
-            carried = stretch.excess().min(stretch.runnable.unwrap_or(0));
+        let stretches: Vec<_> = points.windows(2).filter_map(|pair| Stretch::between(pair[0], pair[1])).collect();
+        let (mut running, mut runnable, mut covered, mut most_awake) = (0, 0u64, 0, 0u64);
+        for (index, stretch) in stretches.iter().enumerate().filter(|(_, it)| it.inside(from, to) > 0) {
+            let inside = stretch.inside(from, to);
+            let outside = stretch.length() - inside;
+            // The kernel counts a wait for a processor only when it ends, so it may have begun in an earlier stretch.
+            let earlier = if stretch.from < from { uncounted_wait(&stretches[..index]) } else { 0 };
+            running += stretch.running.saturating_sub(outside).min(inside);
+            runnable = runnable.saturating_add(stretch.runnable.unwrap_or(0).saturating_sub(outside + earlier));
+            covered += inside;
+            most_awake = most_awake
+                .saturating_add(stretch.running.min(inside))
+                .saturating_add(stretch.runnable.unwrap_or(inside));
         }
-        let (mut running, mut runnable, mut blocked) = (0, 0, 0);
-        for (index, stretch) in stretches.iter().enumerate() {
-            // Time that looks blocked may be the start of a wait that the next stretch counts. That matters only where the
-            // two are not both inside.
-            let (outside, [ran, waited, slept]) = (stretch.outside(from, to), stretch.times());
-            let across_edge = |other: &&Stretch| outside > 0 || other.outside(from, to) > 0;
-            let late = stretches.get(index + 1).filter(across_edge).map_or(0, |next| next.times()[1]);
-            let early = stretches[..index].last().filter(across_edge).map_or(0, |previous| previous.times()[2]);
-            running += ran.saturating_sub(outside);
-            runnable += waited.saturating_sub(outside).saturating_sub(if outside > 0 { early } else { 0 });
-            blocked += slept.saturating_sub(outside).saturating_sub(late);
-        }
+        let are_all_waits_counted = stretches.iter().any(|stretch| stretch.from < to && to <= stretch.to);
+        let blocked = if are_all_waits_counted { covered.saturating_sub(most_awake) } else { 0 };
         let duration_ns = to.since(from).0;
+        let runnable = runnable.min(duration_ns.saturating_sub(running));
         let seen_blocked =
             waits_within(observations, tid, from, to).map(|(_, time)| time.0).fold(0, u64::saturating_add);
         let blocked = blocked.max(seen_blocked).min(duration_ns.saturating_sub(running + runnable));
