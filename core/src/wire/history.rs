@@ -8,7 +8,7 @@ pub const STRIDE: usize = 96;
 /// The most entries of a history.
 pub const MAX_ENTRIES: usize = 1 << 18;
 /// The most words of a wrapper.
-pub const WRAPPER_WORDS: usize = STRIDE - super::live::open::RECORD;
+pub const WRAPPER_WORDS: usize = STRIDE - super::open_entry::RECORD;
 /// The words for a thread's name, of which Linux keeps 15 bytes.
 pub const NAME_WORDS: usize = 3;
 

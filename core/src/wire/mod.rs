@@ -7,6 +7,7 @@ pub mod history;
 pub mod live;
 mod lz4;
 pub mod observed;
+pub mod open_entry;
 pub mod planes;
 pub mod predicted;
 pub mod record;
