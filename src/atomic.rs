@@ -2,6 +2,7 @@
 //! loom's atomics instead.
 
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, Ordering, fence};
+pub(crate) use std::thread_local;
 
 /// Makes a function `const`. loom's atomics have no constant constructors, so its version of this macro does not.
 macro_rules! const_fn {

@@ -17,7 +17,7 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | Record | [`traced`], [`scope!`], [`event!`], [`gauge!`], [`Value`](trait@Value), [`subscriber()`], [`memory`] |
+//! | Record | [`traced`], [`scope!`], [`event!`], [`gauge!`], [`task()`], [`sync`], [`Value`](trait@Value), [`subscriber()`], [`memory`] |
 //! | Start, steer and end a recording | [`init`], [`Builder`], [`set_filter`], [`dump`], [`flush`], [`shutdown`] |
 //! | Read and write traces | [`formats`], [`trace`] |
 // Without a live file and signal handlers, much of what serves them has no caller.
@@ -34,9 +34,14 @@ pub mod memory;
 mod observe;
 mod recorder;
 mod subscriber;
+pub mod sync;
 mod sys;
+mod task;
+#[cfg(feature = "tower")]
+pub mod tower;
 pub mod trace;
 mod value;
+mod waker;
 
 #[doc(inline)]
 pub use aftertrace_formats as formats;
@@ -55,6 +60,7 @@ pub use recorder::{Builder, Clock, DumpAtExit, Error, WhenFull, dump, flush, ini
 #[cfg(feature = "layer")]
 pub use subscriber::layer;
 pub use subscriber::subscriber;
+pub use task::task;
 pub use value::{Encoder, Value};
 
 /// Has the README's code compiled.

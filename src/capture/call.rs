@@ -193,6 +193,24 @@ impl Scope {
     }
 }
 
+/// A scope of the recorder's own. A [`Scope`] would have this crate compile the fast paths that are meant to be
+/// [compiled in the program's crates](super::COMPILES_IN_CALLER), and the compiler would then give the program these copies.
+pub(crate) struct OwnScope(Entered);
+
+impl OwnScope {
+    pub(crate) fn enter(site: Active, values: &[u64]) -> OwnScope {
+        OwnScope(enter_timed_with(site.id, values))
+    }
+}
+
+impl Drop for OwnScope {
+    fn drop(&mut self) {
+        if self.0.0 != 0 {
+            exit_with(self.0, true, 0, &[]);
+        }
+    }
+}
+
 #[inline(always)]
 fn enter_timed(site: u32) -> Entered {
     outlined!(|site: u32| -> Entered { enter(site, true) })

@@ -143,6 +143,11 @@ pub(crate) struct DynamicSite {
 }
 
 impl DynamicSite {
+    pub(crate) const fn new() -> DynamicSite {
+        let registration = Registration { id: AtomicU32::new(0), is_counted_as_filtered: AtomicBool::new(false) };
+        DynamicSite { decision: AtomicU64::new(0), registration }
+    }
+
     /// The id, if the site has been found to record under the filter in force.
     #[inline(always)]
     pub(crate) fn cached_id(&self) -> Option<u32> {

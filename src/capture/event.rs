@@ -36,6 +36,11 @@ pub(crate) fn event_in(site: u32, parent: Parent, values: &[u64]) {
     }
 }
 
+/// As [`event_in`], and the long history keeps the event whatever its level.
+pub(crate) fn kept_event(site: u32, parent: Parent, values: &[u64]) {
+    event_in(site | NOTABLE, parent, values);
+}
+
 /// `parent` is `None` for the innermost span on the stack.
 #[inline(never)]
 fn event_slowly(flagged_site: u32, parent: Option<u64>, values: &[u64]) {

@@ -8,6 +8,7 @@ use super::outlined::outlined;
 use super::payload::Payload;
 use super::redaction;
 use super::span::{Parent, SharedSpan, Timing};
+use super::wakes::Wakee;
 
 /// A future's span, from before it begins until after its owner has ended it. It is changed in place, since it is too
 /// large to be returned in registers.
@@ -36,6 +37,12 @@ impl Span {
     #[inline(always)]
     pub fn is_open(&self) -> bool {
         self.state != State::Closed
+    }
+
+    /// The span as its waker knows it.
+    #[inline(always)]
+    pub(crate) fn wakee(&self) -> Wakee {
+        Wakee { site: self.span.site, span: self.span.id }
     }
 
     /// Begins the span inside the thread's innermost one, and resumes it.

@@ -14,7 +14,7 @@ use aftertrace_core::wire::{ThreadNumber, Ticks};
 use super::chunk_allocator::ChunkAllocator;
 use super::history_intake::HistoryIntake;
 use super::meta::{FieldMeta, Meta, Name};
-use super::redaction::Redaction;
+use super::secret_sites::Redaction;
 use super::site_rules::{RuleSettings, SiteRules};
 use super::slow_calls::SlowCallMailbox;
 use crate::sys::AtomicRef;
@@ -73,7 +73,7 @@ impl Shared {
             open: live.open_table(),
             history_intake: HistoryIntake::new(history.capacity(), SITE_COUNTERS),
             history,
-            redaction: Redaction::start(rules.redact.clone(), sites.capacity()),
+            redaction: Redaction::start(rules.redact.clone(), first_site, sites.capacity()),
             rules: SiteRules::new(rules),
             frames_not_kept: 0,
             sites,
@@ -92,7 +92,7 @@ impl Shared {
     /// Adds a site that the settings' rules may apply to, and gives its id.
     pub(crate) fn register_site(&self, meta: &Meta<'_>) -> u32 {
         let id = self.rules.register(meta, |meta| self.register(&meta.entry()));
-        self.redaction.note_site(self, id, meta);
+        self.redaction.note_site(id, meta);
         id
     }
 
@@ -104,6 +104,11 @@ impl Shared {
     /// Somewhat fewer ticks than the shortest call or span that a rule applies to, since the rate is an estimate.
     pub(super) fn notable_ticks(&self) -> Option<u64> {
         self.rules.shortest_ns().map(|ns| self.tick_rate().ticks(ns - ns / 16))
+    }
+
+    /// Whether the long history keeps what has taken this long.
+    pub(crate) fn keeps(&self, nanoseconds: u64) -> bool {
+        self.rules.keeps(nanoseconds)
     }
 
     /// Adds a site to the table, and gives its id.

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use aftertrace_core::name_patterns::NamePatterns;
+use aftertrace_core::trace::conventions::PANIC_TARGET;
 use aftertrace_core::trace::{Level, SiteKind};
 
 use super::meta::Meta;
@@ -14,8 +15,6 @@ pub(super) const NOTABLE: u32 = 1 << 30;
 pub(super) const TRIGGER: u32 = 1 << 29;
 /// A bit in the id of any site or type with values, which sends them through [redaction](super::redaction).
 pub(super) const REDACTED: u32 = 1 << 28;
-/// The target of the event `panic`. Filters name the event by it, so it does not follow a module's path.
-pub(crate) const PANIC_TARGET: &str = "aftertrace::recorder::panics";
 /// How many sites can have a `slow` limit by name.
 const MAX_SLOW_SITES: usize = 256;
 

@@ -42,6 +42,11 @@ impl SlowCallMailbox {
         taken
     }
 
+    /// Whether a call waits to be taken.
+    pub(crate) fn is_pending(&self) -> bool {
+        self.state.load(Relaxed) == FULL
+    }
+
     /// The call that waits, and how many more were only counted. For one thread at a time.
     pub(crate) fn take(&self) -> Option<(SlowCall, u64)> {
         // Acquire: pairs with the release in `post`.

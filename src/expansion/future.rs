@@ -9,16 +9,20 @@ use aftertrace_core::trace::Outcome;
 use pin_project_lite::pin_project;
 
 use super::fields::{FieldList, Report, report};
-use crate::capture::{Active, Callsite, Span};
+use crate::capture::{Active, Callsite, Span, wakes};
 use crate::value::{MAX_WORDS, Values, Word};
+use crate::waker::{Loan, WakerSlot};
 
 /// How a span gets its site and arguments at the first poll.
 pub trait Begin {
-    /// Whether the future itself calls [`begin_inside`].
-    const INSIDE: bool = false;
-
     /// Begins the span, just before the first poll.
     fn begin(&self, span: &mut Span);
+
+    /// The site, if the future will begin its span itself, in the first poll.
+    #[inline(always)]
+    fn prepare_inside(&self) -> Option<Active> {
+        None
+    }
 }
 
 /// A site with no arguments.
@@ -39,18 +43,31 @@ impl<B: Begin> Begin for Option<B> {
 }
 
 /// The arguments of an async function are inside its future, which calls [`begin_inside`] before anything else.
-pub struct BeginInside;
+pub struct BeginInside(pub &'static Callsite);
 
 impl Begin for BeginInside {
-    const INSIDE: bool = true;
-
     #[inline]
     fn begin(&self, _: &mut Span) {}
+
+    #[inline(always)]
+    fn prepare_inside(&self) -> Option<Active> {
+        let site = self.0.active();
+        SITE_INSIDE.set(site);
+        site
+    }
 }
 
 thread_local! {
+    /// Carries a site from a [`Traced`] into the first poll that it is about to make.
+    static SITE_INSIDE: Cell<Option<Active>> = const { Cell::new(None) };
     /// Carries a span from inside a first poll out to the [`Traced`] that is making that poll.
     static BEGUN: Cell<Span> = const { Cell::new(Span::NONE) };
+}
+
+/// The site of the future whose first poll has just started, if it is recording.
+#[inline(always)]
+pub fn site_inside() -> Option<Active> {
+    SITE_INSIDE.get()
 }
 
 /// Begins the span of the future that is being polled.
@@ -97,14 +114,22 @@ impl<const WORDS: usize> Begin for SavedArguments<WORDS> {
 /// Traces `future`; `X` says what to record of its output.
 #[inline(always)]
 pub fn trace_future<X, B: Begin, F: Future>(begin: B, future: F) -> Traced<F, B, X> {
-    Traced { future, state: SpanState { span: Span::NONE, polled: false }, begin, report: PhantomData }
+    Traced {
+        waker: WakerSlot::new(),
+        future,
+        state: SpanState { span: Span::NONE, polled: false },
+        begin,
+        report: PhantomData,
+    }
 }
 
 pin_project! {
     /// A future that is recorded as a span.
     #[must_use = "futures do nothing unless polled"]
     pub struct Traced<F, B, X> {
-        // The inner future is dropped first, so that its spans end before this span does.
+        // The inner future drops its wakers as it is dropped, which by then must not count as losing them.
+        waker: WakerSlot,
+        // The inner future is dropped before the state, so that its spans end before this span does.
         #[pin]
         future: F,
         state: SpanState,
@@ -126,13 +151,24 @@ impl<F: Future, B: Begin, X: Report<F::Output>> Future for Traced<F, B, X> {
         } else if unwind_guard.0.is_open() {
             unwind_guard.0.resume();
         }
+        let inside = first.then(|| this.begin.prepare_inside()).flatten();
+        let site = inside.map(Active::id).or_else(|| unwind_guard.0.is_open().then(|| unwind_guard.0.wakee().site));
+        let is_lent = site.is_some_and(wakes::is_on);
+        let loan = Loan::new(this.waker, context.waker());
         let poll = {
-            let _collect = (B::INSIDE && first)
-                .then(|| CollectBegunSpan { outer: BEGUN.replace(Span::NONE), span: unwind_guard.0 });
-            this.future.poll(context)
+            let _collect = inside.map(|_| CollectBegunSpan { outer: BEGUN.replace(Span::NONE), span: unwind_guard.0 });
+            loan.poll(is_lent, context, |context| this.future.poll(context))
         };
+        if poll.is_ready() {
+            loan.finish();
+        }
         match (&poll, &mut *unwind_guard.0) {
-            (Poll::Pending, span) => span.suspend(),
+            (Poll::Pending, span) => {
+                if is_lent {
+                    loan.suspend(span.wakee());
+                }
+                span.suspend();
+            }
             (Poll::Ready(_), span) if !span.is_open() => {}
             (Poll::Ready(output), span) if X::applies(output) => {
                 report::<_, X>(output, |words| span.finish_with(words));

@@ -21,9 +21,12 @@ pub use self::call::{
 };
 pub use self::derive::{Flags, encode_struct, encode_variant, low_bytes};
 pub use self::fields::{AsDebug, AsDisplay, ByDebug, ByDisplay, ByValue, Omit, Returned, Split};
-pub use self::future::{BeginInside, SavedArguments, begin_inside, trace_future};
+pub(crate) use self::future::Begin;
+pub use self::future::{BeginInside, SavedArguments, begin_inside, site_inside, trace_future};
 pub use self::inference::{ClosureSlot, TypeOf};
 pub use self::threshold::threshold_nanoseconds;
+#[cfg(feature = "tower")]
+pub(crate) use self::{fields::Report, future::Traced};
 pub use crate::capture::{Call, Callsite, FieldMeta, Gauge, Meta, Name, Scope, Timed, Untimed, Watched};
 pub use crate::memory::layout::{Opaque, Parts, Probe};
 pub use crate::value::Values;

@@ -57,6 +57,7 @@ pub(crate) struct Observer {
     live: Live<'static>,
     started: Instant,
     last_step: Option<Step>,
+    caught_up: Option<Step>,
     /// `None` if the vitals are switched off.
     vitals: Option<SampleRing>,
     gauge_values: SampleRing,
@@ -77,9 +78,19 @@ impl Observer {
             live,
             started: Instant::now(),
             last_step: None,
+            caught_up: None,
             vitals: takes_vitals.then(|| SampleRing::new(live.observed(Topic::Vitals))),
             gauge_values: SampleRing::new(live.observed(Topic::GaugeValues)),
             system: System::new(shared, takes_vitals, stacks, has_own_descriptors),
+        }
+    }
+
+    /// Samples the threads' times once more, so that a dump which is about to be written has them up to its trigger. It
+    /// does so at most once in a period.
+    pub(crate) fn catch_up(&mut self) {
+        if self.caught_up != self.last_step {
+            self.caught_up = self.last_step;
+            self.system.sample_threads();
         }
     }
 

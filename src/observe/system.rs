@@ -42,6 +42,10 @@ impl System {
         reading.set(Metric::Threads, self.threads.as_ref().and_then(Threads::count));
     }
 
+    pub(super) fn sample_threads(&mut self) {
+        self.threads.iter_mut().for_each(Threads::sample_again);
+    }
+
     pub(super) fn check_threads(&mut self, step: Step) {
         self.threads.iter_mut().for_each(|threads| threads.check(step));
     }

@@ -21,5 +21,7 @@ impl System {
 
     pub(super) fn read_vitals(&mut self, _level: Level, _reading: &mut Reading) {}
 
+    pub(super) fn sample_threads(&mut self) {}
+
     pub(super) fn check_threads(&mut self, _step: Step) {}
 }

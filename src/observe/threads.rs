@@ -104,6 +104,14 @@ impl Threads {
         }
     }
 
+    /// Samples the threads' times between two steps.
+    pub(super) fn sample_again(&mut self) {
+        if let Some(step) = self.watched.values().map(|thread| thread.still[1].step).max() {
+            self.read_clocks(step);
+            self.sample_times();
+        }
+    }
+
     fn read_clocks(&mut self, step: Step) {
         let is_parked = |thread: &Watched| thread.still[1].step.0 - thread.still[0].step.0 >= PARKED_AFTER_STEPS;
         let (mut due, mut parked) = (Vec::new(), Vec::new());

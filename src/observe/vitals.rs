@@ -27,6 +27,7 @@ pub(super) fn read_usage(level: Level, reading: &mut Reading) {
     reading.set(Metric::MajorFaults, usage.map(|it| it.major_faults));
     if level >= CONDITIONS_LEVEL {
         reading.set(Metric::DescriptorLimit, limits::descriptor_limit());
+        reading.set(Metric::Cores, usage::cores());
     }
 }
 
@@ -52,7 +53,16 @@ impl VitalsFiles {
             self.cgroup = Cgroup::find(Path::new("/"));
             self.cgroup.oom_kills_path.iter().for_each(|path| oom_counter::note(self.live, path));
         }
-        reading.set(Metric::ResidentBytes, self.statm.number(1).map(|pages| pages * usage::page_bytes()));
+        // The file has the size, the resident pages, and those of them that belong to files or are shared.
+        let pages = self.statm.parse(|text| {
+            let mut numbers = text.split(' ').skip(1).map(|number| number.parse::<u64>().ok());
+            numbers.next()?.zip(numbers.next()?)
+        });
+        reading.set(Metric::ResidentBytes, pages.map(|(resident, _)| resident * usage::page_bytes()));
+        reading.set(
+            Metric::AnonymousBytes,
+            pages.map(|(resident, shared)| resident.saturating_sub(shared) * usage::page_bytes()),
+        );
         reading.set(Metric::Descriptors, self.count_descriptors());
         self.cgroup.read_use(reading);
         if level >= CONDITIONS_LEVEL {

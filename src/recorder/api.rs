@@ -9,6 +9,7 @@ use aftertrace_core::wire::status::EndingBlock;
 use super::config::Builder;
 use super::dumps::SAVED;
 use super::error::{Error, warn};
+use super::lifecycle::control;
 use super::lifecycle::{self, global};
 use crate::capture::redaction;
 use crate::capture::self_tracing_guard::SelfTracingGuard;
@@ -43,7 +44,7 @@ pub fn try_init() -> Result<(), Error> {
 /// When `filter` does not parse. The old one then stays.
 pub fn set_filter(filter: &str) -> Result<(), Error> {
     let filter = filter.parse().map_err(Error::new)?;
-    let mut control = global::control();
+    let mut control = control::lock();
     if let Some(recorder) = global::active_recorder() {
         control.install_filter(recorder.recording.shared, filter);
     }

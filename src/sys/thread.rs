@@ -1,6 +1,31 @@
 //! What the system knows of the calling thread, and a call at its very end.
 
+use std::cell::Cell;
+
 pub(crate) use platform::{call_at_end, tid, with_name};
+
+thread_local! {
+    static TID: Cell<u32> = const { Cell::new(0) };
+}
+
+/// As [`tid`], with no system call after the first.
+#[inline(always)]
+pub(crate) fn cached_tid() -> u32 {
+    #[cold]
+    fn ask() -> u32 {
+        TID.set(tid() as u32);
+        TID.get()
+    }
+    match TID.get() {
+        0 => ask(),
+        tid => tid,
+    }
+}
+
+/// In a forked child: the thread has another id than in the parent.
+pub(crate) fn forget_tid() {
+    TID.set(0);
+}
 
 /// As `key.with(work)`, which the compiler does not inline around a large closure: that costs two calls, one of them
 /// indirect, in place of one addition.

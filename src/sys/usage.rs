@@ -29,6 +29,16 @@ pub(crate) fn thread_cpu_ns(tid: u64) -> Option<u64> {
     Some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
+/// How many processors the main thread may run on.
+pub(crate) fn cores() -> Option<u64> {
+    // SAFETY: it is plain data.
+    let mut set: libc::cpu_set_t = unsafe { std::mem::zeroed() };
+    // SAFETY: the pointer is to a set of ours, of that size.
+    let is_known = unsafe { libc::sched_getaffinity(std::process::id() as i32, size_of_val(&set), &raw mut set) } == 0;
+    // SAFETY: it only reads the set.
+    is_known.then(|| unsafe { libc::CPU_COUNT(&set) } as u64)
+}
+
 pub(crate) fn page_bytes() -> u64 {
     // SAFETY: it has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }

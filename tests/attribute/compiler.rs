@@ -18,7 +18,7 @@ fn twenty_four_async_functions_nest_and_are_send_in_another_crate() {
     let (untraced, traced) = (size(""), size(" --cfg=traced"));
     let parameters = size_of::<(u64, [u8; 256])>();
     assert!(untraced > 24 * 1024 && traced > untraced);
-    assert!((traced - untraced) / 24 <= parameters + 64, "{untraced} bytes became {traced}");
+    assert!((traced - untraced) / 24 <= parameters + 80, "{untraced} bytes became {traced}");
 }
 
 #[test]

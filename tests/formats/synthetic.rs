@@ -65,6 +65,7 @@ pub fn build(steps: &[Step]) -> Trace {
                 let outcome = if seed % 3 == 0 { Outcome::Cancelled } else { outcome };
                 (Kind::End { site, span, outcome }, 3..3 + seed as u16 % 2)
             }
+            (17, Some((site, span)), _) if seed % 5 == 0 => (Kind::Wake { site, span }, 0..0),
             (17, Some((site, span)), _) if seed % 2 == 0 => (Kind::Update { site, span }, 1..2),
             (17, Some((site, span)), _) => (Kind::Follows { site, span, cause: spans[0].1 }, 0..0),
             (18, ..) => (if seed % 2 == 0 { Kind::Read(access) } else { Kind::Write(access) }, 0..0),

@@ -3,6 +3,7 @@
 pub(crate) use loom::sync::atomic::{
     AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, Ordering, fence,
 };
+pub(crate) use loom::thread_local;
 
 macro_rules! const_fn {
     ($($function:tt)*) => { $($function)* };

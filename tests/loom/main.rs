@@ -6,6 +6,8 @@
 mod backpressure;
 #[path = "../../src/capture/callsite_table.rs"]
 mod callsite_table;
+#[path = "../../src/sync/contention.rs"]
+mod contention;
 #[path = "../../src/recorder/lifecycle/ending_owner.rs"]
 mod ending_owner;
 #[path = "../../src/recorder/stream/flush.rs"]
@@ -16,13 +18,21 @@ mod history_intake;
 mod slow_calls;
 #[path = "../../src/recorder/lifecycle/state.rs"]
 mod state;
+#[path = "../../src/waker.rs"]
+mod waker;
 
 mod atomic;
 mod sys;
+mod capture {
+    pub(crate) use crate::wakers::wakes;
+}
+use locks::records;
 
 mod callsites;
 mod dump_queue;
 mod endings;
 mod history;
 mod lifecycle;
+mod locks;
+mod wakers;
 mod writer_thread;

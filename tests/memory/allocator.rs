@@ -9,15 +9,17 @@ use std::sync::Barrier;
 use aftertrace::memory::Alloc;
 use aftertrace::trace::{Kind, Open, Origin};
 use aftertrace::traced;
+use aftertrace_core::trace::observations::Metric;
 
 use crate::subjects::{Named, Sandbox, named};
 use crate::{losses, regions, streamed};
 
-pub const SUBJECTS: &[Named] = named![allocates, contends];
+pub const SUBJECTS: &[Named] = named![allocates, contends, keeps_a_block];
 pub const TESTS: &[Named] = named![
     blocks_are_under_the_call_that_made_them,
     contention_and_ending_threads_lose_nothing,
     it_works_with_recording_off_and_with_tiny_rings,
+    the_vitals_have_the_live_bytes,
 ];
 
 /// An allocator that cannot grow a block.
@@ -138,4 +140,16 @@ fn it_works_with_recording_off_and_with_tiny_rings() {
     for setting in [("AFTERTRACE", "off"), ("AFTERTRACE_MEMORY", "128KiB")] {
         assert_eq!(Sandbox::new().run_well("contends", &[setting]), "");
     }
+}
+
+fn keeps_a_block() {
+    aftertrace::init();
+    drop(black_box(vec![0u8; 64 << 20]));
+    black_box(vec![0u8; 16 << 20].leak());
+    std::thread::sleep(std::time::Duration::from_millis(1000));
+}
+
+fn the_vitals_have_the_live_bytes() {
+    let bytes = streamed("keeps_a_block", "out.aftertrace").catalog.observations.last(Metric::HeapBytes);
+    assert!(bytes.is_some_and(|bytes| (16 << 20..32 << 20).contains(&bytes)), "{bytes:?}");
 }

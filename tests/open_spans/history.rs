@@ -48,6 +48,8 @@ fn rare_records(trace: &Trace) -> Vec<String> {
         let values =
             |record: Record<'_>| record.fields.display(&trace.catalog, record.kind.site().unwrap()).to_string();
         match record.kind {
+            // The subject polls its tasks by hand, with no waker.
+            Kind::Event { site, .. } if name(site) == "waker" => {}
             Kind::Event { site, .. } => {
                 let stack = open.stacks().filter(|&(thread, _)| thread == record.thread).flat_map(|(_, stack)| stack);
                 let around: String = stack

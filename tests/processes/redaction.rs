@@ -19,7 +19,7 @@ pub const TESTS: &[Named] = named![
 /// It fills one word, so it would be whole in any file that is not compressed.
 const SECRET: &str = "hunter22";
 const PIN: u64 = u64::from_le_bytes(*b"PIN123\0\0");
-const NAMES: &str = "password,*token,pin,card.number,return,error,message";
+const NAMES: &str = "password,*token,pin,card.number,return,error,message,4111";
 
 #[derive(Value)]
 struct Card {
@@ -86,6 +86,7 @@ fn handle_once() {
         User { name: "ada", password: Some(SECRET), card: Card { number: SECRET }, seat: Card { number: "12A" } };
     event!("nested", first = Request::Login(vec![user]), second = Request::Refresh { access_token: SECRET });
     event!("map", headers = BTreeMap::from([("accept", "text"), ("x-token", SECRET)]));
+    event!("numbered", cards = BTreeMap::from([("4111", SECRET)]));
     tracing::warn!(name: "logged", pin = PIN, token = ?SECRET, tries = 3);
     let span = tracing::info_span!("request", password = SECRET, token = tracing::field::Empty, id = 9);
     span.record("token", SECRET);

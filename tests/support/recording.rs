@@ -43,14 +43,35 @@ pub fn start() {
     });
 }
 
-/// What the calling thread records during `work`.
+/// What the calling thread records during `work`, but for the records about wakers.
 pub fn capture(work: impl FnOnce()) -> Trace {
+    without_wakers(between_marks(work, false))
+}
+
+pub fn capture_with_wakers(work: impl FnOnce()) -> Trace {
     between_marks(work, false)
+}
+
+/// Most tests poll their futures by hand, with no waker.
+fn without_wakers(mut trace: Trace) -> Trace {
+    let all = std::mem::take(&mut trace.records);
+    let is_about_waker = |record: &Record<'_>| {
+        matches!(record.kind, Kind::Wake { .. })
+            || record.kind.site().is_some_and(|site| trace.catalog.site(site).target == "aftertrace::waker")
+    };
+    all.iter().filter(|record| !is_about_waker(record)).for_each(|record| trace.records.push(record));
+    trace
 }
 
 /// What all threads record during `work`, those of other tests among them.
 pub fn capture_all(work: impl FnOnce()) -> Trace {
-    between_marks(work, true)
+    without_wakers(between_marks(work, true))
+}
+
+/// All that the process has recorded, described.
+pub fn all_lines() -> Vec<String> {
+    aftertrace::flush().expect("the collector takes everything");
+    STREAMED.lock().unwrap().lines()
 }
 
 fn between_marks(work: impl FnOnce(), all_threads: bool) -> Trace {

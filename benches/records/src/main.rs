@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! cargo run --release -p aftertrace-bench                           # every table
-//! cargo run --release -p aftertrace-bench -- times                  # one of: times, tails, streams, instructions
+//! cargo run --release -p aftertrace-bench -- times                  # one of: times, tails, streams, waits, instructions
 //! cargo run --release -p aftertrace-bench -- instructions --check   # fails if a count has risen by over 5%
 //! cargo run --release -p aftertrace-bench -- instructions --record  # stores this compiler's counts
 //! ```
@@ -14,6 +14,7 @@ mod instructions;
 mod streams;
 mod tails;
 mod times;
+mod waits;
 mod work;
 
 use std::process::ExitCode;
@@ -27,11 +28,13 @@ fn main() -> ExitCode {
             times::print();
             tails::print();
             streams::print();
+            waits::print();
             return instructions::print(Recorded::Show);
         }
         ["times"] => times::print(),
         ["tails"] => tails::print(),
         ["streams"] => streams::print(),
+        ["waits"] => waits::print(),
         ["instructions"] => return instructions::print(Recorded::Show),
         ["instructions", "--check"] => return instructions::print(Recorded::Check),
         ["instructions", "--record"] => return instructions::print(Recorded::Replace),
@@ -39,9 +42,10 @@ fn main() -> ExitCode {
         [child::FLAG, "two-threads", _] => child::answer(times::measure_two_threads()),
         [child::FLAG, "tails", setup] => child::answer(tails::measure(work::Setup::named(setup))),
         [child::FLAG, "streams", work] => child::answer(streams::measure(work::named(work))),
+        [child::FLAG, "waits", wakes] => child::answer(waits::measure(wakes == "on")),
         [child::FLAG, "instructions", setup] => instructions::run_counted(work::Setup::named(setup)),
         _ => {
-            eprintln!("usage: aftertrace-bench [times | tails | streams | instructions [--check | --record]]");
+            eprintln!("usage: aftertrace-bench [times | tails | streams | waits | instructions [--check | --record]]");
             return ExitCode::from(2);
         }
     }

@@ -11,9 +11,9 @@ use crate::clock;
 use crate::work::{self, BARE_RING, CALL, Setup, UNTRACED, Work};
 
 /// Enough to outlast a neighbour on the same core, who can halve the speed for seconds.
-const ROUNDS: u64 = 400;
+pub const ROUNDS: u64 = 400;
 /// Enough for a round to cross many chunks.
-const CALLS: u64 = 20_000;
+pub const CALLS: u64 = 20_000;
 const CALLS_APART: u64 = 300;
 
 pub fn print() {
@@ -92,13 +92,13 @@ fn apart(work: &Work) -> f64 {
 }
 
 #[inline(always)]
-fn nanoseconds_each(calls: u64, call: impl Fn(u64)) -> f64 {
+pub fn nanoseconds_each(calls: u64, call: impl FnMut(u64)) -> f64 {
     let start = Instant::now();
     (0..calls).for_each(call);
     start.elapsed().as_secs_f64() * 1e9 / calls as f64
 }
 
-fn best(rounds: impl IntoIterator<Item = f64>) -> f64 {
+pub fn best(rounds: impl IntoIterator<Item = f64>) -> f64 {
     rounds.into_iter().fold(f64::INFINITY, f64::min)
 }
 

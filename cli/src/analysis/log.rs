@@ -2,6 +2,7 @@
 
 use std::iter::successors;
 
+use aftertrace_core::trace::conventions::Convention;
 use aftertrace_core::trace::{
     Catalog, Datum, Fields, Kind, Level, LossCause, Open, OpenSpan, Record, SiteId, SpanId, Text, ThreadId,
 };
@@ -51,6 +52,8 @@ impl EventLog {
     pub fn push<'a>(&'a mut self, catalog: &Catalog, record: Record<'a>) -> Option<LogEntry<'a>> {
         self.open.push(record);
         match record.kind {
+            // A busy lock is released millions of times, and nobody has logged that.
+            Kind::Event { site, .. } if Convention::of(catalog.site(site)) == Some(Convention::LockRelease) => None,
             Kind::Event { site: id, parent } if catalog.site(id).level <= self.most_verbose => {
                 *record.thread.entry(&mut self.has_logged) = true;
                 let message = record.fields.iter().find_map(|(slot, datum)| match datum {

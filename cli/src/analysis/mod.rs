@@ -4,6 +4,7 @@
 
 pub mod call_tree;
 pub mod convert;
+pub mod findings;
 pub mod flame;
 pub mod kill;
 pub mod log;
@@ -17,4 +18,5 @@ pub mod stats;
 pub mod thread_time;
 pub mod trend;
 pub mod vitals;
+pub mod waits;
 pub mod why;

@@ -22,6 +22,8 @@ pub struct RowFigures {
     pub max_ns: Option<u64>,
     pub busy_ns: Option<u64>,
     pub waiting_ns: Option<u64>,
+    /// The part of the waiting that came after a wake.
+    pub woken_ns: Option<u64>,
     pub errors: u64,
     pub panics: u64,
     pub cancelled: u64,
@@ -43,6 +45,7 @@ impl RowFigures {
             max_ns: row.durations.max().map(|nanos| nanos.0),
             busy_ns,
             waiting_ns: busy_ns.map(|busy| row.total.saturating_sub(busy)),
+            woken_ns: row.ready,
             errors: row.errors,
             panics: row.panics,
             cancelled: row.cancelled,

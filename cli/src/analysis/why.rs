@@ -1,28 +1,32 @@
 //! What was open when a recording ended, where its threads stood, and its last events and vitals.
 
-use std::collections::VecDeque;
+use std::cell::RefCell;
+use std::collections::{HashSet, VecDeque};
 use std::path::PathBuf;
 
 use aftertrace_core::store::DumpKind;
+use aftertrace_core::trace::conventions::{Convention, PANIC_TARGET};
 use aftertrace_core::trace::{
     Cause, Ending, Fields, FieldsBuf, Kind, Nanos, Open, OpenFrame, Record, SiteId, ThreadId,
 };
 use anyhow::Result;
 
+use super::findings::{self, AtEnd, ErrorLog, Finding, Scene};
 use super::kill::OomKill;
 use super::native::{self, StackNamer, SymbolProblems, ThreadStack};
 use super::vitals::{self, Gauge, Vitals};
+use super::waits::{Interval, NativeWaits, WaitLog};
 use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
-/// The target of the recorder's event for a panic.
-const PANIC_TARGET: &str = "aftertrace::recorder::panics";
 const KEPT_PANICS: usize = 20;
 const KEPT_CALLS_OF_PANIC: usize = 8;
 const SIGKILL: i32 = 9;
 
 pub struct EndState {
     pub summary: Summary,
+    /// The likeliest cause first.
+    pub findings: Vec<Finding>,
     /// The time up to which ages are measured.
     pub time: Nanos,
     pub open: Open,
@@ -70,17 +74,24 @@ impl EndState {
         let (mut panics, mut earlier_panics) = (VecDeque::new(), 0);
         let has_exited = matches!(ending.cause, Cause::Exit { .. });
         let mut last_records: Vec<Nanos> = Vec::new();
+        let always = Interval { from: Nanos(0), to: Nanos(u64::MAX) };
+        let (mut log, mut errors) = (WaitLog::new(findings::LONG, vec![always]), ErrorLog::default());
         source.scan(|catalog, record| {
             reached = reached || is_after_ending(ending, record);
             if reached {
                 return;
             }
             (number, time) = (number + 1, time.max(record.time));
+            log.push(catalog, &open, record);
+            errors.push(catalog, ending, record);
             open.push(record);
             if !matches!(record.kind, Kind::Lost { .. }) {
                 *record.thread.entry(&mut last_records) = record.time;
             }
             let site = match record.kind {
+                Kind::Event { site, .. } if Convention::of(catalog.site(site)) == Some(Convention::LockRelease) => {
+                    return;
+                }
                 Kind::Event { site, .. } => site,
                 Kind::Enter { .. }
                 | Kind::Exit { .. }
@@ -90,6 +101,7 @@ impl EndState {
                 | Kind::End { .. }
                 | Kind::Update { .. }
                 | Kind::Follows { .. }
+                | Kind::Wake { .. }
                 | Kind::Read(_)
                 | Kind::Write(_)
                 | Kind::Annotate(_)
@@ -125,16 +137,32 @@ impl EndState {
         events.dedup_by_key(|event| event.number);
         let kind = source.files.first().and_then(|path| DumpKind::of_file(path));
         let is_caught_panic = ending.cause == Cause::Panic && kind == Some(DumpKind::Caught);
-        let (catalog, until) = (&summary.catalog, summary.cut.as_ref().and_then(|cut| cut.until));
+        let (catalog, cut) = (&summary.labelled, summary.cut.as_ref());
         let mut namer = StackNamer::new(catalog, binaries);
         let stacks = stacks_at_end(&summary, time, &open, &last_records, &mut namer);
         let may_be_killed = matches!(ending.cause, Cause::Unrecorded | Cause::Signal { signal: SIGKILL, .. });
+        let is_cut_short = cut.and_then(|cut| cut.until).is_some_and(|until| Some(until) == ending.time);
+        let oom_kill = (may_be_killed && !is_cut_short).then(|| OomKill::of(&catalog.observations));
+        let current: HashSet<_> = stacks.iter().map(|stack| (stack.sighting.since, stack.sighting.tid)).collect();
+        let native =
+            NativeWaits::new(&catalog.observations, time, |it| current.contains(&(it.since, it.tid)), &mut namer);
+        log.finish(catalog, &open, time);
+        let (namer, failure) = (RefCell::new(namer), stacks.first().filter(|stack| stack.has_failed()));
+        let scene = Scene { catalog, log: &log, native, namer: &namer, end: time };
+        // A cut by thread or name leaves out the records that would clear a suspect.
+        let findings = match cut.is_some_and(|cut| cut.selects) {
+            true => Vec::new(),
+            false => findings::of_recording(
+                &scene,
+                AtEnd { summary: &summary, open: &open, errors: &errors, oom_kill, failure },
+            ),
+        };
         Ok(EndState {
-            oom_kill: (may_be_killed && (until.is_none() || until != ending.time))
-                .then(|| OomKill::of(&catalog.observations)),
+            findings,
+            oom_kill,
             vitals: Vitals::of(&catalog.observations),
             gauges: vitals::gauges(&catalog.observations),
-            symbol_problems: namer.problems(),
+            symbol_problems: namer.into_inner().problems(),
             summary,
             time,
             open,

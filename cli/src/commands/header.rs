@@ -43,6 +43,9 @@ fn completeness_text(summary: &Summary) -> Option<String> {
     let mut text = match (last_gap_end.map(time_text), has_untimed_loss) {
         (None, false) => return None,
         (None, true) => "Incomplete: records are missing at unknown times.".to_owned(),
+        (Some(_), false) if summary.cut.is_some() && last_gap_end > Some(summary.tally.recorded().1) => {
+            "Incomplete: records are missing up to the end of the cut.".to_owned()
+        }
         (Some(time), false) => format!("Complete only from {time}."),
         (Some(time), true) => format!("Incomplete: records are missing before {time}, and others at unknown times."),
     };

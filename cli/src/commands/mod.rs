@@ -5,6 +5,7 @@ mod cache;
 mod convert;
 mod dump;
 mod filter;
+mod findings;
 mod flame;
 mod header;
 mod heap;

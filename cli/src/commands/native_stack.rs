@@ -3,11 +3,12 @@
 use std::io;
 use std::path::PathBuf;
 
-use aftertrace_core::trace::observations::{Gap, Observations, Occasion};
+use aftertrace_core::trace::observations::{Gap, Metric, Observations, Occasion};
 use aftertrace_core::trace::{Catalog, Printable};
 use serde::Serialize;
 
 use crate::analysis::native::{NativeFrame, Owner, SymbolProblems, ThreadStack, file_name};
+use crate::analysis::why::EndState;
 use crate::print::{DurationText, Printer, TextStyle, path_text, plural};
 use crate::symbols::Found;
 
@@ -74,6 +75,22 @@ pub fn write_frame(frame: &NativeFrame, indent: usize, out: &mut Printer<'_>) ->
 /// A sentence for each reason why vitals, stacks or names are missing.
 pub fn missing_notes(observations: &Observations, problems: &SymbolProblems) -> Vec<String> {
     [symbol_notes(problems), gap_notes(observations)].concat()
+}
+
+/// As [`missing_notes`], and says if many threads have no stack.
+pub fn missing_at_end(state: &EndState) -> Vec<String> {
+    /// This many are usual: those that run, and the recorder's own.
+    const FEW_THREADS: u64 = 16;
+    let observations = &state.summary.catalog.observations;
+    let threads = observations.last(Metric::Threads).filter(|_| !state.stacks.is_empty()).unwrap_or(0);
+    let without = Some(threads.saturating_sub(state.stacks.len() as u64)).filter(|&count| count > FEW_THREADS);
+    let note = without.map(|count| {
+        format!(
+            "{} have no stack: they had run in the last 100 ms, or their turn had not come.",
+            plural(count, "thread")
+        )
+    });
+    missing_notes(observations, &state.symbol_problems).into_iter().chain(note).collect()
 }
 
 fn symbol_notes(problems: &SymbolProblems) -> Vec<String> {

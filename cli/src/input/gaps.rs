@@ -99,7 +99,7 @@ fn was_recorded(kind: Kind) -> bool {
         Kind::Exit { outcome, .. } | Kind::Suspend { outcome, .. } | Kind::End { outcome, .. } => {
             outcome != Outcome::Unknown
         }
-        Kind::Update { .. } | Kind::Follows { .. } | Kind::Event { .. } => true,
+        Kind::Update { .. } | Kind::Follows { .. } | Kind::Wake { .. } | Kind::Event { .. } => true,
         Kind::Read(_) | Kind::Write(_) | Kind::Release { .. } => true,
         Kind::Lost { .. } | Kind::Cpu { .. } => false,
         Kind::Reserved(never) => never.unreachable(),

@@ -112,6 +112,7 @@ impl RecordTally {
                 | Kind::End { .. }
                 | Kind::Update { .. }
                 | Kind::Follows { .. }
+                | Kind::Wake { .. }
                 | Kind::Event { .. }
                 | Kind::Read(_)
                 | Kind::Write(_)

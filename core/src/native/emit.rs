@@ -130,7 +130,8 @@ impl Emitter {
             self.open_entries.take_updates(span).inspect(|entry| self.late_values.watch(span, entry.fields()));
         }
         let is_after_table = self.open_entries.complete_at.is_some_and(|read| ticks >= read);
-        self.open_entries.confirmed_open.extend(kind.span().filter(|_| is_after_table));
+        let is_wake = matches!(kind, Kind::Wake { .. });
+        self.open_entries.confirmed_open.extend(kind.span().filter(|_| is_after_table && !is_wake));
         if let Kind::Begin { span, .. } | Kind::Update { span, .. } = kind {
             self.late_values.saw(span, fields, if is_after_table { LossCount::ALL } else { self.losses });
         }
@@ -176,7 +177,7 @@ impl Emitter {
             }
             Kind::Lost { .. } => self.losses.0 += 1,
             Kind::Exit { .. } | Kind::Resume { .. } | Kind::Suspend { .. } | Kind::End { .. } => {}
-            Kind::Update { .. } | Kind::Follows { .. } | Kind::Event { .. } | Kind::Cpu { .. } => {}
+            Kind::Update { .. } | Kind::Follows { .. } | Kind::Wake { .. } | Kind::Event { .. } | Kind::Cpu { .. } => {}
             Kind::Read(_) | Kind::Write(_) | Kind::Annotate(_) | Kind::Release { .. } => {}
             Kind::Reserved(never) => never.unreachable(),
         }

@@ -60,6 +60,7 @@ pub(super) fn decode(words: &[Word]) -> Option<(Kind, Fields<'_>)> {
         kind::END => Kind::End { site, span: span?, outcome },
         kind::UPDATE => Kind::Update { site, span: span? },
         kind::FOLLOWS => Kind::Follows { site, span: span?, cause: SpanId::new(word(3))? },
+        kind::WAKE => Kind::Wake { site, span: span? },
         kind::EVENT => Kind::Event { site, parent: None },
         kind::EVENT_IN => Kind::Event { site, parent: span },
         kind::ANNOTATE => Kind::Annotate(Region { site, address: word(2), count: word(3), origin, start }),
@@ -102,6 +103,7 @@ pub(super) fn encode(out: &mut Vec<Word>, kind: Kind, values: &[Word], delta: u3
         Kind::End { outcome, .. } => (kind::END, outcome as u8, &[at(0), span]),
         Kind::Update { .. } => (kind::UPDATE, 0, &[at(0), span]),
         Kind::Follows { cause, .. } => (kind::FOLLOWS, 0, &[at(0), span, cause.get()]),
+        Kind::Wake { .. } => (kind::WAKE, 0, &[at(0), span]),
         Kind::Event { parent, .. } => (kind::EVENT_IN, 0, &[at(0), id(parent)]),
         Kind::Annotate(Region { address, count, origin, start, .. }) => {
             (kind::ANNOTATE, start as u8 | heap(origin), &[at(0), address, count])

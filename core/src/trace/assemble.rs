@@ -97,6 +97,9 @@ impl Assembler {
                 }
             }
             Kind::Update { site, .. } | Kind::Follows { site, .. } => self.require_begin(out, record, site),
+            // A wake on one thread can cross the end of its future on another.
+            Kind::Wake { span, .. } if self.open.span(span).is_none() => return,
+            Kind::Wake { .. } => {}
             Kind::Read(_) | Kind::Write(_) | Kind::Annotate(_) | Kind::Release { .. } => {}
             Kind::Event { .. } | Kind::Lost { .. } | Kind::Cpu { .. } => {}
             Kind::Reserved(never) => never.unreachable(),

@@ -8,6 +8,7 @@
 mod assemble;
 mod batch;
 mod catalog;
+pub mod conventions;
 mod ending;
 mod error;
 mod fields;

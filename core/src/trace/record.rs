@@ -133,6 +133,13 @@ pub enum Kind {
         /// The processor's number.
         cpu: u32,
     },
+    /// The thread wakes a future, which its executor should then poll. What is on the thread's stack is the waker.
+    Wake {
+        /// The future's site.
+        site: SiteId,
+        /// The future's span. The spans that poll it are woken with it.
+        span: SpanId,
+    },
     #[doc(hidden)]
     Reserved(Reserved),
 }
@@ -166,6 +173,7 @@ impl Kind {
             Kind::End { site, span, .. } => ("end", Some(site), Some(span)),
             Kind::Update { site, span } => ("update", Some(site), Some(span)),
             Kind::Follows { site, span, .. } => ("follows", Some(site), Some(span)),
+            Kind::Wake { site, span } => ("wake", Some(site), Some(span)),
             Kind::Event { site, .. } => ("event", Some(site), None),
             Kind::Read(_) => ("read", None, None),
             Kind::Write(_) => ("write", None, None),

@@ -81,6 +81,7 @@ impl<F, S> Tracker<F, S> {
             }
             Kind::Lost { .. } => Step::Lost,
             Kind::Follows { .. }
+            | Kind::Wake { .. }
             | Kind::Event { .. }
             | Kind::Read(_)
             | Kind::Write(_)

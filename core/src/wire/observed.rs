@@ -48,9 +48,9 @@ impl Topic {
             Topic::Gaps => fixed(3, 1),
             Topic::Gauges => fixed(16, 62),
             Topic::OomCounter => fixed(72, 1),
-            Topic::Vitals => share(3 + Metric::ALL.len(), 9),
+            Topic::Vitals => share(3 + Metric::ALL.len(), 10),
             Topic::GaugeValues => share(4, 5),
-            Topic::ThreadTimes => share(5, 15),
+            Topic::ThreadTimes => share(5, 14),
             Topic::Modules => fixed(64, (words / 1024).max(8)),
             Topic::Stacks => share(1 + stack::FRAMES + stack::MAX_FRAMES, 17),
             Topic::Sightings => share(1 + sighting::WORDS, 13),
@@ -139,11 +139,15 @@ pub enum Metric {
     Threads,
     MinorFaults,
     MajorFaults,
+    /// The resident memory that belongs to no file, and so neither to the rings.
+    AnonymousBytes,
+    /// How many processors the process may run on.
+    Cores,
 }
 
 impl Metric {
     /// Each metric is at the place of its bit.
-    pub const ALL: [Metric; 17] = {
+    pub const ALL: [Metric; 19] = {
         use Metric::*;
         [
             ResidentBytes,
@@ -163,6 +167,8 @@ impl Metric {
             Threads,
             MinorFaults,
             MajorFaults,
+            AnonymousBytes,
+            Cores,
         ]
     };
 
@@ -186,6 +192,8 @@ impl Metric {
             Metric::Threads => "threads",
             Metric::MinorFaults => "minor_faults",
             Metric::MajorFaults => "major_faults",
+            Metric::AnonymousBytes => "anonymous_bytes",
+            Metric::Cores => "cores",
         }
     }
 

@@ -63,6 +63,8 @@ pub mod kind {
     pub const LOST: u8 = 28;
     /// See [`history`](crate::wire::history). It is never in a chunk.
     pub const KEPT: u8 = 29;
+    /// site, span
+    pub const WAKE: u8 = 30;
 }
 
 /// The flags of an extended record. The low bits are the code of its start, outcome or cause of loss.

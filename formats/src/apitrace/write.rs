@@ -35,6 +35,7 @@ pub struct Writer<W = File> {
     open: Tracker<Call, (Call, ThreadId)>,
     memory_records: u64,
     cpu_records: u64,
+    wakes: u64,
     cut_backtraces: u64,
 }
 
@@ -77,6 +78,7 @@ impl<W: Write> Writer<W> {
             open: Tracker::default(),
             memory_records: 0,
             cpu_records: 0,
+            wakes: 0,
             cut_backtraces: 0,
         }
     }
@@ -149,6 +151,7 @@ impl<W: Write> Writer<W> {
                 self.encoder.describe(catalog, Description::Lost, &values);
             }
             Kind::Read(_) | Kind::Write(_) | Kind::Annotate(_) | Kind::Release { .. } => self.memory_records += 1,
+            Kind::Wake { .. } => self.wakes += 1,
             Kind::Cpu { .. } => self.cpu_records += 1,
             Kind::Reserved(never) => never.unreachable(),
         }
@@ -278,6 +281,7 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
         let mut omissions = Omissions::default();
         omissions.add("memory records left out", self.memory_records);
         omissions.add("processor numbers left out", self.cpu_records);
+        omissions.add("wakes left out", self.wakes);
         omissions.add("values without a field left out", self.encoder.values_left_out);
         omissions.add("backtraces cut to their innermost 16 frames", self.cut_backtraces);
         Ok(omissions)

@@ -118,7 +118,9 @@ impl<W: Write + Send> trace::Writer for Writer<W> {
                 }
                 Kind::Enter { .. } | Kind::Exit { .. } | Kind::Event { .. } => self.other_records += 1,
                 Kind::Begin { .. } | Kind::Resume { .. } | Kind::Suspend { .. } => self.other_records += 1,
-                Kind::End { .. } | Kind::Update { .. } | Kind::Follows { .. } => self.other_records += 1,
+                Kind::End { .. } | Kind::Update { .. } | Kind::Follows { .. } | Kind::Wake { .. } => {
+                    self.other_records += 1
+                }
                 Kind::Cpu { .. } => self.other_records += 1,
                 Kind::Reserved(never) => never.unreachable(),
             }

@@ -32,6 +32,7 @@ variant_names! {
         Cpu = "cpu",
         Thread = "thread",
         Ending = "ending",
+        Wake = "wake",
     }
 }
 
@@ -92,7 +93,7 @@ impl EventKind {
     pub(super) const fn site_kind(self) -> Option<SiteKind> {
         match self {
             Self::Enter | Self::Exit => Some(SiteKind::Function),
-            Self::Begin | Self::Resume | Self::Suspend | Self::End | Self::Update | Self::Follows => {
+            Self::Begin | Self::Resume | Self::Suspend | Self::End | Self::Update | Self::Follows | Self::Wake => {
                 Some(SiteKind::Span)
             }
             Self::Event => Some(SiteKind::Event),
@@ -110,7 +111,7 @@ impl EventKind {
             Self::Resume => &[("span", U64), ("start", START)],
             Self::Suspend => &[("span", U64), ("outcome", OUTCOME), ("above", U32)],
             Self::End => &[("span", U64), ("outcome", OUTCOME)],
-            Self::Update => &[("span", U64)],
+            Self::Update | Self::Wake => &[("span", U64)],
             Self::Follows => &[("span", U64), ("cause", U64)],
             Self::Event => &[("parent", U64)],
             Self::Annotate => &[("address", Address), ("count", U64), ("origin", ORIGIN), ("start", START)],
@@ -156,6 +157,7 @@ impl EventKind {
             }
             Kind::End { span, outcome, .. } => (Self::End, numbers([span.get(), outcome as u64])),
             Kind::Update { span, .. } => (Self::Update, numbers([span.get()])),
+            Kind::Wake { span, .. } => (Self::Wake, numbers([span.get()])),
             Kind::Follows { span, cause, .. } => (Self::Follows, numbers([span.get(), cause.get()])),
             Kind::Event { parent, .. } => (Self::Event, numbers([id(parent)])),
             Kind::Annotate(Region { address, count, origin, start, .. }) => {
@@ -182,6 +184,7 @@ impl EventKind {
             Self::Suspend => Kind::Suspend { site, span: span?, outcome: choice(Outcome::ALL, b)?, above: c as u32 },
             Self::End => Kind::End { site, span: span?, outcome: choice(Outcome::ALL, b)? },
             Self::Update => Kind::Update { site, span: span? },
+            Self::Wake => Kind::Wake { site, span: span? },
             Self::Follows => Kind::Follows { site, span: span?, cause: SpanId::new(b)? },
             Self::Event => Kind::Event { site, parent: span },
             Self::Annotate => {

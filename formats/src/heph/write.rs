@@ -194,7 +194,7 @@ impl<W: Write> Writer<W> {
                 self.events.event(catalog, header, site, &[], [fields, Fields::EMPTY]);
             }
             Kind::Lost { count, cause } => self.events.lost(catalog, thread, time, count, cause),
-            Kind::Follows { .. } => self.links += 1,
+            Kind::Follows { .. } | Kind::Wake { .. } => self.links += 1,
             Kind::Cpu { .. } => self.processors += 1,
             Kind::Read(_) | Kind::Write(_) | Kind::Annotate(_) | Kind::Release { .. } => self.memory_records += 1,
             Kind::Reserved(never) => never.unreachable(),

@@ -204,6 +204,10 @@ impl Tracks {
                 let extras = &[span_arg("@span", Some(span)), span_arg("@cause", cause)];
                 sink.event(catalog, &TrackEvent { track, label: Some(kind.name()), extras, ..instant });
             }
+            Kind::Wake { span, .. } => {
+                let extras = &[span_arg("@span", Some(span)), text_arg("@name", &catalog.site(site).name)];
+                sink.event(catalog, &TrackEvent { label: Some(kind.name()), extras, flow: Some(span), ..instant });
+            }
             Kind::Event { parent, .. } => {
                 let level = catalog.site(site).level;
                 let level = text_arg("@level", if level == Level::Info { "" } else { level.name() });

@@ -93,7 +93,7 @@ impl Encoder {
                 let cpu = cpu.try_into().unwrap_or(u16::MAX);
                 self.threads[record.thread.index()].buffer.cpu(&mut self.out, tick(record), cpu);
             }
-            Kind::Begin { .. } | Kind::End { .. } | Kind::Update { .. } | Kind::Follows { .. } => {
+            Kind::Begin { .. } | Kind::End { .. } | Kind::Update { .. } | Kind::Follows { .. } | Kind::Wake { .. } => {
                 self.span_records += 1
             }
             Kind::Read(_) | Kind::Write(_) | Kind::Annotate(_) | Kind::Release { .. } => self.memory_records += 1,

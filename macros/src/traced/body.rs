@@ -147,10 +147,10 @@ impl Instrumentation {
             return (site.clone(), TokenStream::new());
         }
         let list = fields::list(private, &self.arguments);
-        let statement = quote!(if let ::core::option::Option::Some(#active) = #private::Callsite::active(#site) {
+        let statement = quote!(if let ::core::option::Option::Some(#active) = #private::site_inside() {
             #private::begin_inside(#active, #list);
         });
-        (quote!(#private::BeginInside), statement)
+        (quote!(#private::BeginInside(#site)), statement)
     }
 
     /// For a future that a plain function returns, returns a variable for its `Begin` value and the code that sets it.

@@ -102,6 +102,13 @@ impl Builder {
         self
     }
 
+    /// Whether traced futures record who wakes them, as `AFTERTRACE_WAKES` says. The default is `true`. An executor
+    /// whose futures accept only its own waker, such as Embassy's, needs `false`.
+    pub fn wakes(mut self, records_wakes: bool) -> Builder {
+        self.settings.wakes = records_wakes;
+        self
+    }
+
     /// The clock that times records, as `AFTERTRACE_CLOCK` says. The default is to choose one.
     pub fn clock(mut self, clock: Clock) -> Builder {
         self.settings.clock = clock;

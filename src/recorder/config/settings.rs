@@ -71,6 +71,7 @@ pub(crate) struct Settings {
     pub(crate) rules: RuleSettings,
     pub(crate) vitals: bool,
     pub(crate) stacks: bool,
+    pub(crate) wakes: bool,
 }
 
 impl Default for Settings {
@@ -93,6 +94,7 @@ impl Default for Settings {
             rules: RuleSettings::default(),
             vitals: true,
             stacks: true,
+            wakes: true,
         }
     }
 }
@@ -123,6 +125,7 @@ impl Settings {
         environment.set("AFTERTRACE_CLOCK", &mut self.clock, clock);
         environment.set("AFTERTRACE_VITALS", &mut self.vitals, parse_switch);
         environment.set("AFTERTRACE_STACKS", &mut self.stacks, parse_switch);
+        environment.set("AFTERTRACE_WAKES", &mut self.wakes, parse_switch);
         if let Some(text) = environment.get("AFTERTRACE_FILTER") {
             self.set_filter("AFTERTRACE_FILTER", &text.to_string_lossy(), environment.problems);
         }

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use aftertrace_core::trace::conventions::PANIC_TARGET;
 use aftertrace_core::trace::{Cause, Level, SiteKind};
 use aftertrace_core::wire::status::EndingBlock;
 use aftertrace_core::wire::{ThreadNumber, text};
@@ -96,7 +97,7 @@ fn record_event(message: &str, location: &str, test: Option<&str>) {
     static SITE: Callsite = Callsite::new(&Meta {
         kind: SiteKind::Event,
         name: Name::Literal("panic"),
-        target: capture::PANIC_TARGET,
+        target: PANIC_TARGET,
         file: file!(),
         line: line!(),
         level: Level::Error,

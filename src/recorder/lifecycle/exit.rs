@@ -7,6 +7,7 @@ use aftertrace_core::store::DumpKind;
 use aftertrace_core::trace::Cause;
 use aftertrace_core::wire::status::EndingBlock;
 
+use super::control;
 use super::global::{self, Exit, LIFECYCLE, Recorder};
 use super::state::Event;
 use super::{crash, out_of_memory, test_harness, truncation};
@@ -113,7 +114,7 @@ pub(super) fn end_for_abort(recorder: &Recorder, panic: &Panic) {
 /// Ends the recording for good, while the process goes on.
 pub(crate) fn shut_down(recorder: &Recorder) -> Result<(), Error> {
     truncation::stop_if_truncated(recorder);
-    let mut control = global::control();
+    let mut control = control::lock();
     let is_first = LIFECYCLE.apply(Event::End).is_ok();
     control.switch_off();
     drop(control);

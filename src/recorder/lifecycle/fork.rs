@@ -7,7 +7,7 @@ use super::calibration;
 use super::global::{self, LIFECYCLE};
 use super::state::Event;
 use crate::capture::{self, shared};
-use crate::sys::process;
+use crate::sys::{process, thread};
 
 /// An id above those of all sites that this process has inherited.
 static FIRST_SITE: AtomicU32 = AtomicU32::new(1);
@@ -32,6 +32,7 @@ pub(super) fn is_child() -> bool {
 extern "C" fn after_fork_in_child() {
     let _may_not_have_started = LIFECYCLE.apply(Event::Fork);
     IS_CHILD.store(true, Relaxed);
+    thread::forget_tid();
     calibration::after_fork_in_child();
     #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
     crate::sys::signals::forget_crash();

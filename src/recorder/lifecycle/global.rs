@@ -1,29 +1,22 @@
 //! The process's one recorder, where a panic hook, a signal handler, an exit and a fork can find it.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use aftertrace_core::ring::store_all;
 use aftertrace_core::wire::status::EndingBlock;
-use aftertrace_core::wire::{status, text};
 
+use super::control;
 use super::ending::StoredEnding;
 use super::parkable::Parkable;
 use super::remote_filter::RemoteFilter;
 use super::state::{Lifecycle, State};
-use crate::capture::shared::Shared;
-use crate::capture::{self, Filter};
 use crate::observe::Stacks;
 use crate::recorder::dumps::{DumpQueue, DumpWriter, RecentPanics, Recovery};
-use crate::recorder::error::warn;
 use crate::recorder::recording::Recording;
 use crate::sys::AtomicRef;
 
 pub(super) static LIFECYCLE: Lifecycle = Lifecycle::new();
 static RECORDER: AtomicRef<Recorder> = AtomicRef::none();
-/// A forked child makes a new lock, because the thread that held the parent's does not exist there to release it. It is
-/// the standard library's, because parking_lot's global table cannot be replaced in that way.
-static CONTROL: AtomicRef<Mutex<Control>> = AtomicRef::none();
 
 /// A recording, with all that is needed to save it.
 pub(crate) struct Recorder {
@@ -68,7 +61,7 @@ pub(super) fn install(recorder: &'static Recorder) {
 
 /// In a forked child: forgets the parent's lock and recorder, and gives the recorder.
 pub(super) fn uninstall() -> Option<&'static Recorder> {
-    CONTROL.set(None);
+    control::forget_lock();
     RECORDER.get().inspect(|_| RECORDER.set(None))
 }
 
@@ -89,48 +82,4 @@ pub(crate) fn active_recorder() -> Option<&'static Recorder> {
 /// The parent's recorder, in a child whose fork handler has not run.
 pub(super) fn inherited_recorder() -> Option<&'static Recorder> {
     RECORDER.get().filter(|_| recorder().is_none())
-}
-
-/// What starting, changing the filter and shutting down do one at a time.
-#[derive(Default)]
-pub(crate) struct Control {
-    /// Every filter that has been in force. None is freed, because a thread may still be reading it.
-    filters: Vec<&'static Filter>,
-    /// While a temporary filter is in force: the one that returns after it. Any other change cancels that.
-    pub(super) lasting_filter: Option<&'static Filter>,
-    /// `shutdown` has begun, so no filter may switch a site on again.
-    is_off: bool,
-}
-
-pub(crate) fn control() -> MutexGuard<'static, Control> {
-    loop {
-        match CONTROL.get() {
-            Some(mutex) => return mutex.lock().unwrap_or_else(PoisonError::into_inner),
-            None => CONTROL.replace(None, Some(Box::leak(Box::default()))),
-        };
-    }
-}
-
-impl Control {
-    /// Puts `filter` in force, and stores its text in the live file.
-    pub(crate) fn install_filter(&mut self, shared: &Shared, filter: Filter) {
-        if self.is_off {
-            return;
-        }
-        let filter = self.filters.iter().copied().find(|known| **known == filter).unwrap_or_else(|| {
-            filter.likely_mistake().inspect(|mistake| warn(mistake));
-            let filter = &*Box::leak(Box::new(filter));
-            self.filters.push(filter);
-            filter
-        });
-        self.lasting_filter = None;
-        store_all(&shared.live.status()[status::at::FILTER..], text::encode(filter.text(), status::FILTER_WORDS));
-        capture::install_filter(Some(filter));
-    }
-
-    /// Switches every site off, for good.
-    pub(super) fn switch_off(&mut self) {
-        self.is_off = true;
-        capture::install_filter(None);
-    }
 }

@@ -43,6 +43,9 @@ pub(super) fn run(recorder: &'static Recorder, table: Table) {
                     recorder.dump_queue.thaw();
                 } else {
                     retention.maintain(shared, started.elapsed());
+                    if shared.slow_calls.is_pending() {
+                        observer.catch_up();
+                    }
                     recorder.dump_queue.poll(is_heartbeat);
                     recorder.remote_filter.poll();
                     observer.poll();

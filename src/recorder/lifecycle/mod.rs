@@ -1,6 +1,7 @@
 //! Starting a recording, and every way of ending it. `state` has the state machine that the other files drive.
 
 mod calibration;
+pub(super) mod control;
 #[cfg_attr(
     not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
     path = "crash_unhandled.rs"

@@ -11,7 +11,7 @@ use aftertrace_core::ring::{FilterAnswer, FilterRequest};
 use aftertrace_core::sys::clock;
 use aftertrace_core::trace::{Level, SiteKind};
 
-use super::global;
+use super::control;
 use crate::capture::self_tracing_guard::SelfTracingGuard;
 use crate::capture::shared::Shared;
 use crate::capture::{self, DynamicSite, FieldMeta, Filter, Meta, Name};
@@ -67,7 +67,7 @@ impl RemoteFilter {
     fn apply(&self, request: &FilterRequest) -> FilterAnswer {
         let filter: Filter = request.filter.parse()?;
         let warning = filter.likely_mistake().unwrap_or_default();
-        let mut control = global::control();
+        let mut control = control::lock();
         let previous = capture::installed_filter().ok_or("its recording has ended")?;
         let lasting = control.lasting_filter.unwrap_or(previous);
         let duration = request.duration_ns.map(Duration::from_nanos);
@@ -81,7 +81,7 @@ impl RemoteFilter {
 
     fn expire(&self) {
         self.expires_ns.store(NEVER, Relaxed);
-        let mut control = global::control();
+        let mut control = control::lock();
         if let Some((lasting, temporary)) = control.lasting_filter.zip(capture::installed_filter()) {
             control.install_filter(self.shared, lasting.clone());
             record(&self.expired_site, "filter expired", lasting, temporary, None);

@@ -11,6 +11,7 @@ use aftertrace_core::sys::user;
 use aftertrace_core::wire::live::{LiveLayout, at};
 use aftertrace_core::wire::observed::Gap;
 
+use super::control;
 use super::ending::StoredEnding;
 use super::global::{self, LIFECYCLE, Recorder};
 use super::parkable::{Job, Parkable};
@@ -18,6 +19,7 @@ use super::remote_filter::RemoteFilter;
 use super::state::Event;
 use super::{crash, exit, fork, maintenance_thread, never_started, panic_hook, test_harness};
 use crate::capture::shared::{self, Shared};
+use crate::capture::wakes;
 use crate::observe::{self, Stacks};
 use crate::recorder::background::{Spawner, Table};
 use crate::recorder::budget::Budget;
@@ -27,7 +29,7 @@ use crate::recorder::error::{Error, warn};
 use crate::recorder::live_file::{LiveFile, ProcessInfo};
 use crate::recorder::recording::Recording;
 use crate::recorder::stream::{OutputPlan, WriterThread};
-use crate::sys::{mask, process, processor};
+use crate::sys::{mask, process, processor, thread};
 
 /// Decides whether to go on despite a problem: `init` does, and `try_init` does not.
 type Tolerate<'a> = &'a mut dyn FnMut(Error) -> Result<(), Error>;
@@ -45,10 +47,12 @@ pub(crate) fn start(mut builder: Builder, mut tolerated: Option<&mut Vec<Error>>
     // These come before the lock is taken: another thread may fork meanwhile, or call `init` from within the loader.
     if !IS_PREPARED.swap(true, Relaxed) {
         fork::install();
+        // The process may have forked before it had that handler.
+        thread::forget_tid();
         process::stay_loaded();
         processor::prepare();
     }
-    let mut control = global::control();
+    let mut control = control::lock();
     let is_strict = tolerated.is_none();
     if LIFECYCLE.apply(Event::Start).is_err() {
         let complains = is_strict || is_worth_a_warning(&builder);
@@ -62,6 +66,7 @@ pub(crate) fn start(mut builder: Builder, mut tolerated: Option<&mut Vec<Error>>
     }
     let _is_starting = LIFECYCLE.apply(if created.is_ok() { Event::StartSucceeded } else { Event::StartFailed });
     let Recording { shared, settings, .. } = created?.recording;
+    wakes::switch(settings.wakes);
     shared::set(Some(shared));
     control.install_filter(shared, settings.filter.clone());
     // The program may crash before its next hook, and its dump should show `main` all the same.

@@ -40,8 +40,8 @@ fn a_packet_has_the_documented_bytes() {
     let words = |numbers: &[u64]| numbers.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<_>>();
     let context = [1, 0, 0, 0, 0xe9, 3, 0, 0];
     let introduction = [&[15, 0, 5, 0, 0, 0], &context[..], &words(&[1, 1001]), b"m\0"].concat();
-    let compact = [&[17, 0, 5, 0, 0, 0], &context[..], &words(&[7])].concat();
-    let extended = [&[0xff, 0xff, 17, 0, 0, 0], &words(&[5 + (1 << 32)])[..], &context, &words(&[8])].concat();
+    let compact = [&[18, 0, 5, 0, 0, 0], &context[..], &words(&[7])].concat();
+    let extended = [&[0xff, 0xff, 18, 0, 0, 0], &words(&[5 + (1 << 32)])[..], &context, &words(&[8])].concat();
     assert_eq!(bytes[..4], [0xc1, 0x1f, 0xfc, 0xc1]);
     assert_eq!(bytes[24..80], words(&[0, 5, 5 + (1 << 32), 164 * 8, 168 * 8, 0, 0]));
     assert_eq!(bytes[80..164], [introduction, compact, extended].concat());
@@ -184,7 +184,7 @@ fn sites_beyond_the_limit_of_classes_keep_their_names_and_values() {
         trace.enter(number, thread, site, &[Datum::Uint(number)]);
     }
     let (folder, omissions) = export(&trace);
-    assert_eq!(omissions.iter().map(|(_, count)| count).sum::<u64>(), 33_000 + 17 - 32_768);
+    assert_eq!(omissions.iter().map(|(_, count)| count).sum::<u64>(), 33_000 + 18 - 32_768);
     assert_eq!(import(&folder).lines(), trace.lines());
 }
 

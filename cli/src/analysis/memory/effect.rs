@@ -28,6 +28,7 @@ impl MemoryEffect {
             | Kind::End { .. }
             | Kind::Update { .. }
             | Kind::Follows { .. }
+            | Kind::Wake { .. }
             | Kind::Event { .. }
             | Kind::Cpu { .. } => MemoryEffect::None,
             Kind::Reserved(never) => never.unreachable(),

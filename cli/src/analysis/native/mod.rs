@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use aftertrace_core::trace::observations::{CodeFile, NativeStack, Observations, Occasion, Sighting};
 use aftertrace_core::trace::{Catalog, Cause, Nanos, ThreadId};
 pub use matching::match_calls;
-pub use runtime::Owner;
+pub use runtime::{Owner, paths_of};
 
 use crate::symbols::{Found, Function, Lookup, Symbolizer};
 

@@ -10,8 +10,9 @@ const SYSTEM_LIBRARIES: [&str; 8] =
 const STANDARD_CRATES: [&str; 9] =
     ["std", "core", "alloc", "test", "panic_abort", "panic_unwind", "__rustc", "aftertrace", "aftertrace_core"];
 /// Each also stands for the crates whose names continue it, as `rayon_core` does.
-const FRAMEWORK_CRATES: [&str; 10] = [
+const FRAMEWORK_CRATES: [&str; 11] = [
     "tokio",
+    "tracing",
     "mio",
     "futures",
     "rayon",
@@ -33,10 +34,22 @@ pub enum Owner {
     System,
     /// Rust's standard library, and the recorder.
     Standard,
-    /// An executor, a thread pool or a crate of locks.
+    /// An executor, a thread pool, a crate of locks, or `tracing`.
     Framework,
     Program,
 }
+
+/// The recorder's code that is inlined around the program's. With line tables only, such a function has no path in its
+/// name, and outside the registry its folder may have any name.
+const RECORDER_FILES: [&str; 7] = [
+    "src/expansion/future.rs",
+    "src/waker.rs",
+    "src/sync/condvar.rs",
+    "src/sync/contention.rs",
+    "src/sync/mutex.rs",
+    "src/sync/parking_lot/",
+    "src/sync/rwlock.rs",
+];
 
 impl Owner {
     pub(super) fn of(function: &Function, module: &str) -> Owner {
@@ -48,7 +61,9 @@ impl Owner {
         } else {
             // A method is the program's if either its type or its trait is.
             let by_name = path_of(name).split(" as ").filter_map(crate_of_path).map(Owner::of_crate).max();
-            by_name.or_else(|| crate_of_file(file).map(|name| Owner::of_crate(&name))).unwrap_or(Owner::Program)
+            let is_recorders = || RECORDER_FILES.iter().any(|own| file.contains(own)).then_some(Owner::Standard);
+            let by_file = || crate_of_file(file).map(|name| Owner::of_crate(&name)).or_else(is_recorders);
+            by_name.or_else(by_file).unwrap_or(Owner::Program)
         }
     }
 
@@ -71,6 +86,24 @@ fn path_of(name: &str) -> &str {
 fn crate_of_path(path: &str) -> Option<&str> {
     let path = path.trim_start_matches(['<', '&']).trim_start_matches("mut ").trim_start_matches("dyn ");
     Some(path.split('<').next()?.split_once("::")?.0)
+}
+
+/// A function's name without generic arguments, which may name any type; and then the module that its file is, since an
+/// inlined function may have no path in its name.
+pub fn paths_of(function: &Function) -> [String; 2] {
+    let (mut name, mut depth, mut previous) = (String::new(), 0, ' ');
+    for next in function.name.iter().flat_map(|name| name.chars()) {
+        match next {
+            '<' if depth > 0 || !name.is_empty() => depth += 1,
+            '>' if depth > 0 && previous != '-' => depth -= 1,
+            _ if depth == 0 => name.push(next),
+            _ => {}
+        }
+        previous = next;
+    }
+    let file = function.file.as_deref().unwrap_or("");
+    let module = file.rsplit("/src/").next().unwrap_or(file).trim_end_matches(".rs").replace('/', "::");
+    [name, format!("{}::{module}::", crate_of_file(file).unwrap_or_default())]
 }
 
 /// The crate of a file in Cargo's registry, whose folder is the crate's name and version.
@@ -109,5 +142,16 @@ mod tests {
             let function = Function { name: Some(name.into()), file: Some(file.into()), ..Function::default() };
             assert_eq!(Owner::of(&function, "shop"), owner, "{name}");
         }
+    }
+
+    #[test]
+    fn a_type_among_the_generic_arguments_is_no_part_of_a_functions_paths() {
+        let paths = |name: &str| {
+            let file = Some("/c/registry/src/index/tokio-1.55.1/src/runtime/task/core.rs".into());
+            paths_of(&Function { name: Some(name.into()), file, ..Function::default() })
+        };
+        let inlined = paths("with_mut<fn() -> u8, Arc<tokio::runtime::scheduler::Handle>>");
+        assert_eq!(inlined, ["with_mut", "tokio::runtime::task::core::"]);
+        assert_eq!(paths("<std::Mutex<shop::Condvar>>::lock_contended")[0], "<std::Mutex>::lock_contended");
     }
 }

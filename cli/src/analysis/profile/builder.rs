@@ -48,6 +48,12 @@ struct SpanTimes {
     entered: (u32, Nanos),
     /// The total and busy time of the span's recursive descendants. They count only if the span itself is cut off.
     inner: (u64, u64),
+    /// The span in whose poll this one was last polled, and which a wake of this one therefore wakes.
+    polled_by: Option<SpanId>,
+    /// When it was first woken after its last poll.
+    woken_at: Option<Nanos>,
+    /// The time from wakes to the polls after them, if it has had a wake.
+    ready: Option<u64>,
 }
 
 impl FrameTimes {
@@ -95,6 +101,9 @@ impl ProfileBuilder {
     /// Kept out of line, so that the loop over plain calls stays small.
     #[inline(never)]
     fn add_any(&mut self, record: Record<'_>) {
+        if let Kind::Wake { span, .. } = record.kind {
+            return self.wake(record.time, span);
+        }
         match self.open.track(record) {
             Step::Push { site, span: None, start } => self.enter(record, site, start),
             Step::Pop { data, span: None, outcome, above, .. } => self.exit(record, data, outcome, above),
@@ -174,8 +183,19 @@ impl ProfileBuilder {
         let mut ancestors = std::iter::successors(open(parent), |(_, span)| open(span.parent)).take(FARTHEST_ANCESTOR);
         let outer = ancestors.find(|(_, ancestor)| ancestor.row == row).map(|(&id, _)| id);
         let (since, entered) = (record.time, (0, record.time));
-        self.open
-            .begin(span, SpanTimes { slot, row, parent, outer, start, since, own: 0, busy: 0, entered, inner: (0, 0) });
+        let (own, busy, inner, polled_by, woken_at, ready) = Default::default();
+        let times =
+            SpanTimes { slot, row, parent, outer, start, since, own, busy, entered, inner, polled_by, woken_at, ready };
+        self.open.begin(span, times);
+    }
+
+    fn wake(&mut self, time: Nanos, id: SpanId) {
+        let mut next = Some(id);
+        for _ in 0..FARTHEST_ANCESTOR {
+            let Some(span) = next.and_then(|id| self.open.span_mut(id)) else { return };
+            span.woken_at.get_or_insert(time);
+            next = span.polled_by;
+        }
     }
 
     fn row_of_span(&self, id: SpanId) -> Option<u32> {
@@ -184,7 +204,12 @@ impl ProfileBuilder {
     }
 
     fn resume(&mut self, record: Record<'_>, id: SpanId, start: Start) {
+        let polled_by = self.open.stack(record.thread).last().and_then(|top| top.within);
         let Some(span) = self.open.span_mut(id) else { return };
+        span.polled_by = polled_by;
+        if let Some(woken_at) = span.woken_at.take() {
+            add(span.ready.get_or_insert(0), record.time.since(woken_at).0);
+        }
         span.entered = (span.entered.0 + 1, if span.entered.0 == 0 { record.time } else { span.entered.1 });
         let SpanTimes { slot, row, .. } = *span;
         self.innermost(record).map(|top| top.advance(record.time));
@@ -199,6 +224,8 @@ impl ProfileBuilder {
             add(&mut span.busy, record.time.since(span.entered.1).0);
         }
         span.entered.0 = span.entered.0.saturating_sub(1);
+        // A future that was woken during its poll has been ready only since the poll's end.
+        span.woken_at = span.woken_at.map(|_| record.time);
     }
 
     fn end(&mut self, record: Record<'_>, span: SpanTimes, id: SpanId, outcome: Outcome) {
@@ -217,6 +244,7 @@ impl ProfileBuilder {
             Some(duration) => {
                 row.durations.add(duration);
                 add(&mut row.own, span.own);
+                span.ready.filter(|_| span.outer.is_none()).inspect(|&ready| add(row.ready.get_or_insert(0), ready));
                 let still_entered = if span.entered.0 > 0 { record.time.since(span.entered.1).0 } else { 0 };
                 (duration.0, span.busy.saturating_add(still_entered))
             }

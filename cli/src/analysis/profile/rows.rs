@@ -43,6 +43,8 @@ pub struct ProfileRow {
     pub own: u64,
     /// For a span, the part of `total` during which it was on a stack.
     pub busy: u64,
+    /// For a future with recorded wakes, the part of `total` during which it was woken but not yet polled.
+    pub ready: Option<u64>,
     /// How many calls began or ended outside the trace.
     pub cut_off: u64,
     /// The self time of the cut-off calls, as far as the trace shows it.

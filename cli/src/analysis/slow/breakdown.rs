@@ -8,6 +8,7 @@ use aftertrace_core::trace::{
 };
 
 use super::selection::WholeCall;
+use crate::analysis::waits::{Actor, Interval};
 
 /// How many overlapping calls are kept for each thread.
 const KEPT_OVERLAPS: usize = 16;
@@ -47,6 +48,19 @@ pub struct Overlap {
 }
 
 impl Overlap {
+    /// The traced call of `actor`, which held up a call of `during` for `time`.
+    pub fn of_actor(actor: &Actor, time: Interval, during: Interval) -> Option<Overlap> {
+        let (call, shared) = (actor.call.as_ref()?, time.within(during).length());
+        Some(Overlap {
+            thread: actor.thread,
+            site: call.site,
+            fields: call.fields.clone(),
+            since: time.from,
+            end: Some(time.to),
+            shared,
+        })
+    }
+
     /// How much of the time from `from` to `to` this call was open.
     pub fn during(&self, (from, to): (Nanos, Nanos)) -> Nanos {
         self.end.map_or(to, |end| end.min(to)).since(self.since.max(from))

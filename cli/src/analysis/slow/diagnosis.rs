@@ -3,14 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use aftertrace_core::trace::{Catalog, Nanos, ThreadId};
+use aftertrace_core::trace::{Nanos, ThreadId};
 use serde::Serialize;
 
 use super::breakdown::{Activity, ActivityTime, Breakdown, Overlap};
 use super::selection::WholeCall;
-use crate::analysis::native::{StackNamer, ThreadStack};
+use crate::analysis::findings::{Chain, Finding, Scene, Subject};
+use crate::analysis::native::ThreadStack;
 use crate::analysis::profile::{Profile, ProfileRow};
 use crate::analysis::thread_time::{ThreadTime, waits_within};
+use crate::analysis::waits::{Interval, NativeWait, WaitKind, millis};
+
+const NOTABLY_SLOW: Nanos = millis(50);
 
 pub struct Diagnosis {
     pub call: WholeCall,
@@ -26,6 +30,8 @@ pub struct Diagnosis {
     /// Whether the rings have no other call of the function, so that all its time counts as extra.
     pub alone: bool,
     pub on_thread: Option<OnThread>,
+    /// What the call waited for, from the call itself to the source.
+    pub chain: Chain,
 }
 
 /// What the system saw of the thread while the call had it.
@@ -37,12 +43,12 @@ pub struct OnThread {
 }
 
 impl OnThread {
-    fn of(catalog: &Catalog, call: &Breakdown, namer: &mut StackNamer<'_>) -> Option<OnThread> {
+    fn of(call: &Breakdown, scene: &Scene<'_, '_>) -> Option<OnThread> {
         let (thread, from, to) = call.time_on_thread()?;
-        let (observations, tid) = (&catalog.observations, catalog.thread(thread).tid);
+        let (observations, tid) = (scene.observations(), scene.tid(thread));
         let time = ThreadTime::of(observations, tid, from, to)?;
         let wait = waits_within(observations, tid, from, to).max_by_key(|&(_, time)| time);
-        Some(OnThread { thread, time, wait: wait.map(|(sighting, _)| namer.name(sighting)) })
+        Some(OnThread { thread, time, wait: wait.map(|(sighting, _)| scene.namer.borrow_mut().name(sighting)) })
     }
 }
 
@@ -77,7 +83,7 @@ impl Diagnosis {
         target: &ProfileRow,
         slow: Breakdown,
         typical: &Breakdown,
-        namer: &mut StackNamer<'_>,
+        scene: &Scene<'_, '_>,
     ) -> Diagnosis {
         let is_typical = slow.call.closing == typical.call.closing;
         let alone = target.durations.count() == 0 || target.durations.count() == 1 && is_typical;
@@ -94,8 +100,22 @@ impl Diagnosis {
             .filter(|part| !matches!(part.activity, Activity::Lost | Activity::Inside(_)))
             .map(|part| part.this.longest)
             .filter(|(from, to)| to.since(*from).0 > extra.0 / 3);
-        let blocker =
-            main_stretch.filter(|_| extra > Nanos(0)).and_then(|stretch| blocker(profile, target, &slow, stretch));
+        let on_thread = slow.time_on_thread().map(|(thread, from, to)| (thread, Interval { from, to }));
+        let subject = Subject { thread: slow.call.thread, span: slow.call.span };
+        let chain =
+            if extra > Nanos(0) { Chain::of(scene, subject, slow.call.time(), on_thread) } else { Chain::default() };
+        let by_timing =
+            || main_stretch.filter(|_| extra > Nanos(0)).and_then(|it| blocker(profile, target, &slow, it, scene));
+        let blocker = match (&chain.source, chain.suspect) {
+            (Some((actor, time)), _) => Overlap::of_actor(actor, *time, slow.call.time()),
+            (None, Some(tid)) => slow
+                .overlaps
+                .values()
+                .flatten()
+                .find(|it| scene.tid(it.thread) == tid && it.shared.0 > extra.0 / 3)
+                .cloned(),
+            (None, None) => (chain.links.is_empty() || chain.has_unknown_holder).then(by_timing).flatten(),
+        };
         let half = Nanos(slow.call.duration().0 / 2);
         let representative = slow.overlaps.values().filter_map(|calls| {
             let innermost_long = calls.iter().find(|call| call.shared >= half);
@@ -105,14 +125,22 @@ impl Diagnosis {
         meanwhile.sort_by_key(|call| {
             (call.end.is_none_or(|end| end.since(call.since).0 / 8 > half.0), Reverse(call.shared))
         });
-        let on_thread = OnThread::of(&profile.summary.catalog, &slow, namer);
-        Diagnosis { call: slow.call, parts, meanwhile, blocker, extra, alone, on_thread }
+        let on_thread = OnThread::of(&slow, scene);
+        Diagnosis { call: slow.call, parts, meanwhile, blocker, extra, alone, on_thread, chain }
+    }
+
+    /// What made the call slow, if it was slow enough for that to be more than noise.
+    pub fn finding(&self) -> Option<&Finding> {
+        let is_slow = self.call.triggered || self.extra >= NOTABLY_SLOW && self.extra.0 >= self.call.duration().0 / 3;
+        self.chain.finding.as_ref().filter(|_| is_slow)
     }
 
     pub fn cause(&self) -> SlowCause {
         match self.parts.first().map(|part| part.activity) {
             _ if self.extra == Nanos(0) => SlowCause::None,
-            _ if self.blocker.is_some() => SlowCause::Blocked,
+            _ if self.blocker.is_some() || self.chain.has_unknown_holder || self.chain.suspect.is_some() => {
+                SlowCause::Blocked
+            }
             Some(Activity::Running(site)) if site != self.call.site => SlowCause::Child,
             Some(Activity::Inside(_)) => SlowCause::Child,
             Some(Activity::Waiting(_)) => SlowCause::Wait,
@@ -126,7 +154,13 @@ impl Diagnosis {
 ///
 /// Whoever holds a lock ends before those who wait for it, so the first to end is taken. That also clears a call
 /// that is itself the holder: everything that it held up ends after its stretch.
-fn blocker(profile: &Profile, target: &ProfileRow, slow: &Breakdown, stretch: (Nanos, Nanos)) -> Option<Overlap> {
+fn blocker(
+    profile: &Profile,
+    target: &ProfileRow,
+    slow: &Breakdown,
+    stretch: (Nanos, Nanos),
+    scene: &Scene<'_, '_>,
+) -> Option<Overlap> {
     let length = stretch.1.since(stretch.0).0;
     let is_unusual = |call: &Overlap, duration: Nanos| {
         let durations = profile.rows.iter().find(|row| row.site == call.site).map(|row| &row.durations);
@@ -142,5 +176,18 @@ fn blocker(profile: &Profile, target: &ProfileRow, slow: &Breakdown, stretch: (N
         call.during(stretch).0 >= length / 2
             && call.end.is_some_and(|end| ends_in_time(end) && is_unusual(call, end.since(call.since)))
     });
-    suspects.min_by_key(|call| call.end).cloned()
+    suspects.filter(|call| is_no_fellow_waiter(call, stretch, scene)).min_by_key(|call| call.end).cloned()
+}
+
+/// Timing alone cannot tell a holder from the first of its waiters. So where the recording has the threads' times, they
+/// must show that the call was running, or was blocked in something else than a lock.
+fn is_no_fellow_waiter(call: &Overlap, (from, to): (Nanos, Nanos), scene: &Scene<'_, '_>) -> bool {
+    let time = Interval { from: call.since, to: call.end.unwrap_or(to) }.within(Interval { from, to });
+    let (observations, tid) = (scene.observations(), scene.tid(call.thread));
+    let is_busy = |it: ThreadTime| it.running.min_ns + it.runnable.min_ns >= time.length().0 / 4;
+    let is_held_up = |wait: &NativeWait<'_>| wait.kind == WaitKind::Other && wait.time.is_much_of(time);
+    !scene.log.lock_waits.iter().any(|wait| wait.waiter.thread == call.thread && wait.time.is_much_of(time))
+        && (observations.thread_times.is_empty()
+            || ThreadTime::of(observations, tid, time.from, time.to).is_some_and(is_busy)
+            || scene.native.longest_within(tid, time).is_some_and(is_held_up))
 }

@@ -7,22 +7,27 @@ pub mod diagnosis;
 pub mod selection;
 mod target;
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 
-use aftertrace_core::trace::Open;
+use aftertrace_core::trace::{Nanos, Open};
 use anyhow::Result;
 use breakdown::Breakdown;
 use diagnosis::Diagnosis;
 use selection::{Bucket, Selection, WholeCall};
 use target::ChosenFunction;
 
+use super::findings::{Finding, Scene, lack_of_processors, rank};
 use super::native::{StackNamer, SymbolProblems};
 use super::profile::{Grouping, Profile};
+use super::waits::{NativeWaits, WaitLog};
 use crate::input::source::TraceSource;
 use crate::input::summary::Summary;
 
 pub struct SlowCalls {
     pub summary: Summary,
+    /// What made the calls slow, that of the first call first.
+    pub findings: Vec<Finding>,
     pub target: ChosenFunction,
     pub histogram: Vec<Bucket>,
     pub typical: WholeCall,
@@ -61,7 +66,10 @@ pub fn analyse<'a>(
     let (mut typical, mut slowest) =
         (Breakdown::new(typical), slowest.into_iter().map(Breakdown::new).collect::<Vec<_>>());
     let (mut open, mut number) = (Open::new(), 0);
+    let least = slowest.iter().map(|slow| Nanos(slow.call.duration().0 / 8)).min().unwrap_or_default();
+    let mut log = WaitLog::new(least, slowest.iter().map(|slow| slow.call.time()).collect());
     source.scan(|catalog, record| {
+        log.push(catalog, &open, record);
         number += 1;
         let closed = open.push(record);
         for breakdown in slowest.iter_mut().chain([&mut typical]) {
@@ -69,9 +77,37 @@ pub fn analyse<'a>(
         }
     })?;
     slowest.iter_mut().chain([&mut typical]).for_each(|call| call.finish(&all.summary.catalog, &open));
-    let mut namer = StackNamer::new(&all.summary.catalog, binaries);
-    let diagnoses =
-        slowest.into_iter().map(|slow| Diagnosis::new(all, all_calls, slow, &typical, &mut namer)).collect();
-    let symbol_problems = namer.problems();
-    Ok(SlowCalls { summary: profile.summary, target, histogram, typical: typical.call, diagnoses, symbol_problems })
+    let (catalog, end) = (&all.summary.labelled, all.summary.end());
+    log.finish(catalog, &open, end);
+    let mut namer = StackNamer::new(catalog, binaries);
+    let native = NativeWaits::new(&catalog.observations, end, |_| false, &mut namer);
+    let namer = RefCell::new(namer);
+    let scene = Scene { catalog, log: &log, native, namer: &namer, end };
+    let diagnoses: Vec<_> =
+        slowest.into_iter().map(|slow| Diagnosis::new(all, all_calls, slow, &typical, &scene)).collect();
+    let findings = findings_of(&diagnoses, &scene);
+    let symbol_problems = namer.into_inner().problems();
+    Ok(SlowCalls {
+        summary: profile.summary,
+        findings,
+        target,
+        histogram,
+        typical: typical.call,
+        diagnoses,
+        symbol_problems,
+    })
+}
+
+fn findings_of(diagnoses: &[Diagnosis], scene: &Scene<'_, '_>) -> Vec<Finding> {
+    let mut all: Vec<_> = diagnoses.iter().filter_map(Diagnosis::finding).cloned().collect();
+    // A call that is too short for the samples to explain may still lie in a time without enough processors.
+    let has_call =
+        |it: &Finding| diagnoses.iter().any(|own| own.extra > Nanos(0) && it.time.is_much_of(own.call.time()));
+    all.extend(lack_of_processors(scene).into_iter().filter(has_call));
+    // Several calls may have waited for the very same thing.
+    all.dedup_by(|a, b| (a.kind, a.time.to, &a.culprit) == (b.kind, b.time.to, &b.culprit));
+    let first = all.first().map(|first| (first.kind, first.culprit.clone()));
+    let mut ranked = rank(all);
+    ranked.sort_by_key(|it| Some((it.kind, it.culprit.clone())) != first);
+    ranked
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::target::{ChosenFunction, TriggeringCall};
 use crate::analysis::profile::{ProfileRow, outlasting_duration, whole_duration};
+use crate::analysis::waits::Interval;
 use crate::input::source::TraceSource;
 
 /// A call or span whose end is in the trace.
@@ -28,6 +29,10 @@ pub struct WholeCall {
 }
 
 impl WholeCall {
+    pub fn time(&self) -> Interval {
+        Interval { from: self.since, to: self.end }
+    }
+
     pub fn duration(&self) -> Nanos {
         self.end.since(self.since)
     }

@@ -1,5 +1,6 @@
 //! Which function `slow` is about.
 
+use aftertrace_core::trace::conventions::Convention;
 use aftertrace_core::trace::{Cause, Nanos, Printable, SiteId, ThreadId};
 
 use crate::analysis::profile::{Profile, ProfileRow};
@@ -47,6 +48,8 @@ impl ChosenFunction {
             (Some(name), _) => (pattern::sites(catalog, name)?, None),
             (None, Some((site, _))) if !is_lookup => (vec![site], Some("a call of it triggered the dump")),
             (None, _) => {
+                // A wait for a lock is part of the call that waits.
+                let timed = timed.filter(|row| Convention::of(catalog.site(row.site)).is_none());
                 let (row, reason) = match is_lookup {
                     true => (
                         timed.max_by_key(|row| row.total.max(row.longest().unwrap_or_default().0)),

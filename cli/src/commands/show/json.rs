@@ -61,7 +61,7 @@ pub fn record_json<'a>(catalog: &'a Catalog, labelled: &'a Catalog, record: Reco
             (None, Some(Json::CloseOutOfOrder { outcome: outcome.name(), above }))
         }
         Kind::Begin { parent, start, .. } => (Some(start), Some(Json::Begin { parent: parent.map(SpanId::get) })),
-        Kind::Update { .. } => (None, None),
+        Kind::Update { .. } | Kind::Wake { .. } => (None, None),
         Kind::Follows { cause, .. } => (None, Some(Json::Follows { follows: cause.get() })),
         Kind::Event { site, parent } => {
             (None, Some(Json::Event { level: catalog.site(site).level.name(), parent: parent.map(SpanId::get) }))

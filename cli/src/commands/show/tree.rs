@@ -160,6 +160,7 @@ impl TreePrinter {
             }
             Kind::End { outcome, .. } => format!("end {name}{}", self.result(catalog, record, outcome, went_on)),
             Kind::Update { .. } => format!("update {name}{}", values()),
+            Kind::Wake { .. } => format!("wake {name}"),
             Kind::Follows { cause, .. } => format!("{name} follows #{}", cause.get()),
             Kind::Event { site, parent } => {
                 let (level, call) = (catalog.site(site).level, call_text(catalog, site, record.fields));

@@ -9,7 +9,7 @@ use crate::print::{Count, DurationText, Timestamp, call_text, location, thread_t
 
 /// The cause in plain words.
 pub fn explain(catalog: &Catalog, diagnosis: &Diagnosis) -> String {
-    let Diagnosis { call, parts, blocker, extra, alone, .. } = diagnosis;
+    let Diagnosis { call, parts, blocker, extra, alone, chain, .. } = diagnosis;
     let Some(main) = parts.first().filter(|_| *extra > Nanos(0)) else {
         return "It took no longer than the typical call.".to_owned();
     };
@@ -35,7 +35,9 @@ pub fn explain(catalog: &Catalog, diagnosis: &Diagnosis) -> String {
         most => format!("{} of the {which}", DurationText(most)),
     };
     let mut text = format!("{share} {} went to {place}.", DurationText(*extra));
-    if let Some(Overlap { thread, site, fields, since, end: Some(end), .. }) = blocker {
+    if let Some(Overlap { thread, site, fields, since, end: Some(end), .. }) =
+        blocker.as_ref().filter(|_| chain.source.is_none() && chain.suspect.is_none())
+    {
         text += &format!(
             " It was most likely held up by {}{} on {}, which ran for {} and ended {} before this call went on.",
             call_text(catalog, *site, fields.as_fields()),

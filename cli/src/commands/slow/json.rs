@@ -10,11 +10,13 @@ use crate::analysis::slow::diagnosis::{ComparedActivity, SlowCause};
 use crate::analysis::slow::selection::{Bucket, WholeCall};
 use crate::analysis::stats::RowFigures;
 use crate::analysis::thread_time::ThreadTime;
+use crate::commands::findings::{FindingJson, findings_json};
 use crate::commands::native_stack::{NativeStackJson, missing_notes, stack_json};
 use crate::print::json::{FieldsJson, SiteJson, ThreadJson, site_json, thread_json};
 
 #[derive(Serialize)]
 pub struct SlowJson<'a> {
+    findings: Vec<FindingJson<'a>>,
     #[serde(flatten)]
     site: SiteJson<'a>,
     #[serde(flatten)]
@@ -42,6 +44,7 @@ struct DiagnosisJson<'a> {
     triggered: bool,
     cause: SlowCause,
     explanation: String,
+    chain: &'a [String],
     parts: Vec<ActivityJson<'a>>,
     blocker: Option<OverlapJson<'a>>,
     meanwhile: Vec<OverlapJson<'a>>,
@@ -86,6 +89,7 @@ pub fn slow_json<'a>(result: &'a SlowCalls, source: &str) -> SlowJson<'a> {
         triggered: diagnosis.call.triggered,
         cause: diagnosis.cause(),
         explanation: explain(&result.summary.labelled, diagnosis),
+        chain: &diagnosis.chain.links,
         parts: diagnosis.parts.iter().map(|part| activity_json(catalog, part)).collect(),
         blocker: diagnosis.blocker.as_ref().map(|other| overlap_json(catalog, other)),
         meanwhile: diagnosis.meanwhile.iter().map(|other| overlap_json(catalog, other)).collect(),
@@ -98,6 +102,7 @@ pub fn slow_json<'a>(result: &'a SlowCalls, source: &str) -> SlowJson<'a> {
     });
     let (site, typical) = (site_json(catalog.site(row.site)), call_json(catalog, &result.typical));
     SlowJson {
+        findings: findings_json(catalog, &result.findings),
         site,
         figures: RowFigures::of(row),
         histogram: &result.histogram,

@@ -9,6 +9,7 @@ use crate::analysis::slow::SlowCalls;
 use crate::analysis::slow::breakdown::Activity;
 use crate::analysis::slow::diagnosis::{Diagnosis, OnThread};
 use crate::analysis::slow::selection::{Bucket, WholeCall};
+use crate::commands::findings::write_findings;
 use crate::commands::header::write_header;
 use crate::commands::native_stack::{missing_notes, shown_frames, wait_text, write_frame};
 use crate::print::{Count, DurationText, Printer, TextTable, Timestamp, call_text, location, plural, thread_text};
@@ -20,6 +21,7 @@ const SHOWN_THREADS: usize = 5;
 pub fn write(result: &SlowCalls, source: &str, out: &mut Printer<'_>) -> io::Result<()> {
     let (catalog, row) = (&result.summary.labelled, &result.target.row);
     write_header(&result.summary, out)?;
+    write_findings(&result.findings, true, out)?;
     let site = result.summary.catalog.site(row.site);
     let place = location(site).map(|place| format!(" at {place}")).unwrap_or_default();
     out.heading(format_args!("{}{place}", Printable(&site.name)))?;
@@ -60,6 +62,9 @@ pub fn write(result: &SlowCalls, source: &str, out: &mut Printer<'_>) -> io::Res
         out.heading(format_args!("{number}. {took} on {thread} at {since}s{trigger}"))?;
         out.paragraph(3, &call_text(catalog, call.site, call.fields.as_fields()))?;
         out.hanging("   Cause: ", &explain(catalog, diagnosis))?;
+        for (index, link) in diagnosis.chain.links.iter().enumerate() {
+            out.hanging(if index == 0 { "   Chain: " } else { "          " }, link)?;
+        }
         diagnosis.on_thread.iter().try_for_each(|on_thread| write_on_thread(catalog, call, on_thread, out))?;
         write_parts(catalog, diagnosis, out)?;
         write_meanwhile(catalog, diagnosis, out)?;

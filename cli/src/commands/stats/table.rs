@@ -68,13 +68,14 @@ fn write_spans(profile: &Profile, rows: &[&ProfileRow], out: &mut Printer<'_>) -
     if spans.peek().is_none() {
         return Ok(());
     }
-    let mut table = TextTable::new(0, &["span or task", "busy", "waiting", "busy %", "cancelled"]);
+    let mut table = TextTable::new(0, &["span or task", "busy", "waiting", "of it woken", "busy %", "cancelled"]);
     for row in spans {
         let figures = RowFigures::of(row);
         table.push(vec![
             Printable(&profile.labelled_path(row).join(" > ")).to_string(),
             time_cell(figures.busy_ns),
             time_cell(figures.waiting_ns),
+            figures.woken_ns.map(|woken| time_cell(Some(woken))).unwrap_or_default(),
             format!("{:.1}", 100.0 * row.busy as f64 / row.total.max(1) as f64),
             if row.cancelled == 0 { String::new() } else { Count(row.cancelled).to_string() },
         ]);

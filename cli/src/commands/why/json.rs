@@ -8,8 +8,9 @@ use super::vitals::{VitalsJson, vitals_json};
 use crate::analysis::kill::OomKill;
 use crate::analysis::vitals::Gauge;
 use crate::analysis::why::{EndState, RecentEvent};
+use crate::commands::findings::{FindingJson, findings_json};
 use crate::commands::header::{TraceJson, trace_json};
-use crate::commands::native_stack::{NativeStackJson, missing_notes, stack_json};
+use crate::commands::native_stack::{NativeStackJson, missing_at_end, stack_json};
 use crate::print::json::{FieldsJson, SiteJson, ThreadJson, site_json, thread_json};
 
 /// The first recording's keys, and those of any others that its process made.
@@ -30,6 +31,7 @@ struct OtherJson<'a> {
 
 #[derive(Serialize)]
 struct WhyJson<'a> {
+    findings: Vec<FindingJson<'a>>,
     ending: EndingJson<'a>,
     threads: Vec<StackJson<'a>>,
     spans: Vec<EntryJson<'a>>,
@@ -151,6 +153,7 @@ fn why_json<'a>(state: &'a EndState, explanation: &'a str) -> WhyJson<'a> {
     });
     let (ending, events) = (ending_json(state, explanation), state.events.iter().map(event_json));
     WhyJson {
+        findings: findings_json(catalog, &state.findings),
         ending,
         threads: threads.collect(),
         spans: spans.collect(),
@@ -159,7 +162,7 @@ fn why_json<'a>(state: &'a EndState, explanation: &'a str) -> WhyJson<'a> {
         stacks: state.stacks.iter().map(|stack| stack_json(catalog, stack)).collect(),
         vitals: state.vitals.as_ref().map(vitals_json),
         gauges: &state.gauges,
-        missing: missing_notes(&catalog.observations, &state.symbol_problems),
+        missing: missing_at_end(state),
     }
 }
 

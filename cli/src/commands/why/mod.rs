@@ -11,12 +11,14 @@ mod vitals;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use aftertrace_core::trace::{LossCause, Printable};
+use aftertrace_core::trace::{Cause, LossCause, Printable};
 use anyhow::Result;
 
+use crate::analysis::findings::FindingKind;
 use crate::analysis::why::EndState;
+use crate::commands::findings::write_findings;
 use crate::commands::header::{write_header, write_json_report};
-use crate::commands::native_stack::{SymbolArgs, missing_notes};
+use crate::commands::native_stack::{SymbolArgs, missing_at_end};
 use crate::input::cut::View;
 use crate::input::locate::SourceArgs;
 use crate::input::summary::Summary;
@@ -78,6 +80,18 @@ pub fn report(arguments: &SourceArgs, paths: &[PathBuf], options: &Options, out:
 fn write_text(state: &EndState, explanation: &str, options: &Options, out: &mut Printer<'_>) -> Result<()> {
     let summary = &state.summary;
     write_header(summary, out)?;
+    // A crash is its own cause, unless it is for lack of memory.
+    let is_crash = matches!(
+        summary.catalog.ending.cause,
+        Cause::Panic | Cause::Signal { address: Some(_), .. } | Cause::StackOverflow
+    ) || state.stacks.first().is_some_and(|stack| stack.has_failed());
+    let opens_with_findings = state
+        .findings
+        .first()
+        .is_some_and(|it| it.kind == FindingKind::OutOfMemory || !is_crash && it.kind != FindingKind::Errors);
+    if opens_with_findings {
+        write_findings(&state.findings, true, out)?;
+    }
     writeln!(out)?;
     out.paragraph(0, explanation)?;
     for line in summary.catalog.ending.message.lines() {
@@ -89,6 +103,9 @@ fn write_text(state: &EndState, explanation: &str, options: &Options, out: &mut 
     if summary.catalog.ending.suppressed > 0 {
         let others = plural(summary.catalog.ending.suppressed, "other trigger");
         out.paragraph(0, &format!("{others} or caught panics got no dump of their own."))?;
+    }
+    if !opens_with_findings {
+        write_findings(&state.findings, false, out)?;
     }
     panics::write(state, out)?;
     stacks::write(state, options.all, out)?;
@@ -112,7 +129,7 @@ fn write_events(state: &EndState, out: &mut Printer<'_>) -> io::Result<()> {
 }
 
 fn write_missing(state: &EndState, out: &mut Printer<'_>) -> io::Result<()> {
-    let notes = missing_notes(&state.summary.catalog.observations, &state.symbol_problems);
+    let notes = missing_at_end(state);
     if !notes.is_empty() {
         out.heading("Missing")?;
     }

@@ -127,6 +127,7 @@ impl<'a> RecordFilter<'a> {
                 self.push_span_record(record, span, own, here, emit);
                 return Ok(());
             }
+            Kind::Wake { span, .. } => here && self.open.span(span).is_some_and(|span| span.seen_on.is_some()),
             Kind::Event { parent, .. } => {
                 here && self.passes(FilterMatch { met: inside.met | self.met_by_parent(parent), ..inside })
             }

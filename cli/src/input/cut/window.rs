@@ -103,7 +103,12 @@ impl EarlierState {
             | Kind::End { .. }
             | Kind::Update { .. } => drop(self.open.push(record)),
             // These kinds leave no state behind to restore.
-            Kind::Follows { .. } | Kind::Event { .. } | Kind::Read(_) | Kind::Write(_) | Kind::Lost { .. } => {}
+            Kind::Follows { .. }
+            | Kind::Wake { .. }
+            | Kind::Event { .. }
+            | Kind::Read(_)
+            | Kind::Write(_)
+            | Kind::Lost { .. } => {}
             Kind::Reserved(never) => never.unreachable(),
         }
     }

@@ -115,6 +115,7 @@ fn copy_with(
                 | Kind::End { .. }
                 | Kind::Update { .. }
                 | Kind::Follows { .. }
+                | Kind::Wake { .. }
                 | Kind::Event { .. }
                 | Kind::Read(_)
                 | Kind::Write(_)
