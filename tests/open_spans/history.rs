@@ -145,8 +145,8 @@ fn rare_records_outlast_the_rings_and_a_kill() {
             Kind::Cpu { .. } => 0,
             _ => 1,
         };
-        // Two laps of calls, two more calls, four events, two tasks polled twice, two spans entered, and `moved`.
-        assert_eq!(trace.records.iter().map(count).sum::<u64>(), 800_000 + 4 + 4 + 12 + 8 + 3);
+        // Two laps of calls, two more calls, four events, two tasks polled twice with no waker, two spans entered, and `moved`.
+        assert_eq!(trace.records.iter().map(count).sum::<u64>(), 800_000 + 4 + 4 + 16 + 8 + 3);
     }
 }
 
