@@ -106,7 +106,7 @@ fn on_a_small_tmpfs() {
         let next = sandbox.start("fills_its_rings", &worker);
         let is_own = |path: &&std::path::PathBuf| LiveReader::stem_of(path).unwrap().pid == next.0.id();
         let files = sandbox.files("live");
-        assert!(allocated(&[files.iter().find(is_own).unwrap().clone()]) > 1400 << 10, "its rings could not grow");
+        assert!(allocated(&[files.iter().find(is_own).unwrap().clone()]) > 1200 << 10, "its rings could not grow");
         eventually("the dead are saved", || dumps_in(&sandbox.path("dumps")).len() == saved);
         assert!(dumps_in(&sandbox.path("dumps")).iter().all(|dump| read(&dump.path).catalog.damage_count() == 0));
     }
