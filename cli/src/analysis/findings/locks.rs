@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use aftertrace_core::trace::{Nanos, Open, Printable};
 
 use super::finding::{Certainty, Culprit, Finding, FindingKind};
-use super::scene::{Scene, tally};
+use super::scene::{RunState, Scene, tally};
 use crate::analysis::native::NativeFrame;
 use crate::analysis::waits::{Actor, Hold, Interval, LockWait, NativeWait, WaitKind, WaitLog, millis};
 use crate::input::summary::Summary;
@@ -191,7 +191,7 @@ pub fn long_hold(scene: &Scene<'_, '_>, holder: &Holder, waits: &[&LockWait], is
     let doing = scene.doing(holder.tid, holder.time);
     if waits.iter().all(|wait| location(scene.catalog.site(wait.site)) == holder.place) {
         let waits_for_work = doing.as_ref().and_then(|doing| doing.wait).map(|wait| wait.kind == WaitKind::Work);
-        let is_running = doing.as_ref().is_some_and(|doing| doing.text == "running");
+        let is_running = doing.as_ref().is_some_and(|doing| doing.state == RunState::Running);
         if waits_for_work
             .unwrap_or(!is_running && holder.time.length() < SURELY_SEEN || scene.observations().sightings.is_empty())
         {

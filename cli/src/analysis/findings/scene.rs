@@ -27,7 +27,15 @@ pub struct Scene<'s, 'a> {
 pub struct Doing<'s, 'a> {
     /// Such as `blocked in read in shop::load`, or `running`.
     pub text: String,
+    pub state: RunState,
     pub wait: Option<&'s NativeWait<'a>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RunState {
+    Running,
+    Runnable,
+    Blocked,
 }
 
 impl<'a> Scene<'_, 'a> {
@@ -79,13 +87,17 @@ impl<'a> Scene<'_, 'a> {
         if let Some(wait) =
             self.native.longest_within(tid, time).filter(|wait| wait.time.within(time).length().0 > time.length().0 / 5)
         {
-            return Some(Doing { text: blocked_text(wait), wait: Some(wait) });
+            return Some(Doing { text: blocked_text(wait), state: RunState::Blocked, wait: Some(wait) });
         }
         let ThreadTime { running, runnable, blocked, .. } =
             ThreadTime::of(self.observations(), tid, time.from, time.to)?;
-        let states = [(running, "running"), (runnable, "waiting for a processor"), (blocked, "blocked")];
-        let (_, text) = states.into_iter().find(|(bounds, _)| bounds.min_ns > time.length().0 / 2)?;
-        Some(Doing { text: text.to_owned(), wait: None })
+        let states = [
+            (running, RunState::Running, "running"),
+            (runnable, RunState::Runnable, "waiting for a processor"),
+            (blocked, RunState::Blocked, "blocked"),
+        ];
+        let (_, state, text) = states.into_iter().find(|(bounds, ..)| bounds.min_ns > time.length().0 / 2)?;
+        Some(Doing { text: text.to_owned(), state, wait: None })
     }
 
     /// Adds a wait's thread and its stack to the evidence.

@@ -3,7 +3,7 @@
 use aftertrace_core::trace::{Nanos, Printable};
 
 use super::finding::{Certainty, Culprit, Finding, FindingKind};
-use super::scene::{Scene, blocked_text, sighted_thread_text, tally};
+use super::scene::{RunState, Scene, blocked_text, sighted_thread_text, tally};
 use crate::analysis::thread_time::ThreadTime;
 use crate::analysis::waits::{NativeWait, Poll, millis};
 use crate::print::{plural, thread_text};
@@ -45,8 +45,7 @@ pub fn long_poll(scene: &Scene<'_, '_>, poll: &Poll) -> Option<Finding> {
         scene.log.lock_waits.iter().any(|it| it.waiter.thread == thread && it.time.is_much_of(poll.time));
     let running =
         ThreadTime::of(scene.observations(), tid, poll.time.from, poll.time.to).map_or(0, |it| it.running.min_ns);
-    let is_starved =
-        running < LONG_WAIT.0 && doing.as_ref().is_some_and(|doing| doing.text == "waiting for a processor");
+    let is_starved = running < LONG_WAIT.0 && doing.as_ref().is_some_and(|doing| doing.state == RunState::Runnable);
     let is_blocked = wait.is_some_and(blocks_worker);
     if waits_for_lock
         || is_starved
